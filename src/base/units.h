@@ -1,0 +1,17 @@
+/* Sizes and times as people type and read them. Case and spaces around the unit do not matter. */
+#pragma once
+
+#include "base/str.h"
+
+/* "512MiB", "1.5 GB", "64m", "4096". KB, MB, ... are powers of 1,000; K, Ki, KiB, ... of 1,024. */
+bool units_parse_size(struct str text, uint64_t *bytes);
+
+/* "250ms", "30s", "5 min", "2h", "1.5d". A bare number is seconds. */
+bool units_parse_duration(struct str text, uint64_t *duration_ms);
+
+struct units_text {
+	char text[24];
+};
+
+/* "1.5 GiB" */
+struct units_text units_format_size(uint64_t bytes);

@@ -1,0 +1,49 @@
+/*
+ * Pinned threads that run fibers. There is one runtime in a process.
+ *
+ * A fiber never changes thread and runs until it calls a function marked `yields`. Its stack is
+ * `fiber_stack_size` bytes, so anything over a few KiB belongs on the heap. Thread-local variables,
+ * errno among them, are shared with the thread's other fibers.
+ */
+#pragma once
+
+#include "base/status.h"
+
+enum {
+	runtime_threads_max = 256,
+	runtime_threads_default_max = 16,
+	fiber_stack_size = 256 * 1024,
+};
+
+enum runtime_backend {
+	RUNTIME_BACKEND_AUTO, /* io_uring, or epoll with a warning where the host forbids it */
+	RUNTIME_BACKEND_URING,
+	RUNTIME_BACKEND_EPOLL,
+};
+
+struct runtime_options {
+	unsigned threads; /* 0: one per core of the cpuset, up to runtime_threads_default_max */
+	enum runtime_backend backend;
+};
+
+bool runtime_start(const struct runtime_options *options, struct problem *problem);
+
+/* Waits until every fiber has returned, then ends the threads. Not from a fiber. */
+void runtime_stop(void);
+
+unsigned runtime_thread_count(void);
+const char *runtime_backend_name(void); /* "uring" or "epoll" */
+
+/* The number of the calling runtime thread, or -1 on any other thread. */
+int runtime_thread_number(void);
+
+/* Starts a fiber on a given thread. Any thread may call this. False if no stack could be mapped. */
+bool fiber_spawn(unsigned thread, void (*function)(void *argument), void *argument);
+
+/* Lets the thread's other fibers run, and collects finished I/O. */
+yields void fiber_yield(void);
+
+/* Yields if this fiber has had the thread for its time slice. Cheap: call it in long loops. */
+yields void fiber_be_fair(void);
+
+yields void fiber_sleep_ms(uint64_t duration_ms);

@@ -1,0 +1,81 @@
+/*
+ * Counters and histograms for the whole process. Any thread adds to a shard of its own, so the
+ * data path shares no cache line; a reading sums the shards.
+ */
+#pragma once
+
+#include "base/base.h"
+
+/* X(constant, name, help) */
+#define TELEMETRY_COUNTERS(X)                                                                      \
+	X(CONNECTIONS_OPENED, "connections_opened", "Connections accepted")                        \
+	X(CONNECTIONS_CLOSED, "connections_closed", "Connections closed")                          \
+	X(CONNECTIONS_REFUSED, "connections_refused", "Connections turned away at the cap")        \
+	X(REQUESTS, "requests", "Requests answered")                                               \
+	X(CLIENT_ERRORS, "client_errors", "Answers with a 4xx status")                             \
+	X(SERVER_ERRORS, "server_errors", "Answers with a 5xx status")                             \
+	X(RECEIVED_BYTES, "received_bytes", "Bytes of request bodies")                             \
+	X(SENT_BYTES, "sent_bytes", "Bytes of answer bodies")                                      \
+	X(DRIVE_READS, "drive_reads", "Reads from the drives")                                     \
+	X(DRIVE_READ_BYTES, "drive_read_bytes", "Bytes read from the drives")                      \
+	X(DRIVE_WRITES, "drive_writes", "Writes to the drives")                                    \
+	X(DRIVE_WRITTEN_BYTES, "drive_written_bytes", "Bytes written to the drives")               \
+	X(DRIVE_SYNCS, "drive_syncs", "Syncs of data files and folders")                           \
+	X(DRIVE_ERRORS, "drive_errors", "Failed calls on the drives")                              \
+	X(SERVING_BYTES, "serving_bytes", "Drive traffic of the serving class")                    \
+	X(TRAINING_BYTES, "training_bytes", "Drive traffic of the training class")                 \
+	X(BACKGROUND_BYTES, "background_bytes", "Drive traffic of the background class")           \
+	X(SCHED_WAITS, "sched_waits", "I/Os that waited for their turn at a drive")                \
+	X(POOL_WAITS, "pool_waits", "Requests that waited for a buffer")                           \
+	X(PACK_BATCHES, "pack_batches", "Batches of small blobs written")                          \
+	X(PACKED_BLOBS, "packed_blobs", "Small blobs written")                                     \
+	X(COMMITS, "commits", "Index transactions synced")                                         \
+	X(COMMITTED_CHANGES, "committed_changes", "Changes in those transactions")                 \
+	X(CACHE_HITS, "cache_hits", "Blocks served from RAM")                                      \
+	X(CACHE_MISSES, "cache_misses", "Blocks served from the drives")                           \
+	X(READAHEAD_BYTES, "readahead_bytes", "Bytes read ahead of sequential ranges")             \
+	X(DAMAGED_BLOCKS, "damaged_blocks", "Blocks that failed their checksum")                   \
+	X(RECLAIMED_BYTES, "reclaimed_bytes", "Bytes of files removed from the drives")            \
+	X(COMPACTED_BYTES, "compacted_bytes", "Bytes moved out of sparse packs")                   \
+	X(EXPIRED_OBJECTS, "expired_objects", "Objects deleted by lifecycle rules")
+
+#define TELEMETRY_HISTOGRAMS(X)                                                                    \
+	X(REQUEST_NS, "request", "Time from a request's head to the end of its answer")            \
+	X(DRIVE_READ_NS, "drive_read", "Time of a read at the drive")                              \
+	X(DRIVE_WRITE_NS, "drive_write", "Time of a write at the drive")                           \
+	X(DRIVE_SYNC_NS, "drive_sync", "Time of a sync")                                           \
+	X(COMMIT_NS, "commit", "Time of an index transaction")
+
+#define X(constant, name, help) COUNTER_##constant,
+enum counter {
+	TELEMETRY_COUNTERS(X) counter_count
+};
+#undef X
+#define X(constant, name, help) HISTOGRAM_##constant,
+enum histogram {
+	TELEMETRY_HISTOGRAMS(X) histogram_count
+};
+#undef X
+
+/* Bin N counts the values below 2^N that no earlier bin does; the last counts all the rest. */
+enum {
+	histogram_bins = 40
+};
+
+struct histogram_reading {
+	uint64_t bins[histogram_bins];
+	uint64_t count, sum;
+};
+
+struct telemetry_label {
+	const char *name, *help;
+};
+
+void telemetry_add(enum counter counter, uint64_t amount);
+void telemetry_observe(enum histogram histogram, uint64_t value);
+
+uint64_t telemetry_counter(enum counter counter);
+void telemetry_histogram(enum histogram histogram, struct histogram_reading *reading);
+
+struct telemetry_label telemetry_counter_label(enum counter counter);
+struct telemetry_label telemetry_histogram_label(enum histogram histogram);
