@@ -1,0 +1,35 @@
+/* Where a client connects and who it is. Any thread may read a config once it is filled. */
+#pragma once
+
+#include "base/status.h"
+
+#define S3CLIENT_LOCAL_ENDPOINT "http://127.0.0.1:9000"
+
+struct s3client_config {
+	char *endpoint; /* http[s]://HOST[:PORT], with no path */
+	char *region;
+	char *access_key, *secret_key;
+	char *session_token; /* or NULL */
+	char *ca_bundle;     /* a PEM file, or NULL for the system's authorities */
+
+	/* Zero means the default. */
+	unsigned attempts_max;     /* 4; with 1, nothing is retried */
+	uint64_t stall_timeout_ms; /* 2 minutes without a byte in either direction */
+};
+
+/* The values of --endpoint, --region, --profile and --ca-bundle, or NULL where not given. */
+struct s3client_flags {
+	const char *endpoint, *region, *profile, *ca_bundle;
+};
+
+/*
+ * Finds the server and keys as the AWS tools do: flags, then AWS_* variables, then the profile in
+ * the config and credentials files. Without an endpoint it is the local server, never AWS, and
+ * STOKER_ACCESS_KEY and STOKER_SECRET_KEY outrank a profile that nobody asked for. Opens no
+ * connection. On failure there is nothing to free.
+ */
+bool s3client_config_find(const struct s3client_flags *flags, struct s3client_config *config,
+                          struct problem *problem);
+
+/* Frees the strings, and wipes the secrets first. */
+void s3client_config_free(struct s3client_config *config);
