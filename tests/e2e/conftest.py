@@ -1,0 +1,129 @@
+"""Fixtures of the end-to-end tests, which run $STOKER_BINARY (by default build/stoker).
+
+server        a harness.Server that tests share; a test that uses it runs on io_uring and on epoll
+s3, raw       a boto3 client and a harness.RawClient for it, with the root key
+bucket        the name of a new, empty bucket on it
+tls_server    a shared server that speaks https
+start_server  starts a server for this test alone, to give flags to, kill or restart
+io            "uring", then "epoll", for start_server(io=io)
+authority     a harness.Authority; `certificate` is one that it issued for loopback
+
+Every server must end with status 0 and no sanitizer report. A test that fails shows what its
+servers logged. The tests see no proxy, no AWS settings and an empty home folder.
+"""
+
+import contextlib
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Authority, Server, environment  # noqa: E402
+
+SHARED_FLAGS = ("--memory", "256MiB")
+LOG_SHOWN_MAX = 8000
+
+servers = []
+
+
+@contextlib.contextmanager
+def serving(folder, *flags, **options):
+    server = Server(folder, *flags, **options)
+    servers.append(server)
+    try:
+        yield server.start()
+    finally:
+        servers.remove(server)
+        server.close()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.failed:
+        for server in servers:
+            report.sections.append((f"end of {server.log_path}", server.log[-LOG_SHOWN_MAX:]))
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        environment.isolate(patch, tmp_path_factory.mktemp("home"))
+        yield
+
+
+@pytest.fixture(params=["uring", "epoll"])
+def io(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="session")
+def certificate(authority):
+    return authority.issue()
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory, certificate):
+    """shared_server(io=None, tls=False): the one server of that kind, started when first wanted."""
+    started = {}
+    with contextlib.ExitStack() as stack:
+
+        def get(io=None, tls=False):
+            server = started.get((io, tls))
+            if server is None:
+                folder = tmp_path_factory.mktemp("shared")
+                options = {"drives": 2, "io": io, "tls": certificate if tls else None}
+                server = stack.enter_context(serving(folder, *SHARED_FLAGS, **options))
+                started[io, tls] = server
+            elif server.process is None or server.process.poll() is not None:
+                # A crash must fail one test, not all that follow it.
+                del started[io, tls]
+                pytest.fail(f"the shared server died in an earlier test:\n{server.log}")
+            return server
+
+        yield get
+
+
+@pytest.fixture
+def server(shared_server, io):
+    return shared_server(io)
+
+
+@pytest.fixture
+def tls_server(shared_server, io):
+    return shared_server(io, tls=True)
+
+
+@pytest.fixture
+def s3(server):
+    with contextlib.closing(server.client()) as client:
+        yield client
+
+
+@pytest.fixture
+def raw(server):
+    return server.raw()
+
+
+@pytest.fixture
+def bucket(server):
+    return server.new_bucket()
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """start_server(*flags, **options): a running harness.Server, which explains the options."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*flags, **options):
+            folder = tmp_path / f"server{len(list(tmp_path.glob('server[0-9]*')))}"
+            folder.mkdir()
+            return stack.enter_context(serving(folder, *flags, **options))
+
+        yield start

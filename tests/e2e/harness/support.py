@@ -1,0 +1,29 @@
+"""Small things that many tests need."""
+
+import random
+import time
+
+import pytest
+from botocore.exceptions import ClientError
+
+
+def random_bytes(size, seed=0):
+    """Incompressible bytes, the same for the same size and seed."""
+    return random.Random(f"{size}/{seed}").randbytes(size)
+
+
+def error_of(call, *arguments, **keywords):
+    """The (HTTP status, S3 code) with which a boto3 call fails. It is a failure if it succeeds."""
+    with pytest.raises(ClientError) as caught:
+        call(*arguments, **keywords)
+    response = caught.value.response
+    return response["ResponseMetadata"]["HTTPStatusCode"], response["Error"]["Code"]
+
+
+def wait_until(condition, what="the condition", timeout_s=30):
+    """Poll until `condition()` is true, and return its value."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {timeout_s} s for {what}"
+        time.sleep(0.02)
+    return value
