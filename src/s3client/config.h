@@ -12,6 +12,9 @@ struct s3client_config {
 	char *session_token; /* or NULL */
 	char *ca_bundle;     /* a PEM file, or NULL for the system's authorities */
 
+	const char
+		*key_source; /* static words for messages, such as "AWS_ACCESS_KEY_ID"; or NULL */
+
 	/* Zero means the default. */
 	unsigned attempts_max;     /* 4; with 1, nothing is retried */
 	uint64_t stall_timeout_ms; /* 2 minutes without a byte in either direction */

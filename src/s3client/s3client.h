@@ -51,6 +51,7 @@ struct s3client_request {
 	struct s3client_body body;
 	struct s3client_sink sink; /* without one, the answer is kept in memory */
 	bool repeatable; /* a POST that may be sent again although the first may have arrived */
+	bool fails_late; /* S3 may answer this call with 200 and an <Error> */
 };
 
 struct s3client_error {
