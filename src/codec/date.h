@@ -1,4 +1,4 @@
-/* The forms of date in HTTP and S3. Times are in UTC, since 1970. */
+/* The forms of date in HTTP and S3. Times are in UTC, since 1970; an earlier date reads as 0. */
 #pragma once
 
 #include "base/str.h"

@@ -13,10 +13,25 @@ void base64_append(struct text *out, const void *bytes, size_t size);
 /* Writes at most `capacity` bytes. */
 bool base64_decode(struct str text, void *out, size_t capacity, size_t *size);
 
+/* Whether percent-encoding leaves this byte as it is. */
+static inline bool percent_is_unreserved(char byte)
+{
+	return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
+	       (byte >= '0' && byte <= '9') || byte == '-' || byte == '.' || byte == '_' ||
+	       byte == '~';
+}
+
 /* Escapes all but A-Z a-z 0-9 - . _ ~ and, with `keep_slash`, '/', in upper-case digits. */
 void percent_append(struct text *out, struct str raw, bool keep_slash);
 /* `out` has room for text.size bytes. */
 bool percent_decode(struct str text, bool plus_is_space, char *out, size_t *size);
 
-/* As the content of an XML element or attribute. */
+/*
+ * As the content of an XML element or attribute. Bytes that are not UTF-8 become U+FFFD. Control
+ * characters become references, as in S3: an XML 1.0 parser refuses most of those, which tells a
+ * client to ask for encoding-type=url, where a substitute would name another key.
+ */
 void xml_append_escaped(struct text *out, struct str raw);
+
+/* The same for messages, which must always parse: what XML 1.0 cannot hold becomes U+FFFD. */
+void xml_append_readable(struct text *out, struct str raw);
