@@ -9,6 +9,20 @@
 #include "sched/ticket.h"
 
 struct auth;
+struct index;
+
+enum {
+	auth_access_key_size_max = 128,
+	auth_secret_key_size_max = 255,
+};
+
+struct credentials {
+	struct str access_key, secret_key;
+};
+
+/* Tenants' keys live in `index`, which must outlive the result. `root` is copied. */
+struct auth *auth_create(struct index *index, struct credentials root);
+void auth_destroy(struct auth *auth);
 
 struct grant {
 	struct str bucket; /* "*" for every bucket */
