@@ -1,0 +1,17 @@
+/*
+ * The admin door: JSON under /_stoker/, for the root key, and metrics for any key. It runs on the
+ * request's fiber, after the S3 door has verified the signature. docs/operating.md has the calls.
+ */
+#pragma once
+
+#include "s3/s3.h"
+
+struct admin {
+	struct store *store;
+	struct auth *auth;
+	uint64_t started_ms; /* on the steady clock */
+	uint64_t memory_bytes, disk_bytes;
+};
+
+/* For s3_service.extension; its context is a `struct admin`. */
+yields void admin_handle(void *admin, const struct s3_signed_request *request);

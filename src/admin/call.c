@@ -1,0 +1,67 @@
+#include "admin/call.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+
+static int append_json(const char *bytes, size_t size, void *out)
+{
+	text_append(out, (struct str){bytes, size});
+	return 0;
+}
+
+yields void admin_reply(struct admin_call *call, unsigned status, json_t *answer)
+{
+	struct text body = {0};
+	bool encoded = !json_dump_callback(answer, append_json, &body, 0);
+	json_decref(answer);
+	text_append_char(&body, '\n');
+	http_reply(call->http, encoded ? status : 500);
+	http_reply_header(call->http, STR("Content-Type"), STR("application/json"));
+	http_reply_header(call->http, STR("Cache-Control"), STR("no-store"));
+	http_reply_body(call->http, text_str(&body));
+	text_free(&body);
+}
+
+yields void admin_refuse(struct admin_call *call, unsigned status, const char *code,
+                         const char *format, ...)
+{
+	struct problem message;
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(message.text, sizeof(message.text), format, arguments);
+	va_end(arguments);
+	admin_reply(call, status,
+	            json_pack("{ss so}", "error", code, "message",
+	                      admin_string(str_from(message.text))));
+}
+
+yields void admin_fail(struct admin_call *call, enum status status)
+{
+	if (status == STATUS_NO_SPACE)
+		admin_refuse(call, 507, "InsufficientStorage", "%s", status_text(status));
+	else if (status == STATUS_BUSY)
+		admin_refuse(call, 503, "SlowDown", "%s", status_text(status));
+	else
+		admin_refuse(call, 500, "InternalError", "%s", status_text(status));
+}
+
+json_t *admin_string(struct str text)
+{
+	if (str_is_utf8(text))
+		return json_stringn(text.size ? text.data : "", text.size);
+	char *ascii = str_duplicate(text);
+	for (size_t i = 0; i < text.size; i++)
+		if ((unsigned char)ascii[i] >= 0x80)
+			ascii[i] = '?';
+	json_t *string = json_stringn(ascii, text.size);
+	free(ascii);
+	return string;
+}
+
+struct str admin_text(const json_t *value)
+{
+	return (struct str){json_string_value(value), json_string_length(value)};
+}

@@ -1,0 +1,40 @@
+/* One admin call, as its handlers see it. Each handler answers exactly once. */
+#pragma once
+
+#include <jansson.h>
+
+#include "admin/admin.h"
+
+struct admin_call {
+	struct admin *admin;
+	struct http_request *http;
+	struct arena *arena;
+	struct str name; /* what follows "keys/" or "buckets/" */
+	json_t *body;    /* an object, for the methods that take one */
+};
+
+typedef yields void admin_handler(struct admin_call *call);
+
+/* Takes the reference to `answer`. */
+yields void admin_reply(struct admin_call *call, unsigned status, json_t *answer);
+
+/* Answers {"error": code, "message": ...}. */
+yields void admin_refuse(struct admin_call *call, unsigned status, const char *code,
+                         const char *format, ...) PRINTF_LIKE(4, 5);
+
+/* For a status that the handler has no words of its own for. */
+yields void admin_fail(struct admin_call *call, enum status status);
+
+/* A JSON string, with '?' for each byte above ASCII if the text is not UTF-8. */
+json_t *admin_string(struct str text);
+
+/* STR_NONE unless `value` is a string. */
+struct str admin_text(const json_t *value);
+
+admin_handler admin_list_keys, admin_create_key, admin_change_key, admin_delete_key;
+admin_handler admin_show_bucket, admin_change_bucket;
+admin_handler admin_show_status, admin_show_metrics;
+
+/* Name, time of creation and usage. */
+enum status admin_describe_bucket(struct store *store, const struct bucket *bucket,
+                                  json_t **description);

@@ -1,0 +1,76 @@
+#include "cli/cli.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "admin/spelling.h"
+#include "base/text.h"
+
+enum {
+	message_size_max = 2048
+};
+
+int cli_fail(enum exit_status status, const char *format, ...)
+{
+	char message[message_size_max];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+
+	struct text line = {0};
+	for (const char *at = message; *at; at++) {
+		if ((unsigned char)*at < ' ' || *at == 0x7f)
+			text_printf(&line, "\\x%02x", *at);
+		else
+			text_append_char(&line, *at);
+	}
+	fprintf(stderr, "stoker: %s\n", text_str(&line).data);
+	text_free(&line);
+	return (int)status;
+}
+
+void cli_print_json(const json_t *value)
+{
+	json_dumpf(value, stdout, 0);
+	putchar('\n');
+}
+
+static void print_commands(FILE *out, const char *path, const char *about,
+                           const struct command *commands, size_t count)
+{
+	fprintf(out, "Usage: %s COMMAND [ARGUMENT]...\n\n%s\n\nCommands:\n", path, about);
+	for (size_t i = 0; i < count; i++)
+		fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
+	fprintf(out, "\n`%s COMMAND --help` describes a command.\n", path);
+}
+
+int cli_dispatch(const char *path, const char *about, const struct command *commands, size_t count,
+                 int argc, char **argv)
+{
+	if (argc < 2) {
+		print_commands(stderr, path, about, commands, count);
+		return EXIT_USAGE;
+	}
+	bool help = !strcmp(argv[1], "help");
+	if ((help && argc == 2) || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")) {
+		print_commands(stdout, path, about, commands, count);
+		return EXIT_DONE;
+	}
+
+	char *name = argv[help ? 2 : 1];
+	if (name[0] == '-')
+		return cli_fail(EXIT_USAGE, "the command comes before any option; see `%s --help`",
+		                path);
+	struct spelling_guess guess = {str_from(name)};
+	for (size_t i = 0; i < count; i++) {
+		if (!strcmp(name, commands[i].name))
+			return help ? commands[i].run(2, (char *[]){name, "--help", NULL})
+			            : commands[i].run(argc - 1, argv + 1);
+		spelling_consider(&guess, commands[i].name);
+	}
+	if (spelling_is_slip(&guess))
+		return cli_fail(EXIT_USAGE, "unknown command \"%s\"; did you mean `%s %s`?", name,
+		                path, guess.nearest);
+	return cli_fail(EXIT_USAGE, "unknown command \"%s\"; see `%s --help`", name, path);
+}

@@ -1,0 +1,32 @@
+/* The commands of the program. Each gets its own name as argv[0] and returns the exit status. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/base.h"
+
+enum exit_status {
+	EXIT_DONE = 0,
+	EXIT_FAILED = 1,
+	EXIT_USAGE = 2,
+};
+
+struct command {
+	const char *name, *summary;
+	int (*run)(int argc, char **argv);
+};
+
+/* Runs the command that argv[1] names, or prints help. `path` is "stoker" or "stoker key". */
+int cli_dispatch(const char *path, const char *about, const struct command *commands, size_t count,
+                 int argc, char **argv);
+
+/* Prints one line on standard error, with control characters escaped, and returns `status`. */
+int cli_fail(enum exit_status status, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* One line on standard output. */
+void cli_print_json(const json_t *value);
+
+int serve_main(int argc, char **argv);
+int key_main(int argc, char **argv);
+int bucket_main(int argc, char **argv);
+int status_main(int argc, char **argv);

@@ -1,0 +1,25 @@
+/* What the machine grants this process, and how the server divides it. */
+#pragma once
+
+#include "base/status.h"
+
+/* The RAM, or the least limit of the process's cgroup and those above it. */
+uint64_t host_memory_bytes(void);
+
+/* `membership` stands for /proc/self/cgroup and `mount` for /sys/fs/cgroup. UINT64_MAX if none. */
+uint64_t host_cgroup_limit_bytes(const char *membership, const char *mount);
+
+uint64_t host_default_memory_bytes(uint64_t host_bytes);
+
+/* Comes on top of --memory, out of the 128 MiB by which the process may exceed it. */
+uint64_t host_connection_memory_bytes(uint64_t memory_bytes);
+
+/* Raises the limit on open descriptors as far as it goes, and returns it. */
+uint64_t host_raise_descriptor_limit(void);
+
+struct descriptor_shares {
+	unsigned connections, open_files;
+};
+
+bool host_divide_descriptors(uint64_t limit, size_t threads, size_t drives,
+                             struct descriptor_shares *shares, struct problem *problem);

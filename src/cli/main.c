@@ -1,0 +1,42 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+
+static const struct command commands[] = {
+	{"serve", "Serve S3 from one or more drives", serve_main},
+};
+
+/* With a standard stream closed, a data file would take its number and receive the log. */
+static bool open_standard_streams(void)
+{
+	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+		if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) != stream)
+			return false;
+	return true;
+}
+
+static int run(int argc, char **argv)
+{
+	if (argc > 1 && (!strcmp(argv[1], "--version") || !strcmp(argv[1], "version"))) {
+		puts("stoker " STOKER_VERSION);
+		return EXIT_DONE;
+	}
+	return cli_dispatch("stoker",
+	                    "Stoker is an S3 server that keeps accelerators fed. "
+	                    "--version prints its version.",
+	                    commands, COUNT_OF(commands), argc, argv);
+}
+
+int main(int argc, char **argv)
+{
+	if (!open_standard_streams())
+		return EXIT_FAILED;
+	int status = run(argc, argv);
+	if ((fflush(stdout) || ferror(stdout)) && status == EXIT_DONE)
+		return cli_fail(EXIT_FAILED, "cannot write the output: %s", strerror(errno));
+	return status;
+}

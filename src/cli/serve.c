@@ -1,0 +1,227 @@
+/* `stoker serve`: starts the layers from the bottom up, waits for a signal, and unwinds them. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "admin/admin.h"
+#include "auth/root_key.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/cli.h"
+#include "cli/greeting.h"
+#include "cli/host.h"
+#include "cli/settings.h"
+#include "jobs/jobs.h"
+
+#define DEFAULT_LISTEN "127.0.0.1:9000"
+
+enum {
+	/* Leaves time to close the store within the 10 seconds that `docker stop` allows. */
+	default_stop_timeout_ms = 5000
+};
+
+struct server {
+	struct arena arena;
+	struct settings settings;
+	struct descriptor_shares descriptors;
+	struct credentials root_key;
+	const char *root_key_file;
+	bool root_key_is_new;
+
+	struct http_server *http;
+	struct store *store;
+	struct auth *auth;
+	bool runtime_started;
+	struct jobs *jobs;
+	struct admin admin;
+	struct s3_service service;
+};
+
+static const char *absolute_path(const char *path, struct arena *arena)
+{
+	char *folder = path && path[0] != '/' ? get_current_dir_name() : NULL;
+	if (folder)
+		path = arena_printf(arena, "%s/%s", folder, path).data;
+	free(folder);
+	return path;
+}
+
+static bool size_to_host(struct server *server, struct problem *problem)
+{
+	struct settings *settings = &server->settings;
+	uint64_t host_bytes = host_memory_bytes();
+	if (!settings->memory_bytes)
+		settings->memory_bytes = host_default_memory_bytes(host_bytes);
+	else if (settings->memory_bytes > host_bytes)
+		log_warning("--memory is %s, but this process can have only %s",
+		            units_format_size(settings->memory_bytes).text,
+		            units_format_size(host_bytes).text);
+	return host_divide_descriptors(host_raise_descriptor_limit(),
+	                               settings->threads ? settings->threads
+	                                                 : runtime_threads_default_max,
+	                               settings->drives.count, &server->descriptors, problem);
+}
+
+static bool bind_listener(struct server *server, struct problem *problem)
+{
+	const struct settings *settings = &server->settings;
+	struct http_options options = {
+		.listen = settings->listen ? settings->listen : DEFAULT_LISTEN,
+		.tls_certificate = settings->tls_certificate,
+		.tls_key = settings->tls_key,
+		.memory_bytes = host_connection_memory_bytes(settings->memory_bytes),
+		.connections_max = server->descriptors.connections,
+		.idle_timeout_ms = settings->idle_timeout_ms,
+		.stall_timeout_ms = settings->stall_timeout_ms,
+	};
+	server->http = http_server_create(&options, problem);
+	return server->http;
+}
+
+static bool open_store(struct server *server, struct problem *problem)
+{
+	const struct settings *settings = &server->settings;
+	struct store_options options = {
+		.folders = settings->drives.items,
+		.folder_count = settings->drives.count,
+		.memory_bytes = settings->memory_bytes,
+		.disk_bytes = settings->disk_bytes,
+		.open_files_max = server->descriptors.open_files,
+	};
+	server->store = store_open(&options, problem);
+	return server->store;
+}
+
+static bool load_keys(struct server *server, struct problem *problem)
+{
+	if (!server->root_key.access_key.size) {
+		const char *home = absolute_path(store_home(server->store), &server->arena);
+		if (!root_key_establish(home, &server->arena, &server->root_key,
+		                        &server->root_key_is_new, problem))
+			return false;
+		server->root_key_file =
+			arena_printf(&server->arena, "%s/" ROOT_KEY_FILE_NAME, home).data;
+	}
+	server->auth = auth_create(store_index(server->store), server->root_key);
+	return true;
+}
+
+static bool start_threads(struct server *server, struct problem *problem)
+{
+	struct runtime_options options = {server->settings.threads, server->settings.io};
+	server->runtime_started = runtime_start(&options, problem);
+	if (server->runtime_started)
+		server->jobs = jobs_start(server->store, problem);
+	return server->jobs;
+}
+
+static bool open_doors(struct server *server, struct problem *problem)
+{
+	server->admin = (struct admin){
+		.store = server->store,
+		.auth = server->auth,
+		.started_ms = clock_steady_ms(),
+		.memory_bytes = server->settings.memory_bytes,
+		.disk_bytes = server->settings.disk_bytes,
+	};
+	server->service = (struct s3_service){
+		.store = server->store,
+		.auth = server->auth,
+		.domain = str_from(server->settings.domain),
+		.extension = admin_handle,
+		.extension_context = &server->admin,
+	};
+	return http_server_start(server->http, s3_handle, &server->service, problem);
+}
+
+/* Threads inherit the mask, so only sigwait in this thread ever takes these. */
+static sigset_t take_signals(void)
+{
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	return signals;
+}
+
+static void reload_certificate(struct server *server)
+{
+	struct problem problem;
+	if (!server->settings.tls_certificate)
+		log_info("SIGHUP: there is no certificate to reload");
+	else if (http_server_reload_tls(server->http, &problem))
+		log_info("reloaded the certificate from %s", server->settings.tls_certificate);
+	else
+		log_error("keeping the old certificate: %s", problem.text);
+}
+
+static void serve_until_stopped(struct server *server, const sigset_t *signals)
+{
+	const char *address = http_server_address(server->http);
+	struct greeting greeting = {
+		.address = address,
+		.local = {greeting_local_address(address, &server->arena), server->root_key_file,
+	                  absolute_path(server->settings.tls_certificate, &server->arena)},
+		.first_start = store_is_new(server->store) || server->root_key_is_new,
+		.json = server->settings.json,
+	};
+	struct posted_note *note = note_post(&greeting.local);
+	greeting_print(&greeting);
+
+	int number = SIGTERM;
+	while (!sigwait(signals, &number) && number == SIGHUP)
+		reload_certificate(server);
+	log_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+	note_withdraw(note);
+}
+
+static void stop(struct server *server)
+{
+	uint64_t grace_ms = server->settings.stop_timeout_ms;
+	if (server->http)
+		http_server_destroy(server->http, grace_ms ? grace_ms : default_stop_timeout_ms);
+	if (server->jobs)
+		jobs_stop(server->jobs);
+	if (server->runtime_started)
+		runtime_stop();
+	auth_destroy(server->auth);
+	if (server->store)
+		store_close(server->store);
+}
+
+static int serve(struct server *server, int argc, char **argv)
+{
+	struct problem problem;
+	if (!settings_load(argc, argv, environ, &server->arena, &server->settings, &problem))
+		return cli_fail(EXIT_USAGE, "%s", problem.text);
+	if (server->settings.help) {
+		options_print_help(&settings_syntax);
+		return EXIT_DONE;
+	}
+	if (!root_key_from_environment(&server->arena, &server->root_key, &problem))
+		return cli_fail(EXIT_USAGE, "%s", problem.text);
+
+	/* The port comes first: if it is busy, no folder has been made or formatted. */
+	sigset_t signals = take_signals();
+	bool started = size_to_host(server, &problem) && bind_listener(server, &problem) &&
+	               open_store(server, &problem) && load_keys(server, &problem) &&
+	               start_threads(server, &problem) && open_doors(server, &problem);
+	if (started)
+		serve_until_stopped(server, &signals);
+	stop(server);
+	return started ? EXIT_DONE : cli_fail(EXIT_FAILED, "%s", problem.text);
+}
+
+int serve_main(int argc, char **argv)
+{
+	struct server server = {0};
+	int status = serve(&server, argc, argv);
+	arena_clear(&server.arena);
+	return status;
+}

@@ -1,0 +1,299 @@
+#include "cli/settings.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+
+#include "admin/spelling.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/typed.h"
+#include "store/store.h"
+
+#define DISK_BYTES_MIN MIB
+#define TIMEOUT_MS_MAX (UINT64_C(365) * 24 * 3600 * 1000)
+
+enum {
+	domain_size_max = 253
+};
+
+static bool parse_size(uint64_t *bytes, struct str text, uint64_t least, struct problem *problem)
+{
+	if (!units_parse_size(text, bytes))
+		return problem_set(problem, "expected a size such as 512MiB or 1.5GB");
+	if (*bytes < least)
+		return problem_set(problem, "the least is %s, and a bare number counts bytes",
+		                   units_format_size(least).text);
+	return true;
+}
+
+static bool parse_memory(void *field, const struct option_value *value, struct problem *problem)
+{
+	return parse_size(field, value->text, STORE_MEMORY_MIN, problem);
+}
+
+static bool parse_disk(void *field, const struct option_value *value, struct problem *problem)
+{
+	return parse_size(field, value->text, DISK_BYTES_MIN, problem);
+}
+
+static bool parse_timeout(void *field, const struct option_value *value, struct problem *problem)
+{
+	uint64_t *timeout_ms = field;
+	if (!units_parse_duration(value->text, timeout_ms))
+		return problem_set(problem, "expected a time such as 30s or 5min");
+	if (!*timeout_ms || *timeout_ms > TIMEOUT_MS_MAX)
+		return problem_set(problem, "expected from 1ms to 365d");
+	return true;
+}
+
+static bool parse_threads(void *field, const struct option_value *value, struct problem *problem)
+{
+	uint64_t count = 0;
+	if (!str_equal_nocase(value->text, STR("auto")) &&
+	    (!str_to_u64(value->text, &count) || !count || count > runtime_threads_max))
+		return problem_set(problem, "expected a number from 1 to %d, or auto",
+		                   runtime_threads_max);
+	*(unsigned *)field = (unsigned)count;
+	return true;
+}
+
+static bool parse_io(void *field, const struct option_value *value, struct problem *problem)
+{
+	enum runtime_backend *backend = field;
+	if (spelling_equal(value->text, STR("auto")))
+		*backend = RUNTIME_BACKEND_AUTO;
+	else if (spelling_equal(value->text, STR("uring")) ||
+	         spelling_equal(value->text, STR("io_uring")))
+		*backend = RUNTIME_BACKEND_URING;
+	else if (spelling_equal(value->text, STR("epoll")))
+		*backend = RUNTIME_BACKEND_EPOLL;
+	else
+		return problem_set(problem, "expected uring, epoll or auto");
+	return true;
+}
+
+/* Only the form is checked here: whether the host exists shows at the bind. */
+static bool parse_listen(void *field, const struct option_value *value, struct problem *problem)
+{
+	struct str text = value->text;
+	const char *colon = memrchr(text.data, ':', text.size);
+	struct str host = str_head(text, colon ? (size_t)(colon - text.data) : 0);
+	bool bracketed = str_starts_with(host, STR("[")) && str_ends_with(host, STR("]"));
+	uint64_t port;
+	if (!host.size || (!bracketed && str_find(host, STR(":")) >= 0) ||
+	    !str_to_u64(str_skip(text, host.size + 1), &port) || port > UINT16_MAX)
+		return problem_set(problem, "expected HOST:PORT, such as 127.0.0.1:9000, "
+		                            "0.0.0.0:9000 or [::1]:9000");
+	return option_text(field, value, problem);
+}
+
+static bool parse_domain(void *field, const struct option_value *value, struct problem *problem)
+{
+	struct str name = value->text;
+	if (str_starts_with(name, STR("*.")))
+		name = str_skip(name, 2);
+	else if (str_starts_with(name, STR(".")))
+		name = str_skip(name, 1);
+	name.size -= str_ends_with(name, STR("."));
+
+	char *lower = (char *)arena_copy(value->arena, name).data;
+	bool valid = name.size && name.size <= domain_size_max;
+	for (size_t i = 0; valid && i < name.size; i++) {
+		lower[i] = (char)tolower((unsigned char)lower[i]);
+		valid = isalnum((unsigned char)lower[i]) || strchr("-._", lower[i]);
+	}
+	if (!valid)
+		return problem_set(problem, "expected a host name such as s3.example.com, "
+		                            "with no scheme or port");
+	*(const char **)field = lower;
+	return true;
+}
+
+static bool add_drive(struct text_list *drives, struct option_value folder, struct problem *problem)
+{
+	static const char *const run_together[] = {" /", "\t/", ":/", ";/", ",/", " ./", " ~/"};
+	if (!typed_unquote(folder.text, &folder.text))
+		return problem_set(problem, "its quotes do not pair up");
+	for (size_t i = 0; i < COUNT_OF(run_together); i++)
+		if (str_find(folder.text, str_from(run_together[i])) >= 0)
+			return problem_set(problem,
+			                   "put commas between folders, outside any quotes");
+	if (!folder.text.size)
+		return problem_set(problem, "expected folders with commas between them");
+	const char *path;
+	if (!option_path(&path, &folder, problem))
+		return false;
+	text_list_append(drives, folder.arena, path);
+	return true;
+}
+
+static bool parse_drives(void *field, const struct option_value *value, struct problem *problem)
+{
+	struct str rest = value->text;
+	if (str_starts_with(rest, STR("[")) && str_ends_with(rest, STR("]")))
+		rest = str_trim(str_head(str_skip(rest, 1), rest.size - 2));
+	do {
+		struct option_value folder = *value;
+		folder.text = str_head(rest, typed_find(rest, ","));
+		if (!add_drive(field, folder, problem))
+			return false;
+		rest = str_trim(str_skip(rest, folder.text.size + 1));
+	} while (rest.size);
+	return true;
+}
+
+#define AT(field) offsetof(struct settings, field)
+
+static const struct option_spec options[] = {
+	{"drives", "DIR,...", "The same as DIR...", parse_drives, AT(drives)},
+	{"listen", "HOST:PORT", "Default 127.0.0.1:9000; port 0 picks a free one", parse_listen,
+         AT(listen)},
+	{"memory", "SIZE", "For buffers and cache; default 1/4 of the RAM, at most 8GiB",
+         parse_memory, AT(memory_bytes)},
+	{"disk", "SIZE", "The most to use on the drives; default no limit", parse_disk,
+         AT(disk_bytes)},
+	{"threads", "N", "Default one per core, at most 16", parse_threads, AT(threads)},
+	{"io", "uring|epoll", "Default io_uring, or epoll where the host forbids it", parse_io,
+         AT(io)},
+	{"domain", "NAME", "Also address buckets as BUCKET.NAME", parse_domain, AT(domain)},
+	{"tls-cert", "FILE", "Serve HTTPS with this PEM chain; SIGHUP reloads it", option_path,
+         AT(tls_certificate)},
+	{"tls-key", "FILE", "The certificate's private key", option_path, AT(tls_key)},
+	{"idle-timeout", "TIME", "Close a connection that sends no request for this long",
+         parse_timeout, AT(idle_timeout_ms)},
+	{"stall-timeout", "TIME", "Drop a request that moves no byte for this long", parse_timeout,
+         AT(stall_timeout_ms)},
+	{"stop-timeout", "TIME", "How long requests may go on after SIGTERM; default 5s",
+         parse_timeout, AT(stop_timeout_ms)},
+	{"json", NULL, "Announce the address as one line of JSON", option_switch, AT(json)},
+	{"config", "FILE", "Read settings from a file of NAME = VALUE lines", option_path,
+         AT(config)},
+};
+
+const struct syntax settings_syntax = {
+	"stoker serve DIR... [OPTION]...",
+	"Serves S3 from the folders DIR, one per drive. They are made if they are missing.",
+	options,
+	COUNT_OF(options),
+	"Each option is also a variable (--tls-cert is STOKER_TLS_CERT) and a line of the config\n"
+	"file (tls-cert = FILE). Flags beat variables, which beat the file.\n"
+	"The root key is STOKER_ACCESS_KEY and STOKER_SECRET_KEY. Without them, the first start\n"
+	"makes one and keeps it in DIR/root-key.env.",
+};
+
+static struct str without_prefix(struct str name, struct str prefix)
+{
+	bool present = str_equal_nocase(str_head(name, prefix.size), prefix);
+	return present ? str_trim(str_skip(name, prefix.size)) : name;
+}
+
+const struct option_spec *settings_find(struct str name, const char **nearest)
+{
+	name = without_prefix(without_prefix(name, STR("export ")), STR("stoker_"));
+	if (spelling_equal(name, STR("drive")))
+		name = STR("drives");
+	return options_find(&settings_syntax, name, nearest);
+}
+
+bool settings_apply_text(const struct option_spec *option, struct settings *settings,
+                         struct option_value value, const char *where, struct problem *problem)
+{
+	value.text = str_trim(value.text);
+	if (option->parse != parse_drives && !typed_unquote(value.text, &value.text))
+		return problem_set(problem, "%s has quotes that do not pair up", where);
+	/* A value that is overridden is still checked, or it would fail on some later day. */
+	struct settings overridden = {0};
+	bool given = settings->given >> (option - options) & 1;
+	return option_apply(option, given ? &overridden : settings, &value, where, problem);
+}
+
+/* Not an error: Kubernetes, for one, sets STOKER_PORT and more for a service of that name. */
+static void warn_of_slip(struct str variable)
+{
+	struct spelling_guess guess = {str_skip(variable, sizeof("STOKER"))};
+	for (size_t i = 0; i < COUNT_OF(options); i++)
+		spelling_consider(&guess, options[i].name);
+	spelling_consider(&guess, "access-key");
+	spelling_consider(&guess, "secret-key");
+	if (!spelling_is_slip(&guess) || str_equal(guess.typed, STR("ACCESS_KEY")) ||
+	    str_equal(guess.typed, STR("SECRET_KEY")))
+		return;
+	char meant[32] = {0};
+	for (size_t i = 0; guess.nearest[i] && i + 1 < sizeof(meant); i++)
+		meant[i] = (char)(guess.nearest[i] == '-' ? '_' : toupper(guess.nearest[i]));
+	log_warning("%.*s is no setting and has no effect; did you mean STOKER_%s?",
+	            STR_ARG(variable), meant);
+}
+
+static bool read_environment(char **environment, struct arena *arena, struct settings *settings,
+                             struct problem *problem)
+{
+	for (; *environment; environment++) {
+		struct option_value value = {str_from(*environment), arena};
+		struct str variable = str_cut(&value.text, '=');
+		if (!str_starts_with(variable, STR("STOKER_")) || !str_trim(value.text).size)
+			continue;
+		const char *nearest;
+		const struct option_spec *option = settings_find(variable, &nearest);
+		if (!option) {
+			warn_of_slip(variable);
+			continue;
+		}
+		if (!settings_apply_text(option, settings, value, arena_copy(arena, variable).data,
+		                         problem))
+			return false;
+		settings->given |= UINT64_C(1) << (option - options);
+	}
+	return true;
+}
+
+static bool read_file(const char *path, struct arena *arena, struct settings *settings,
+                      struct problem *problem)
+{
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return problem_set(problem, "cannot read %s: %s", path, strerror(errno));
+	char *bytes = arena_allocate(arena, settings_file_size_max + 1);
+	struct str content = {bytes, fread(bytes, 1, settings_file_size_max + 1, file)};
+	int error = ferror(file) ? errno : 0;
+	fclose(file);
+	if (error)
+		return problem_set(problem, "cannot read %s: %s", path, strerror(error));
+	return settings_parse_file(content, path, arena, settings, problem);
+}
+
+static bool check(const struct settings *settings, struct problem *problem)
+{
+	if (!settings->drives.count)
+		return problem_set(problem, "name a folder for the data: stoker serve DIR");
+	if (settings->drives.count > store_drives_max)
+		return problem_set(problem, "%zu drives are named, and the most is %d",
+		                   settings->drives.count, store_drives_max);
+	for (size_t i = 0; i < settings->drives.count; i++)
+		if (!settings->drives.items[i][0])
+			return problem_set(problem, "the name of a drive's folder is empty");
+	if (!settings->tls_certificate != !settings->tls_key)
+		return problem_set(problem, "TLS needs both --tls-cert and --tls-key");
+	return true;
+}
+
+bool settings_load(int argc, char **argv, char **environment, struct arena *arena,
+                   struct settings *settings, struct problem *problem)
+{
+	*settings = (struct settings){0};
+	struct arguments arguments;
+	if (!options_parse(&settings_syntax, argc, argv, settings, arena, &arguments, problem))
+		return false;
+	settings->help = arguments.help;
+	if (settings->help)
+		return true;
+
+	assert(options[0].parse == parse_drives);
+	settings->given = arguments.given | (arguments.operand_count > 0);
+	for (size_t i = 0; i < arguments.operand_count; i++)
+		text_list_append(&settings->drives, arena, arguments.operands[i]);
+	return read_environment(environment, arena, settings, problem) &&
+	       (!settings->config || read_file(settings->config, arena, settings, problem)) &&
+	       check(settings, problem);
+}
