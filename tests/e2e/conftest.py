@@ -4,6 +4,8 @@ server        a harness.Server that tests share; a test that uses it runs on io_
 s3, raw       a boto3 client and a harness.RawClient for it, with the root key
 bucket        the name of a new, empty bucket on it
 tls_server    a shared server that speaks https
+scheme        "http"; parametrise it with "https" too, and `server` speaks each in turn
+aws_variables points the AWS_* variables at `server`, for clients that read them
 start_server  starts a server for this test alone, to give flags to, kill or restart
 io            "uring", then "epoll", for start_server(io=io)
 authority     a harness.Authority; `certificate` is one that it issued for loopback
@@ -91,8 +93,22 @@ def shared_server(tmp_path_factory, certificate):
 
 
 @pytest.fixture
-def server(shared_server, io):
-    return shared_server(io)
+def scheme():
+    return "http"
+
+
+@pytest.fixture
+def server(shared_server, io, scheme):
+    return shared_server(io, tls=scheme == "https")
+
+
+@pytest.fixture
+def aws_variables(server, certificate, monkeypatch):
+    for name, value in server.client_environment().items():
+        monkeypatch.setenv(name, value)
+    # Over http too: some libraries look for their CA only once in a process.
+    for name in ("AWS_CA_BUNDLE", "SSL_CERT_FILE", "TENSORSTORE_CA_BUNDLE"):
+        monkeypatch.setenv(name, str(certificate.ca))
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[3]
+TOOLS = REPOSITORY / ".tools"  # filled by scripts/install-tools
 BINARY = Path(os.environ.get("STOKER_BINARY", REPOSITORY / "build/stoker")).resolve()
 
 CLIENT_PREFIXES = ("AWS_", "RCLONE_", "RUNAI_", "S3_", "FSSPEC_", "STOKER_", "XDG_", "BOTO_")
@@ -18,12 +19,10 @@ SYS_IO_URING_SETUP = 425  # the same on every architecture
 
 def isolate(patch, home):
     """Hide the user's proxies, credentials and settings from this process and its children."""
-    # The pretrained model stays where the install step put it.
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-    patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(cache / "huggingface")))
     for name in list(os.environ):
         if name.startswith(CLIENT_PREFIXES) or name in CA_BUNDLES or "_proxy" in name.lower():
             patch.delenv(name)
+    patch.setenv("PATH", str(TOOLS / "bin"), prepend=os.pathsep)
     patch.setenv("HOME", str(home))
     for kind in ("CONFIG", "CACHE", "DATA", "STATE"):
         patch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
@@ -40,15 +39,23 @@ def unavailable(reason):
 
 
 def require(program=None, *, module=None, root=False):
-    """Go on only with `program` on PATH, `module` installed, or as root. Returns the program."""
+    """Go on only as root, with `module` or with `program`. Returns the module or the path."""
     if root and os.geteuid() != 0:
         unavailable("needs root")
-    if module and importlib.util.find_spec(module) is None:
+    path = program and (shutil.which(program) or unavailable(f"needs the program {program}"))
+    if not module:
+        return path
+    if importlib.util.find_spec(module.partition(".")[0]) is None:
         unavailable(f"needs the Python module {module}")
-    path = program and shutil.which(program)
-    if program and not path:
-        unavailable(f"needs the program {program}")
-    return path
+    return importlib.import_module(module)
+
+
+def require_model():
+    """The folder of the pretrained ResNet-50."""
+    folder = TOOLS / "resnet-50"
+    if not (folder / "model.safetensors").exists():
+        unavailable("needs the pretrained model: run scripts/install-tools python model")
+    return folder
 
 
 def require_io_uring():

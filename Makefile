@@ -1,0 +1,43 @@
+# The everyday commands. Each installs what it needs and the machine lacks; CMake does the building.
+
+PREFIX ?= /usr/local
+PYTHON := .tools/python/bin/python
+
+.PHONY: all serve test lint bench example soak install clean
+.NOTPARALLEL:
+
+all:
+	@scripts/install-packages build
+	@test -f build/build.ninja || cmake -S . -B build -G Ninja --log-level=WARNING
+	@ninja -C build stoker
+
+serve: all
+	@exec build/stoker serve data $(ARGS)
+
+test:
+	@scripts/install-packages build python venv lint test
+	@python3 scripts/check.py $(ARGS)
+
+lint:
+	@scripts/install-packages build python venv lint
+	@python3 scripts/check.py lint
+
+bench: all
+	@scripts/install-packages python
+	@python3 scripts/bench.py $(ARGS)
+
+example: all
+	@scripts/install-tools python model
+	@$(PYTHON) examples/survive_a_crash.py --model .tools/resnet-50 $(ARGS)
+
+soak: all
+	@scripts/install-packages test
+	@scripts/install-tools python model clients
+	@$(PYTHON) -m pytest -m soak --timeout 0 $(ARGS)
+
+install: all
+	cmake --install build --prefix $(PREFIX)
+
+# Keeps data/, and the downloads in .tools/.
+clean:
+	rm -rf build build-sanitize .mypy_cache .pytest_cache .ruff_cache

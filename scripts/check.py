@@ -1,0 +1,225 @@
+"""Runs the checks behind `make test` and `make lint`, and counts them.
+
+A failure stops only what depends on it. The last line is `N passed, N failed`, where each test case
+counts once, and so does each build and each linter.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+
+CORES = len(os.sched_getaffinity(0))
+PYTEST_WORKERS_MAX = 8
+UNIT_TIMEOUT_S = 300
+CLANG_VERSION = 14
+OPTIMISED, SANITIZED = Path("build"), Path("build-sanitize")
+PARTS = ("lint", "unit", "e2e")
+
+Command = Sequence[str | Path]
+
+
+@dataclass
+class Result:
+    counts: Counter[str] = field(default_factory=Counter)
+    output: str = ""  # why it failed or was skipped
+
+    def __add__(self, other: "Result") -> "Result":
+        return Result(self.counts + other.counts, self.output + other.output)
+
+    @property
+    def failed(self) -> bool:
+        return self.counts["failed"] > 0
+
+    def __str__(self) -> str:
+        skipped = f", {self.counts['skipped']} skipped" if self.counts["skipped"] else ""
+        return f"{self.counts['passed']} passed, {self.counts['failed']} failed{skipped}"
+
+
+def one(outcome: str, output: str = "") -> Result:
+    return Result(Counter([outcome]), output)
+
+
+def unavailable(reason: str) -> Result:
+    return one("failed" if os.environ.get("CI") == "true" else "skipped", reason + "\n")
+
+
+def execute(command: Command, timeout_s: int | None = None) -> tuple[bool, str]:
+    """Whether the command succeeded, and all that it printed."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        try:
+            status = subprocess.call(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=timeout_s
+            )
+            ending = f"{command[0]} ended with status {status}\n" if status else ""
+        except (OSError, subprocess.TimeoutExpired) as error:
+            ending = f"{error}\n"
+        log.seek(0)
+        return not ending, log.read() + ending
+
+
+def check(*command: str | Path) -> Result:
+    passed, output = execute(command)
+    return one("passed") if passed else one("failed", output)
+
+
+def in_parallel(work: Callable[[Path], Result], files: Iterable[Path]) -> Result:
+    with ThreadPoolExecutor(CORES) as pool:
+        return sum(pool.map(work, files), Result())
+
+
+def c_files(pattern: str) -> list[Path]:
+    """The largest first, so that no core is left with a long one at the end."""
+    files = [file for top in ("src", "tests", "examples") for file in Path(top).rglob(pattern)]
+    return sorted(files, key=lambda file: -file.stat().st_size)
+
+
+def configure(folder: Path, *options: str) -> Result:
+    return check("cmake", "-S", ".", "-B", folder, "-G", "Ninja", *options)
+
+
+def configure_sanitized() -> Result:
+    options = "-DSTOKER_SANITIZE=address,undefined", "-DSTOKER_TESTS=ON", "-DSTOKER_WERROR=ON"
+    return configure(SANITIZED, *options)
+
+
+def build_sanitized() -> Result:
+    result = configure_sanitized()
+    return result if result.failed else check("ninja", "-C", SANITIZED, "-k", "0")
+
+
+def build_optimised() -> Result:
+    result = configure(OPTIMISED)
+    return result if result.failed else check("ninja", "-C", OPTIMISED, "-k", "0", "stoker")
+
+
+def with_clang(name: str, work: Callable[[str], Result]) -> Result:
+    for program in filter(shutil.which, (f"{name}-{CLANG_VERSION}", name)):
+        if f"version {CLANG_VERSION}." in execute([program, "--version"])[1]:
+            return work(program)
+    return unavailable(f"needs {name} {CLANG_VERSION}: other versions judge the code differently")
+
+
+def clang_format(program: str) -> Result:
+    return check(program, "--dry-run", "--Werror", *c_files("*.[ch]"))
+
+
+def clang_tidy(program: str) -> Result:
+    result = configure_sanitized()
+    if not result.failed:
+        command = program, "--quiet", "-p", SANITIZED
+        result = in_parallel(lambda file: check(*command, file), c_files("*.c"))
+    return one("failed" if result.failed else "passed", result.output)
+
+
+def count_cmocka(passed: bool, output: str) -> Result:
+    """A case that began and never ended has failed, and so has a program that leaks at its exit."""
+    began, ok = (len(re.findall(rf"\[ +{word} +\] ", output)) for word in ("RUN", "OK"))
+    skipped = sum(map(int, re.findall(r"\[  SKIPPED \] (?:\S+: )?(\d+) test", output)))
+    failed = max(began - ok - skipped, int(not passed or not began))
+    return Result(Counter(passed=ok, failed=failed, skipped=skipped), output if failed else "")
+
+
+def unit_test(source: Path) -> Result:
+    program = SANITIZED / "tests" / f"{source.parent.name}_{source.stem}"
+    return count_cmocka(*execute([program], UNIT_TIMEOUT_S))
+
+
+def count_junit(passed: bool, report: Path) -> Result:
+    counts: Counter[str] = Counter()
+    for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
+        tags = {child.tag for child in case}
+        good = "skipped" if "skipped" in tags else "passed"
+        counts["failed" if tags & {"failure", "error"} else good] += 1
+    counts["failed"] = max(counts["failed"], int(not passed))
+    return Result(counts)
+
+
+def pytest(build: Path, markers: str) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.xml")
+        command = [".tools/python/bin/python", "-m", "pytest", "-q", f"--junitxml={report}"]
+        command += ["-m", markers, "-n", str(min(CORES, PYTEST_WORKERS_MAX)), "--dist=loadgroup"]
+        status = subprocess.call(command, env={**os.environ, "STOKER_BINARY": f"{build}/stoker"})
+        return count_junit(status == 0, report)
+
+
+class Run:
+    def __init__(self) -> None:
+        self.total = Result()
+        self.failures: list[str] = []
+
+    def step(self, name: str, work: Callable[[], Result]) -> bool:
+        print(f"== {name}", flush=True)
+        started = time.monotonic()
+        result = work()
+        print(f"{result.output}   {result} in {time.monotonic() - started:.0f} s", flush=True)
+        self.total += result
+        if result.failed:
+            self.failures.append(name)
+        return not result.failed
+
+    def lint(self, have_tools: bool) -> None:
+        self.step("layers", lambda: check(sys.executable, "scripts/check_layers.py"))
+        self.step("clang-format", lambda: with_clang("clang-format", clang_format))
+        self.step("clang-tidy", lambda: with_clang("clang-tidy", clang_tidy))
+        if have_tools:
+            self.step("ruff format", lambda: check(".tools/lint/bin/ruff", "format", "--diff"))
+            self.step("ruff check", lambda: check(".tools/lint/bin/ruff", "check"))
+            self.step("mypy", lambda: check(".tools/lint/bin/mypy"))
+
+    def everything(self, parts: Sequence[str]) -> None:
+        sanitized = optimised = False
+        with ThreadPoolExecutor(1) as background:
+            groups = {"lint": ["lint"], "e2e": ["python", "model", "clients"]}
+            installs = {
+                tool: background.submit(check, "scripts/install-tools", tool)
+                for part in parts
+                for tool in groups.get(part, [])
+            }
+            if "unit" in parts or "e2e" in parts:
+                sanitized = self.step("build with ASan and UBSan", build_sanitized)
+            if "e2e" in parts:
+                optimised = self.step("build", build_optimised)
+            if "unit" in parts and sanitized:
+                self.step("unit tests", lambda: in_parallel(unit_test, c_files("*_test.c")))
+            if "lint" in parts:
+                self.lint(self.step("install lint", installs.pop("lint").result))
+            have = {
+                tool: self.step(f"install {tool}", job.result) for tool, job in installs.items()
+            }
+        if have.get("python") and sanitized:
+            markers = "not soak and not unsanitized"
+            self.step("end to end, with ASan and UBSan", lambda: pytest(SANITIZED, markers))
+        if have.get("python") and optimised:
+            self.step("end to end", lambda: pytest(OPTIMISED, "not soak"))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="|".join(PARTS), help="by default all")
+    parts = parser.parse_args().parts or PARTS
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"unknown part: {', '.join(sorted(unknown))}")
+    os.chdir(Path(__file__).resolve().parent.parent)
+    os.environ.setdefault("UBSAN_OPTIONS", "print_stacktrace=1")
+    run = Run()
+    run.everything(parts)
+    if run.failures:
+        print(f"\nFailed: {'; '.join(run.failures)}")
+    print(f"\n{run.total}")
+    return 1 if run.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

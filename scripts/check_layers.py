@@ -1,0 +1,64 @@
+"""Checks that the includes under src/ point down the layers, and form no cycle within one."""
+
+import graphlib
+import posixpath
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# From the bottom up, as in docs/architecture.md.
+LAYERS = [
+    ["base", "codec", "sigv4"],
+    ["telemetry", "s3client"],
+    ["runtime"],
+    ["http", "sched"],
+    ["cache", "disk", "backing", "index"],
+    ["store", "auth"],
+    ["jobs", "control"],
+    ["s3", "resp", "local", "admin"],
+    ["cli", "bench"],
+]
+LEVELS = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+
+
+def includes(root: Path, file: Path) -> Iterator[tuple[int, str]]:
+    """The line and the folder of each of the project's headers that `file` includes."""
+    for number, line in enumerate(file.read_text(errors="replace").splitlines(), 1):
+        if match := INCLUDE.match(line):
+            for base in (file.parent.relative_to(root).as_posix(), ""):
+                header = posixpath.normpath(posixpath.join(base, match[1]))
+                if (root / header).is_file():
+                    yield number, header.split("/")[0]
+                    break
+
+
+def problems(root: Path) -> Iterator[str]:
+    beside: dict[str, set[str]] = {}
+    for file in sorted(root.rglob("*.[ch]")):
+        folder = file.relative_to(root).parts[0]
+        if folder not in LEVELS:
+            yield f"{file}: {folder} is in no layer"
+            continue
+        for number, used in includes(root, file):
+            if LEVELS.get(used, len(LAYERS)) > LEVELS[folder]:
+                yield f"{file}:{number}: {folder} includes {used}, which is above it"
+            elif used != folder and LEVELS[used] == LEVELS[folder]:
+                beside.setdefault(folder, set()).add(used)
+    try:
+        graphlib.TopologicalSorter(beside).prepare()
+    except graphlib.CycleError as error:
+        yield f"{root}: these folders include each other: {' <- '.join(error.args[1])}"
+
+
+def main() -> int:
+    root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent / "src"
+    found = list(problems(root))
+    for problem in found:
+        print(problem)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,56 @@
+"""The scripts behind `make test` notice what they are there to notice."""
+
+import runpy
+
+import pytest
+
+from harness import REPOSITORY
+from harness.clients import write_folder
+
+
+def script(name):
+    return runpy.run_path(str(REPOSITORY / "scripts" / name))
+
+
+@pytest.mark.parametrize(
+    ("files", "complaint"),
+    [
+        ({"store/a.c": b'#include "base/b.h"\n#include <stdio.h>', "base/b.h": b""}, None),
+        ({"admin/a.c": b'#include "s3/b.h"', "s3/b.h": b""}, None),
+        ({"base/a.c": b'\n#include "store/b.h"', "store/b.h": b""}, "a.c:2: base includes store"),
+        ({"base/a.c": b'# include "../store/b.h"', "store/b.h": b""}, "base includes store"),
+        ({"base/a.c": b"#include <store/b.h>", "store/b.h": b""}, "base includes store"),
+        ({"s3/a.h": b'#include "admin/b.h"', "admin/b.h": b'#include "s3/a.h"'}, "each other"),
+        ({"novel/a.c": b""}, "novel is in no layer"),
+    ],
+)
+def test_includes_must_point_down_the_layers(tmp_path, files, complaint):
+    problems = list(script("check_layers.py")["problems"](write_folder(tmp_path, files)))
+    assert [complaint in problem for problem in problems] == ([True] if complaint else [])
+
+
+PASS = "[ RUN      ] a\n[       OK ] a\n"
+SKIP = "[ RUN      ] b\n[  SKIPPED ] b\n[  SKIPPED ] 1 test(s), listed below:\n[  SKIPPED ] b\n"
+FAIL = "[ RUN      ] c\n[  FAILED  ] c\n[  FAILED  ] 1 test(s), listed below:\n[  FAILED  ] c\n"
+
+
+@pytest.mark.parametrize(
+    ("succeeded", "output", "line"),
+    [
+        pytest.param(True, PASS + PASS + SKIP, "2 passed, 0 failed, 1 skipped", id="skip"),
+        pytest.param(False, PASS + FAIL, "1 passed, 1 failed", id="failure"),
+        pytest.param(False, PASS + "[ RUN      ] d\n", "1 passed, 1 failed", id="crash"),
+        pytest.param(False, PASS, "1 passed, 1 failed", id="leak"),
+        pytest.param(True, "", "0 passed, 1 failed", id="nothing"),
+    ],
+)
+def test_a_unit_test_program_is_counted_by_its_cases(succeeded, output, line):
+    assert str(script("check.py")["count_cmocka"](succeeded, output)) == line
+
+
+def test_a_pytest_run_that_breaks_off_counts_as_a_failure(tmp_path):
+    count_junit, report = script("check.py")["count_junit"], tmp_path / "report.xml"
+    assert str(count_junit(False, report)) == "0 passed, 1 failed"
+    cases = ["", "", "<skipped/>", "<failure/>", "<error/>"]
+    report.write_text(f"<suite>{''.join(f'<testcase>{case}</testcase>' for case in cases)}</suite>")
+    assert str(count_junit(False, report)) == "2 passed, 2 failed, 1 skipped"
