@@ -1,0 +1,124 @@
+#include "bench/bench.h"
+
+#include <unistd.h>
+
+#include "bench/interrupt.h"
+#include "bench/workload.h"
+
+enum exit_status {
+	EXIT_DONE = 0,
+	EXIT_FAILED = 1,
+	EXIT_USAGE = 2,
+};
+
+static bool complain(const struct problem *problem)
+{
+	fprintf(stderr, "stoker bench: %s\n", problem->text);
+	return false;
+}
+
+static bool run_workload(struct bench *bench, const struct s3client_config *config)
+{
+	const struct bench_options *options = bench->options;
+	const char *name = options_workload_name(options->workload);
+	const char *payload = options->payload == CHECKSUM_SHA256 ? "signed" : "crc32";
+	report_text(bench->report, "workload", name);
+	report_text(bench->report, "endpoint", config->endpoint);
+	report_text(bench->report, "bucket", options->bucket);
+	report_text(bench->report, "prefix", bench->place->prefix.data);
+	report_text(bench->report, "payload", payload);
+	if (options->phases == PHASE_CLEAN)
+		return true;
+	report_say(bench->report, "%s on %s, in s3://%s/%s, %s payloads", name, config->endpoint,
+	           options->bucket, bench->place->prefix.data, payload);
+
+	bool is_checkpoint = options->workload == WORKLOAD_CHECKPOINT;
+	uint64_t threads = is_checkpoint ? options->shape[SHAPE_RANKS] * options->streams
+	                                 : options->concurrency;
+	bench->crew = crew_open(config, threads, place_record(bench->place), bench->problem);
+	if (!bench->crew)
+		return false;
+	bool done = is_checkpoint ? checkpoint_run(bench) : small_run(bench);
+	crew_close(bench->crew);
+	return done;
+}
+
+static bool keep_or_clean(struct place *place, const struct bench_options *options,
+                          const struct report *report)
+{
+	const char *name = options_workload_name(options->workload);
+	if (options->keep) {
+		report_say(
+			report,
+			"kept; to remove: stoker bench %s --bucket %s --prefix %s --phases clean",
+			name, options->bucket, place->prefix.data);
+		return true;
+	}
+	bool on_terminal = isatty(STDERR_FILENO);
+	struct problem problem;
+	fputs(on_terminal ? "cleaning up" : "", stderr);
+	bool done = place_clean(place, &problem);
+	fputs(on_terminal ? "\r\033[K" : "", stderr);
+	if (!done)
+		fprintf(stderr,
+		        "stoker bench: objects are left (%s); to remove them: stoker bench %s "
+		        "--bucket %s --prefix %s --phases clean\n",
+		        problem.text, name, options->bucket, place->prefix.data);
+	return done;
+}
+
+static bool run(struct bench_options *options, const struct s3client_config *config)
+{
+	struct place place;
+	struct report report;
+	struct problem problem;
+	struct bench bench = {options, &place, .report = &report, .problem = &problem};
+	report_open(&report, options->json);
+	bool done =
+		(place_open(&place, config, options, &problem) && run_workload(&bench, config)) ||
+		complain(&problem);
+	/* Figures that were measured stand even if the cleaning fails. */
+	bool tidy = !place.owned || keep_or_clean(&place, options, &report);
+	place_close(&place);
+	if (!report_close(&report, done)) {
+		fputs("stoker bench: the results could not be written\n", stderr);
+		return false;
+	}
+	return done && tidy;
+}
+
+static bool read_options(int argc, char **argv, struct bench_options *options,
+                         struct problem *problem)
+{
+	if (!options_parse(argc, argv, options, problem))
+		return false;
+	if (options->help || options->workload != WORKLOAD_CHECKPOINT ||
+	    !(options->phases & PHASE_WRITE))
+		return true;
+	return shape_settle(options, NULL, problem) && checkpoint_check(options, problem);
+}
+
+int bench_main(int argc, char **argv)
+{
+	struct bench_options options;
+	struct problem problem;
+	if (!read_options(argc, argv, &options, &problem)) {
+		fprintf(stderr, "stoker bench: %s (see stoker bench --help)\n", problem.text);
+		return EXIT_USAGE;
+	}
+	if (options.help) {
+		options_print_help(stdout, options.workload);
+		return EXIT_DONE;
+	}
+	struct s3client_config config;
+	if (!s3client_config_find(&options.flags, &config, &problem)) {
+		complain(&problem);
+		return EXIT_FAILED;
+	}
+	config.attempts_max = options.no_retry ? 1 : 0;
+	interrupt_catch();
+	bool done = run(&options, &config);
+	interrupt_release();
+	s3client_config_free(&config);
+	return done ? EXIT_DONE : EXIT_FAILED;
+}

@@ -1,0 +1,70 @@
+/* What a benchmark was asked to do. */
+#pragma once
+
+#include <stdio.h>
+
+#include "s3client/s3client.h"
+
+enum workload {
+	WORKLOAD_CHECKPOINT = 1,
+	WORKLOAD_SMALL = 2,
+};
+
+enum phase {
+	PHASE_WRITE = 1, /* save or put */
+	PHASE_READ = 2,  /* load or get */
+	PHASE_LIST = 4,
+	PHASE_CLEAN = 8,
+};
+
+enum key_order {
+	KEYS_SEQUENTIAL = 1,
+	KEYS_RANDOM = 2,
+};
+
+/*
+ * What decides the objects' names and bytes, and is therefore kept with them. In the options, a
+ * field is 0 until shape_settle fills it.
+ */
+enum shape_field {
+	SHAPE_SCALE, /* in units of 1 / scale_one */
+	SHAPE_OBJECT_SIZE,
+	SHAPE_RANKS,
+	SHAPE_STEPS,
+	SHAPE_SIZE,
+	SHAPE_COUNT,
+	SHAPE_KEYS,
+	SHAPE_FOLDERS,
+	shape_field_count
+};
+
+enum {
+	scale_one = 1000000000,
+	threads_max = 4096
+};
+
+struct bench_options {
+	uint64_t workload, phases;
+	uint64_t shape[shape_field_count];
+	struct s3client_flags flags;
+	const char *bucket, *prefix;
+	uint64_t payload; /* an enum checksum_kind */
+	uint64_t part_size, range_size, streams;
+	uint64_t concurrency, duration_ms;
+	bool aligned, append, keep, no_retry, json, help;
+};
+
+/* argv[0] is "bench". The strings stay argv's. */
+bool options_parse(int argc, char **argv, struct bench_options *options, struct problem *problem);
+void options_print_help(FILE *out, uint64_t workload);
+
+const char *options_workload_name(uint64_t workload);
+
+/* The option's name, without dashes. */
+const char *shape_field_name(enum shape_field field);
+
+/*
+ * Fills the fields that were not given: from `kept`, the shape of an earlier run, or with NULL from
+ * the defaults. Fails if a field contradicts `kept`, or `kept` is out of range.
+ */
+bool shape_settle(struct bench_options *options, const uint64_t *kept, struct problem *problem);

@@ -1,0 +1,108 @@
+#include "bench/report.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/units.h"
+
+enum {
+	judged_ns_min = 200000000 /* the kernel counts idle time in steps of 10 ms */
+};
+
+void report_open(struct report *report, bool as_json)
+{
+	*report = (struct report){json_object(), as_json};
+}
+
+void report_text(struct report *report, const char *name, const char *value)
+{
+	json_object_set_new(report->root, name, json_string(value));
+}
+
+void report_number(struct report *report, const char *name, uint64_t value)
+{
+	json_object_set_new(report->root, name, json_integer((json_int_t)value));
+}
+
+void report_say(const struct report *report, const char *format, ...)
+{
+	if (report->as_json)
+		return;
+	va_list arguments;
+	va_start(arguments, format);
+	vprintf(format, arguments);
+	va_end(arguments);
+	putchar('\n');
+	fflush(stdout);
+}
+
+bool report_client_was_limit(const struct measure *measure, unsigned core_count)
+{
+	if (measure->elapsed_ns < judged_ns_min)
+		return false;
+	double elapsed_ns = (double)measure->elapsed_ns;
+	double share = (double)measure->client_cpu_ns / elapsed_ns / core_count;
+	bool machine_full = measure->machine_idle_ticks * 10 < measure->machine_ticks;
+	return (double)measure->busiest_thread_cpu_ns >= 0.9 * elapsed_ns ||
+	       share >= (machine_full ? 0.5 : 0.85);
+}
+
+static double percentile_ms(const struct measure *measure, double fraction)
+{
+	return (double)latency_percentile_ns(&measure->latency, fraction) / 1e6;
+}
+
+void report_phase(struct report *report, const char *name, enum report_style style,
+                  const struct measure *measure)
+{
+	uint64_t requests = measure->latency.count;
+	double seconds = (double)max_u64(measure->elapsed_ns, 1) / 1e9;
+	double bandwidth = (double)measure->bytes / seconds, rate = (double)requests / seconds;
+	double cpu_s = (double)measure->client_cpu_ns / 1e9;
+	double p50 = percentile_ms(measure, 0.5), p90 = percentile_ms(measure, 0.9);
+	double p99 = percentile_ms(measure, 0.99),
+	       longest = (double)measure->latency.longest_ns / 1e6;
+	bool limited = report_client_was_limit(measure, crew_core_count());
+
+	json_t *latency = json_pack("{sf sf sf sf sf}", "p50", p50, "p90", p90, "p99", p99, "p999",
+	                            percentile_ms(measure, 0.999), "max", longest);
+	json_object_set_new(report->root, name,
+	                    json_pack("{sI sI sf sf sf so sI sf sb}", "bytes",
+	                              (json_int_t)measure->bytes, "requests", (json_int_t)requests,
+	                              "seconds", seconds, "bytes_per_second", bandwidth,
+	                              "requests_per_second", rate, "latency_ms", latency, "retries",
+	                              (json_int_t)measure->retries, "client_cpu_seconds", cpu_s,
+	                              "client_limited", limited));
+
+	if (style == REPORT_BANDWIDTH)
+		report_say(report, "%-5s %.1f MiB/s: %s in %.3f s, the slowest rank's time", name,
+		           bandwidth / MIB, units_format_size(measure->bytes).text, seconds);
+	else if (style == REPORT_RATE)
+		report_say(report, "%-5s %.0f objects/s, %.1f MiB/s: %" PRIu64 " in %.3f s", name,
+		           rate, bandwidth / MIB, requests, seconds);
+	else
+		report_say(report, "%-5s %.2f ms, the median of %" PRIu64, name, p50, requests);
+	report_say(report, "      latency in ms: p50 %.2f, p90 %.2f, p99 %.2f, max %.2f", p50, p90,
+	           p99, longest);
+	if (measure->retries)
+		report_say(report, "      requests that had to be sent again: %" PRIu64,
+		           measure->retries);
+	if (limited)
+		report_say(report,
+		           "      the client's CPU was the limit (%.1f of %u cores): the server "
+		           "may be "
+		           "faster",
+		           cpu_s / seconds, crew_core_count());
+}
+
+bool report_close(struct report *report, bool complete)
+{
+	if (complete && report->as_json) {
+		json_dumpf(report->root, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(8));
+		putchar('\n');
+	}
+	json_decref(report->root);
+	return !fflush(stdout) && !ferror(stdout);
+}
