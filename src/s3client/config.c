@@ -13,6 +13,7 @@ struct search {
 	struct str profile_name; /* STR_NONE unless one was asked for */
 	struct profile profile;
 	bool endpoint_from_profile;
+	struct s3client_local local;
 	struct problem *problem;
 };
 
@@ -21,6 +22,13 @@ struct candidate {
 	const char *source;
 	struct str value;
 };
+
+static s3client_local_finder *find_local;
+
+void s3client_set_local_finder(s3client_local_finder *find)
+{
+	find_local = find;
+}
 
 static struct candidate from_flag(const char *name, const char *value)
 {
@@ -89,10 +97,21 @@ static bool find_endpoint(struct search *search, struct s3client_config *config)
 	struct candidate found = FIRST_OF(
 		from_flag("--endpoint", search->flags->endpoint),
 		from_variable("AWS_ENDPOINT_URL_S3"), from_variable("AWS_ENDPOINT_URL"),
-		{in_profile, search->profile.s3_endpoint}, {in_profile, search->profile.endpoint},
-		{"the default", STR(S3CLIENT_LOCAL_ENDPOINT)});
+		{in_profile, search->profile.s3_endpoint}, {in_profile, search->profile.endpoint});
 	search->endpoint_from_profile = found.source == in_profile;
-	config->endpoint = endpoint_normalize(found.value, found.source, search->problem);
+	if (found.value.size) {
+		config->endpoint = endpoint_normalize(found.value, found.source, search->problem);
+		if (!config->endpoint)
+			return false;
+	}
+	if (find_local && !find_local(config->endpoint, &search->local, search->problem))
+		return false;
+	if (!config->endpoint) {
+		const char *local = search->local.endpoint;
+		config->endpoint =
+			endpoint_normalize(str_from(local ? local : S3CLIENT_LOCAL_ENDPOINT),
+		                           "the local server's address", search->problem);
+	}
 	return config->endpoint;
 }
 
@@ -108,20 +127,32 @@ static bool take_word(struct search *search, const char *what, struct candidate 
 	return true;
 }
 
+struct keys {
+	struct candidate access, secret, token;
+};
+
 static bool find_keys(struct search *search, struct s3client_config *config)
 {
 	const struct profile *profile = &search->profile;
-	const struct keys {
-		struct candidate access, secret, token;
-	} in_profile = {{"the profile's aws_access_key_id", profile->access_key},
-	                {"the profile's aws_secret_access_key", profile->secret_key},
-	                {"the profile's aws_session_token", profile->session_token}},
-	  aws = {from_variable("AWS_ACCESS_KEY_ID"), from_variable("AWS_SECRET_ACCESS_KEY"),
-	         from_variable("AWS_SESSION_TOKEN")},
-	  stoker = {from_variable("STOKER_ACCESS_KEY"), from_variable("STOKER_SECRET_KEY")};
+	const struct keys in_profile = {
+		{"the profile's aws_access_key_id", profile->access_key},
+		{"the profile's aws_secret_access_key", profile->secret_key},
+		{"the profile's aws_session_token", profile->session_token}};
+	const struct keys aws = {from_variable("AWS_ACCESS_KEY_ID"),
+	                         from_variable("AWS_SECRET_ACCESS_KEY"),
+	                         from_variable("AWS_SESSION_TOKEN")};
+	const struct keys stoker = {from_variable("STOKER_ACCESS_KEY"),
+	                            from_variable("STOKER_SECRET_KEY")};
+	const struct keys local = {
+		{"the local server's root-key.env", str_from(search->local.access_key)},
+		{"the local server's secret key", str_from(search->local.secret_key)}};
 	bool profile_chosen = search->profile_name.size || search->endpoint_from_profile;
-	const struct keys *order[] = {search->flags->profile ? &in_profile : NULL, &aws,
-	                              profile_chosen ? &in_profile : NULL, &stoker, &in_profile};
+	const struct keys *order[] = {search->flags->profile ? &in_profile : NULL,
+	                              &aws,
+	                              profile_chosen ? &in_profile : NULL,
+	                              &stoker,
+	                              &local,
+	                              &in_profile};
 
 	for (size_t i = 0; i < COUNT_OF(order); i++) {
 		const struct keys *keys = order[i];
@@ -155,9 +186,10 @@ static bool find_region(struct search *search, struct s3client_config *config)
 
 static bool find_ca_bundle(struct search *search, struct s3client_config *config)
 {
-	struct candidate found = FIRST_OF(from_flag("--ca-bundle", search->flags->ca_bundle),
-	                                  from_variable("AWS_CA_BUNDLE"),
-	                                  {"the profile", search->profile.ca_bundle});
+	struct candidate found =
+		FIRST_OF(from_flag("--ca-bundle", search->flags->ca_bundle),
+	                 from_variable("AWS_CA_BUNDLE"), {"the profile", search->profile.ca_bundle},
+	                 {"the local server", str_from(search->local.ca_bundle)});
 	if (!found.value.size || strncmp(config->endpoint, "https:", 6))
 		return true;
 	config->ca_bundle = profile_expand_path(found.value);

@@ -36,3 +36,18 @@ bool s3client_config_find(const struct s3client_flags *flags, struct s3client_co
 
 /* Frees the strings, and wipes the secrets first. */
 void s3client_config_free(struct s3client_config *config);
+
+/* A server that the same user runs on this host. What is not known stays NULL. */
+struct s3client_local {
+	const char *endpoint, *access_key, *secret_key, *ca_bundle;
+};
+
+/* `endpoint` is the one that was named, in normal form, or NULL. False ends the search. */
+typedef bool s3client_local_finder(const char *endpoint, struct s3client_local *local,
+                                   struct problem *problem);
+
+/*
+ * For main(), before any search. What the finder gives outranks only the defaults and the keys of a
+ * profile that nobody asked for. It keeps its strings valid until its next call.
+ */
+void s3client_set_local_finder(s3client_local_finder *find);
