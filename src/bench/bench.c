@@ -20,17 +20,17 @@ static bool complain(const struct problem *problem)
 static bool run_workload(struct bench *bench, const struct s3client_config *config)
 {
 	const struct bench_options *options = bench->options;
-	const char *name = options_workload_name(options->workload);
+	const char *name = workload_name(options->workload);
 	const char *payload = options->payload == CHECKSUM_SHA256 ? "signed" : "crc32";
-	report_text(bench->report, "workload", name);
-	report_text(bench->report, "endpoint", config->endpoint);
-	report_text(bench->report, "bucket", options->bucket);
-	report_text(bench->report, "prefix", bench->place->prefix.data);
-	report_text(bench->report, "payload", payload);
+	results_text(bench->results, "workload", name);
+	results_text(bench->results, "endpoint", config->endpoint);
+	results_text(bench->results, "bucket", options->bucket);
+	results_text(bench->results, "prefix", bench->place->prefix.data);
+	results_text(bench->results, "payload", payload);
 	if (options->phases == PHASE_CLEAN)
 		return true;
-	report_say(bench->report, "%s on %s, in s3://%s/%s, %s payloads", name, config->endpoint,
-	           options->bucket, bench->place->prefix.data, payload);
+	results_say(bench->results, "%s on %s, in s3://%s/%s, %s payloads", name, config->endpoint,
+	            options->bucket, bench->place->prefix.data, payload);
 
 	bool is_checkpoint = options->workload == WORKLOAD_CHECKPOINT;
 	uint64_t threads = is_checkpoint ? options->shape[SHAPE_RANKS] * options->streams
@@ -44,12 +44,12 @@ static bool run_workload(struct bench *bench, const struct s3client_config *conf
 }
 
 static bool keep_or_clean(struct place *place, const struct bench_options *options,
-                          const struct report *report)
+                          const struct results *results)
 {
-	const char *name = options_workload_name(options->workload);
+	const char *name = workload_name(options->workload);
 	if (options->keep) {
-		report_say(
-			report,
+		results_say(
+			results,
 			"kept; to remove: stoker bench %s --bucket %s --prefix %s --phases clean",
 			name, options->bucket, place->prefix.data);
 		return true;
@@ -70,17 +70,17 @@ static bool keep_or_clean(struct place *place, const struct bench_options *optio
 static bool run(struct bench_options *options, const struct s3client_config *config)
 {
 	struct place place;
-	struct report report;
+	struct results results;
 	struct problem problem;
-	struct bench bench = {options, &place, .report = &report, .problem = &problem};
-	report_open(&report, options->json);
+	struct bench bench = {options, &place, .results = &results, .problem = &problem};
+	results_open(&results, options->json);
 	bool done =
 		(place_open(&place, config, options, &problem) && run_workload(&bench, config)) ||
 		complain(&problem);
 	/* Figures that were measured stand even if the cleaning fails. */
-	bool tidy = !place.owned || keep_or_clean(&place, options, &report);
+	bool tidy = !place.owned || keep_or_clean(&place, options, &results);
 	place_close(&place);
-	if (!report_close(&report, done)) {
+	if (!results_close(&results, done)) {
 		fputs("stoker bench: the results could not be written\n", stderr);
 		return false;
 	}
@@ -90,7 +90,7 @@ static bool run(struct bench_options *options, const struct s3client_config *con
 static bool read_options(int argc, char **argv, struct bench_options *options,
                          struct problem *problem)
 {
-	if (!options_parse(argc, argv, options, problem))
+	if (!bench_options_parse(argc, argv, options, problem))
 		return false;
 	if (options->help || options->workload != WORKLOAD_CHECKPOINT ||
 	    !(options->phases & PHASE_WRITE))
@@ -107,7 +107,7 @@ int bench_main(int argc, char **argv)
 		return EXIT_USAGE;
 	}
 	if (options.help) {
-		options_print_help(stdout, options.workload);
+		bench_options_print_help(stdout, options.workload);
 		return EXIT_DONE;
 	}
 	struct s3client_config config;

@@ -232,23 +232,23 @@ static bool run_phase(const struct bench *bench, const char *name,
 		if (!done)
 			return false;
 	}
-	report_phase(bench->report, name, REPORT_BANDWIDTH, &measure);
+	results_phase(bench->results, name, RESULTS_BANDWIDTH, &measure);
 	return true;
 }
 
 bool checkpoint_run(const struct bench *bench)
 {
 	const struct bench_options *options = bench->options;
-	report_say(bench->report,
-	           "%" PRIu64 " x %s from %" PRIu64 " ranks, %" PRIu64 " streams each",
-	           options->shape[SHAPE_STEPS], units_format_size(step_size(options)).text,
-	           options->shape[SHAPE_RANKS], options->streams);
-	report_number(bench->report, "steps", options->shape[SHAPE_STEPS]);
-	report_number(bench->report, "step_bytes", step_size(options));
-	report_number(bench->report, "ranks", options->shape[SHAPE_RANKS]);
-	report_number(bench->report, "streams", options->streams);
-	report_number(bench->report, "part_size", options->part_size);
-	report_number(bench->report, "range_size", options->range_size);
+	results_say(bench->results,
+	            "%" PRIu64 " x %s from %" PRIu64 " ranks, %" PRIu64 " streams each",
+	            options->shape[SHAPE_STEPS], units_format_size(step_size(options)).text,
+	            options->shape[SHAPE_RANKS], options->streams);
+	results_number(bench->results, "steps", options->shape[SHAPE_STEPS]);
+	results_number(bench->results, "step_bytes", step_size(options));
+	results_number(bench->results, "ranks", options->shape[SHAPE_RANKS]);
+	results_number(bench->results, "streams", options->streams);
+	results_number(bench->results, "part_size", options->part_size);
+	results_number(bench->results, "range_size", options->range_size);
 	return (!(options->phases & PHASE_WRITE) || run_phase(bench, "save", save_step)) &&
 	       (!(options->phases & PHASE_READ) || run_phase(bench, "load", load_step));
 }

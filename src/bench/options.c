@@ -266,7 +266,8 @@ static bool check_together(const struct bench_options *options, struct problem *
 	return true;
 }
 
-bool options_parse(int argc, char **argv, struct bench_options *options, struct problem *problem)
+bool bench_options_parse(int argc, char **argv, struct bench_options *options,
+                         struct problem *problem)
 {
 	*options = (struct bench_options){.bucket = "stoker-bench"};
 	for (int i = 1; i < argc && !options->help; i++) {
@@ -335,15 +336,15 @@ bool shape_settle(struct bench_options *options, const uint64_t *kept, struct pr
 	return true;
 }
 
-const char *options_workload_name(uint64_t workload)
+const char *workload_name(uint64_t workload)
 {
 	return workloads[workload == WORKLOAD_SMALL].name;
 }
 
-void options_print_help(FILE *out, uint64_t workload)
+void bench_options_print_help(FILE *out, uint64_t workload)
 {
 	fprintf(out, "usage: stoker bench %s [OPTION]...\n\n",
-	        workload ? options_workload_name(workload) : "checkpoint|small");
+	        workload ? workload_name(workload) : "checkpoint|small");
 	if (workload != WORKLOAD_SMALL)
 		fputs("checkpoint saves and loads the MLPerf Llama 3 8B checkpoint shape.\n", out);
 	if (workload != WORKLOAD_CHECKPOINT)
@@ -357,9 +358,8 @@ void options_print_help(FILE *out, uint64_t workload)
 			continue;
 		if (group != option->workloads)
 			fprintf(out, "\nFor %s:\n",
-			        option->workloads == both
-			                ? "every workload"
-			                : options_workload_name(option->workloads));
+			        option->workloads == both ? "every workload"
+			                                  : workload_name(option->workloads));
 		group = option->workloads;
 		int width = fprintf(out, "  --%s %s", option->name,
 		                    option->argument ? option->argument : "");

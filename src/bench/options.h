@@ -55,10 +55,11 @@ struct bench_options {
 };
 
 /* argv[0] is "bench". The strings stay argv's. */
-bool options_parse(int argc, char **argv, struct bench_options *options, struct problem *problem);
-void options_print_help(FILE *out, uint64_t workload);
+bool bench_options_parse(int argc, char **argv, struct bench_options *options,
+                         struct problem *problem);
+void bench_options_print_help(FILE *out, uint64_t workload);
 
-const char *options_workload_name(uint64_t workload);
+const char *workload_name(uint64_t workload);
 
 /* The option's name, without dashes. */
 const char *shape_field_name(enum shape_field field);

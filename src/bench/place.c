@@ -26,7 +26,7 @@ static bool write_record(struct place *place, const struct bench_options *option
                          struct problem *problem)
 {
 	json_t *record = json_pack("{ss ss sI sb}", "format", record_format, "workload",
-	                           options_workload_name(options->workload), "seed",
+	                           workload_name(options->workload), "seed",
 	                           (json_int_t)place->seed, "made_bucket", place->made_bucket);
 	for (enum shape_field field = 0; field < shape_field_count; field++) {
 		uint64_t value =
@@ -55,7 +55,7 @@ static bool apply_record(struct place *place, json_t *record, struct bench_optio
 	    strcmp(format, record_format))
 		return problem_set(problem, "s3://%s/%s is not the record of a benchmark",
 		                   options->bucket, place->record_key.data);
-	if (strcmp(workload, options_workload_name(options->workload)))
+	if (strcmp(workload, workload_name(options->workload)))
 		return problem_set(problem, "the run kept at s3://%s/%s is of another workload",
 		                   options->bucket, place->prefix.data);
 	uint64_t kept[shape_field_count];

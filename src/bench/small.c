@@ -103,7 +103,7 @@ static bool run_puts(struct small *small)
 	}
 	free(small->checksums);
 	if (done)
-		report_phase(small->bench->report, "put", REPORT_RATE, &measure);
+		results_phase(small->bench->results, "put", RESULTS_RATE, &measure);
 	return done;
 }
 
@@ -199,13 +199,13 @@ static void list_folders(struct worker *worker, void *context)
 		time_listing(worker, small, &listing);
 }
 
-static bool run_phase(struct small *small, const char *name, enum report_style style,
+static bool run_phase(struct small *small, const char *name, enum results_style style,
                       struct task task)
 {
 	struct measure measure = {0};
 	if (!run_task(small, task, &measure))
 		return false;
-	report_phase(small->bench->report, name, style, &measure);
+	results_phase(small->bench->results, name, style, &measure);
 	return true;
 }
 
@@ -220,13 +220,13 @@ bool small_run(const struct bench *bench)
 	};
 	small.stride = shuffle_stride(small.total);
 	const char *keys = options->shape[SHAPE_KEYS] == KEYS_RANDOM ? "random" : "sequential";
-	report_say(bench->report, "%" PRIu64 " objects of %s with %s keys, %" PRIu64 " at a time",
-	           small.total, units_format_size(small.size).text, keys, options->concurrency);
-	report_number(bench->report, "objects", small.total);
-	report_number(bench->report, "size", small.size);
-	report_text(bench->report, "keys", keys);
-	report_number(bench->report, "folders", small.folders);
-	report_number(bench->report, "concurrency", options->concurrency);
+	results_say(bench->results, "%" PRIu64 " objects of %s with %s keys, %" PRIu64 " at a time",
+	            small.total, units_format_size(small.size).text, keys, options->concurrency);
+	results_number(bench->results, "objects", small.total);
+	results_number(bench->results, "size", small.size);
+	results_text(bench->results, "keys", keys);
+	results_number(bench->results, "folders", small.folders);
+	results_number(bench->results, "concurrency", options->concurrency);
 
 	struct task gets = {"getting", 0, small.total * small.size, options->duration_ms,
 	                    get_objects};
@@ -234,9 +234,9 @@ bool small_run(const struct bench *bench)
 	struct task folders = {"listing folders", 1, .work = list_folders};
 	if (options->phases & PHASE_WRITE && !run_puts(&small))
 		return false;
-	if (options->phases & PHASE_READ && !run_phase(&small, "get", REPORT_RATE, gets))
+	if (options->phases & PHASE_READ && !run_phase(&small, "get", RESULTS_RATE, gets))
 		return false;
 	return !(options->phases & PHASE_LIST) ||
-	       (run_phase(&small, "list_page", REPORT_LATENCY, pages) &&
-	        run_phase(&small, "list_folders", REPORT_LATENCY, folders));
+	       (run_phase(&small, "list_page", RESULTS_LATENCY, pages) &&
+	        run_phase(&small, "list_folders", RESULTS_LATENCY, folders));
 }

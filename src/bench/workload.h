@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/place.h"
-#include "bench/report.h"
+#include "bench/results.h"
 
 enum {
 	key_size_max = 1024
@@ -12,7 +12,7 @@ struct bench {
 	const struct bench_options *options;
 	const struct place *place;
 	struct crew *crew;
-	struct report *report;
+	struct results *results;
 	struct problem *problem;
 };
 

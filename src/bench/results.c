@@ -1,4 +1,4 @@
-#include "bench/report.h"
+#include "bench/results.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -11,24 +11,24 @@ enum {
 	judged_ns_min = 200000000 /* the kernel counts idle time in steps of 10 ms */
 };
 
-void report_open(struct report *report, bool as_json)
+void results_open(struct results *results, bool as_json)
 {
-	*report = (struct report){json_object(), as_json};
+	*results = (struct results){json_object(), as_json};
 }
 
-void report_text(struct report *report, const char *name, const char *value)
+void results_text(struct results *results, const char *name, const char *value)
 {
-	json_object_set_new(report->root, name, json_string(value));
+	json_object_set_new(results->root, name, json_string(value));
 }
 
-void report_number(struct report *report, const char *name, uint64_t value)
+void results_number(struct results *results, const char *name, uint64_t value)
 {
-	json_object_set_new(report->root, name, json_integer((json_int_t)value));
+	json_object_set_new(results->root, name, json_integer((json_int_t)value));
 }
 
-void report_say(const struct report *report, const char *format, ...)
+void results_say(const struct results *results, const char *format, ...)
 {
-	if (report->as_json)
+	if (results->as_json)
 		return;
 	va_list arguments;
 	va_start(arguments, format);
@@ -38,7 +38,7 @@ void report_say(const struct report *report, const char *format, ...)
 	fflush(stdout);
 }
 
-bool report_client_was_limit(const struct measure *measure, unsigned core_count)
+bool results_client_was_limit(const struct measure *measure, unsigned core_count)
 {
 	if (measure->elapsed_ns < judged_ns_min)
 		return false;
@@ -54,8 +54,8 @@ static double percentile_ms(const struct measure *measure, double fraction)
 	return (double)latency_percentile_ns(&measure->latency, fraction) / 1e6;
 }
 
-void report_phase(struct report *report, const char *name, enum report_style style,
-                  const struct measure *measure)
+void results_phase(struct results *results, const char *name, enum results_style style,
+                   const struct measure *measure)
 {
 	uint64_t requests = measure->latency.count;
 	double seconds = (double)max_u64(measure->elapsed_ns, 1) / 1e9;
@@ -64,11 +64,11 @@ void report_phase(struct report *report, const char *name, enum report_style sty
 	double p50 = percentile_ms(measure, 0.5), p90 = percentile_ms(measure, 0.9);
 	double p99 = percentile_ms(measure, 0.99),
 	       longest = (double)measure->latency.longest_ns / 1e6;
-	bool limited = report_client_was_limit(measure, crew_core_count());
+	bool limited = results_client_was_limit(measure, crew_core_count());
 
 	json_t *latency = json_pack("{sf sf sf sf sf}", "p50", p50, "p90", p90, "p99", p99, "p999",
 	                            percentile_ms(measure, 0.999), "max", longest);
-	json_object_set_new(report->root, name,
+	json_object_set_new(results->root, name,
 	                    json_pack("{sI sI sf sf sf so sI sf sb}", "bytes",
 	                              (json_int_t)measure->bytes, "requests", (json_int_t)requests,
 	                              "seconds", seconds, "bytes_per_second", bandwidth,
@@ -76,33 +76,33 @@ void report_phase(struct report *report, const char *name, enum report_style sty
 	                              (json_int_t)measure->retries, "client_cpu_seconds", cpu_s,
 	                              "client_limited", limited));
 
-	if (style == REPORT_BANDWIDTH)
-		report_say(report, "%-5s %.1f MiB/s: %s in %.3f s, the slowest rank's time", name,
-		           bandwidth / MIB, units_format_size(measure->bytes).text, seconds);
-	else if (style == REPORT_RATE)
-		report_say(report, "%-5s %.0f objects/s, %.1f MiB/s: %" PRIu64 " in %.3f s", name,
-		           rate, bandwidth / MIB, requests, seconds);
+	if (style == RESULTS_BANDWIDTH)
+		results_say(results, "%-5s %.1f MiB/s: %s in %.3f s, the slowest rank's time", name,
+		            bandwidth / MIB, units_format_size(measure->bytes).text, seconds);
+	else if (style == RESULTS_RATE)
+		results_say(results, "%-5s %.0f objects/s, %.1f MiB/s: %" PRIu64 " in %.3f s", name,
+		            rate, bandwidth / MIB, requests, seconds);
 	else
-		report_say(report, "%-5s %.2f ms, the median of %" PRIu64, name, p50, requests);
-	report_say(report, "      latency in ms: p50 %.2f, p90 %.2f, p99 %.2f, max %.2f", p50, p90,
-	           p99, longest);
+		results_say(results, "%-5s %.2f ms, the median of %" PRIu64, name, p50, requests);
+	results_say(results, "      latency in ms: p50 %.2f, p90 %.2f, p99 %.2f, max %.2f", p50,
+	            p90, p99, longest);
 	if (measure->retries)
-		report_say(report, "      requests that had to be sent again: %" PRIu64,
-		           measure->retries);
+		results_say(results, "      requests that had to be sent again: %" PRIu64,
+		            measure->retries);
 	if (limited)
-		report_say(report,
-		           "      the client's CPU was the limit (%.1f of %u cores): the server "
-		           "may be "
-		           "faster",
-		           cpu_s / seconds, crew_core_count());
+		results_say(results,
+		            "      the client's CPU was the limit (%.1f of %u cores): the server "
+		            "may be "
+		            "faster",
+		            cpu_s / seconds, crew_core_count());
 }
 
-bool report_close(struct report *report, bool complete)
+bool results_close(struct results *results, bool complete)
 {
-	if (complete && report->as_json) {
-		json_dumpf(report->root, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(8));
+	if (complete && results->as_json) {
+		json_dumpf(results->root, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(8));
 		putchar('\n');
 	}
-	json_decref(report->root);
+	json_decref(results->root);
 	return !fflush(stdout) && !ferror(stdout);
 }
