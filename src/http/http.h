@@ -1,6 +1,8 @@
 /*
- * An HTTP/1.1 server, with or without TLS. Each connection is a fiber on the least loaded thread,
- * and calls the handler once per request.
+ * An HTTP/1.1 server, with or without TLS. A busy connection is a fiber on the least loaded thread,
+ * and calls the handler once per request. An idle one has no fiber and costs under 1 KiB, or what
+ * OpenSSL keeps of a session. Requests for which `memory_bytes` has no room wait their turn. At
+ * the cap on connections the one idle longest makes room, or else the newcomer gets a 503.
  *
  * A handler may answer without reading the body: the server then discards a little of it or closes
  * the connection in a way that lets the answer arrive. "100 Continue" goes out at the first read.
@@ -16,6 +18,8 @@ enum {
 	http_head_size_max = 32 * 1024,
 	http_header_count_max = 256,
 	http_pieces_max = 64, /* in one http_send */
+	/* The descriptors that a server may hold beyond `connections_max`. */
+	http_spare_descriptors = 32,
 };
 
 #define HTTP_LENGTH_UNKNOWN UINT64_MAX
@@ -98,7 +102,7 @@ bool http_server_start(struct http_server *server,
                        yields void (*handle)(void *context, struct http_request *request),
                        void *context, struct problem *problem);
 
-/* Loads the certificate again for new connections. On failure the old one stays. */
+/* Loads the certificate again, if there is one, for new connections. On failure the old stays. */
 bool http_server_reload_tls(struct http_server *server, struct problem *problem);
 
 /*

@@ -1,0 +1,35 @@
+/* A connection's stream of bytes, plain or in TLS. One fiber or thread at a time uses it. */
+#pragma once
+
+#include "http/http.h"
+#include "http/tls.h"
+
+struct transport {
+	int socket;                      /* not owned */
+	struct tls_service *tls_service; /* NULL for plain HTTP */
+	struct tls *tls; /* made at the first receive, so a silent client costs none */
+	bool lacks_tls;  /* the client should have spoken TLS: it is answered in plain text */
+};
+
+enum transport_wait {
+	TRANSPORT_TRY_FIRST,  /* the bytes have probably arrived */
+	TRANSPORT_WAIT_FIRST, /* they probably have not */
+};
+
+/* At least one byte, or a failure. After HTTP_TIMED_OUT the stream is still whole. */
+yields enum http_result transport_receive(struct transport *transport, void *buffer, size_t size,
+                                          enum transport_wait wait, uint64_t timeout_ms,
+                                          size_t *got);
+
+/* Sends everything. Changes `pieces`. */
+yields enum http_result transport_send(struct transport *transport, struct iovec *pieces,
+                                       size_t count, uint64_t timeout_ms);
+
+/* Whether only the socket turning readable can bring the next byte, with no handshake under way. */
+bool transport_is_at_rest(const struct transport *transport);
+
+/* Gives back the buffers of a transport that is at rest. */
+void transport_shrink(struct transport *transport);
+
+/* Ends the outgoing stream and frees all but the socket. Never waits, and can be repeated. */
+void transport_finish(struct transport *transport);
