@@ -1,0 +1,78 @@
+#include "s3/s3.h"
+
+#include "s3/payload.h"
+#include "s3/reply.h"
+
+/* No bucket can have this name. */
+#define RESERVED_BUCKET STR("_stoker")
+
+static uint64_t next_request_id(void)
+{
+	static _Thread_local uint64_t last;
+	if (!last)
+		random_bytes(&last, sizeof(last));
+	return mix_u64(++last);
+}
+
+static yields enum s3_error serve_reserved(struct s3_request *request)
+{
+	struct http_request *http = request->http;
+	if (str_equal(request->address.key, STR("health")) &&
+	    (str_equal(http->method, STR("GET")) || str_equal(http->method, STR("HEAD")))) {
+		s3_reply(request, 200);
+		http_reply_header(http, STR("Content-Type"), STR("text/plain"));
+		http_reply_body(http, STR("ok\n"));
+		return S3_OK;
+	}
+	struct s3_signed_request verified = {http, &request->identity, request->address.key};
+	enum s3_error error = s3_authenticate(request);
+	if (!error && !request->service->extension)
+		error = S3_UNSUPPORTED_CALL;
+	if (!error)
+		error = s3_receive_document(request, s3_extension_body_size_max, CHECKSUM_OF_BODY,
+		                            &verified.body);
+	if (!error)
+		request->service->extension(request->service->extension_context, &verified);
+	return error;
+}
+
+static yields enum s3_error serve(struct s3_request *request)
+{
+	struct http_request *http = request->http;
+	enum s3_error error = s3_query_parse(http->query, request->arena, &request->query);
+	if (error)
+		return error;
+	s3_headers_collect(http->headers, http->header_count, &request->query, request->arena,
+	                   &request->headers);
+	error = s3_address_parse(s3_header(request, HEADER_HOST), http->path,
+	                         request->service->domain, request->arena, &request->address);
+	if (error)
+		return error;
+	if (!request->address.hosted && str_equal(request->address.bucket, RESERVED_BUCKET))
+		return serve_reserved(request);
+
+	error = s3_authenticate(request);
+	/* A form upload has its signature in the body, and a CORS preflight has none. */
+	if (error == S3_UNSIGNED && !s3_route_exists(request))
+		return s3_blame(request, S3_UNSUPPORTED_CALL, http->method);
+	return error ? error : s3_route(request);
+}
+
+yields void s3_handle(void *service, struct http_request *http)
+{
+	struct s3_request request = {
+		.service = service,
+		.store = ((const struct s3_service *)service)->store,
+		.http = http,
+		.arena = http->arena,
+		.id = next_request_id(),
+	};
+	enum s3_error error = serve(&request);
+	if (error)
+		s3_reply_error(&request, error);
+
+	text_free(&request.answer);
+	text_free(&request.entries);
+	for (enum s3_budget budget = 0; budget < s3_budget_count; budget++)
+		s3_budget_keep(&request.holdings, budget, 0);
+}
