@@ -9,7 +9,7 @@
 #include "base/base.h"
 
 struct event {
-	_Atomic(uintptr_t) state; /* zeroed: not set, and no one waits */
+	_Atomic(struct event_waiter *) waiter; /* zeroed: not set, and no one waits */
 };
 
 void event_set(struct event *event);

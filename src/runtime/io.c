@@ -1,0 +1,97 @@
+#include "runtime/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/context.h"
+#include "runtime/worker.h"
+
+enum {
+	idle_before_trim_ms = 1000
+};
+
+static int64_t call(const struct io *io)
+{
+	struct stat about;
+	switch (io->operation) {
+	case IO_OPEN:
+		return openat(io->file, io->path, io->flags, io_file_mode);
+	case IO_UNLINK:
+		return unlinkat(io->file, io->path, 0);
+	case IO_READ:
+		return preadv(io->file, io->pieces, (int)io->count, (off_t)io->offset);
+	case IO_WRITE:
+		return pwritev(io->file, io->pieces, (int)io->count, (off_t)io->offset);
+	case IO_SYNC_DATA:
+		return fdatasync(io->file);
+	case IO_SYNC:
+		return fsync(io->file);
+	case IO_ALLOCATE:
+		return fallocate(io->file, 0, (off_t)io->offset, (off_t)io->size);
+	case IO_TRUNCATE:
+		return ftruncate(io->file, (off_t)io->size);
+	case IO_SIZE:
+		return fstat(io->file, &about) ? -1 : about.st_size;
+	case IO_POLL:
+	case IO_RECEIVE:
+		break;
+	}
+	errno = EINVAL;
+	return -1;
+}
+
+int64_t io_execute(const struct io *io)
+{
+	int64_t result = call(io);
+	return result < 0 ? -errno : result;
+}
+
+void io_start(struct io *io)
+{
+	struct worker *worker = io->worker = this_worker;
+	io->done = io->timed_out = io->stack_trimmed = false;
+	io->waiter = NULL;
+	if (!worker)
+		io_finish(io, io_execute(io));
+	else if (!worker->backend->submit(worker, io))
+		offload_submit(io);
+}
+
+void io_finish(struct io *io, int64_t result)
+{
+	io->result = result;
+	io->done = true;
+	if (io->finished)
+		io->finished(io);
+	if (io->waiter)
+		fiber_wake(io->waiter);
+	io->waiter = NULL;
+}
+
+yields int64_t io_wait(struct io *io)
+{
+	if (!io->done) {
+		io->waiter = this_worker->running;
+		fiber_suspend();
+	}
+	return io->result;
+}
+
+void io_sweep(struct worker *worker)
+{
+	list_for_each (link, &worker->timed) {
+		struct io *io = CONTAINER_OF(link, struct io, link);
+		if (io->done || io->timed_out)
+			continue;
+		if (worker->now_ms > io->deadline_ms) {
+			io->timed_out = true;
+			worker->backend->cancel(worker, io);
+		} else if (!io->stack_trimmed &&
+		           worker->now_ms > io->started_ms + idle_before_trim_ms) {
+			io->stack_trimmed = true;
+			context_trim(io->waiter->context);
+		}
+	}
+}

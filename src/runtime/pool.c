@@ -1,0 +1,205 @@
+/* A buddy allocator over one mapping. Its books are kept apart, so free buffers stay untouched. */
+#include "runtime/pool.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/list.h"
+#include "runtime/event.h"
+#include "telemetry/telemetry.h"
+
+enum {
+	order_count = 9,
+	not_free = 0xff,
+	huge_page_size = 2 * 1024 * 1024,
+	urgent_reserve_share = 16, /* 1/16 of the pool is for urgent requests alone */
+	spare_share = 4,           /* extra buffers come only from above the last quarter */
+};
+
+_Static_assert(pool_buffer_size_min << (order_count - 1) == pool_buffer_size_max, "orders");
+
+struct waiter {
+	struct list link;
+	unsigned order;
+	char *data;
+	struct event served;
+};
+
+struct pool {
+	pthread_mutex_t lock;
+	char *mapping, *base;
+	uint64_t bytes, free_bytes;
+	size_t fresh_unit; /* from here on, nothing was ever used */
+	struct list free[order_count];
+	struct list *links;     /* by unit */
+	uint8_t *free_orders;   /* by unit: the order of the free buffer that starts there */
+	struct list waiters[2]; /* the urgent ones second */
+	atomic_uint waiting;
+};
+
+static size_t size_of_order(unsigned order)
+{
+	return (size_t)pool_buffer_size_min << order;
+}
+
+static unsigned order_for(size_t size)
+{
+	assert(size <= pool_buffer_size_max);
+	unsigned order = 0;
+	while (size_of_order(order) < size)
+		order++;
+	return order;
+}
+
+static void mark_free(struct pool *pool, size_t unit, unsigned order)
+{
+	pool->free_orders[unit] = (uint8_t)order;
+	list_prepend(&pool->free[order], &pool->links[unit]);
+}
+
+/* Leaves at least `keep_bytes` free. */
+static char *allocate(struct pool *pool, unsigned order, uint64_t keep_bytes)
+{
+	if (pool->free_bytes < size_of_order(order) + keep_bytes)
+		return NULL;
+	unsigned found = order;
+	while (found < order_count - 1 && list_is_empty(&pool->free[found]))
+		found++;
+	struct list *link = list_pop(&pool->free[found]);
+	size_t unit = link ? (size_t)(link - pool->links) : pool->fresh_unit;
+	if (!link) {
+		if (unit * pool_buffer_size_min == pool->bytes)
+			return NULL;
+		pool->fresh_unit += (size_t)1 << found;
+	}
+	pool->free_orders[unit] = not_free;
+	while (found-- > order)
+		mark_free(pool, unit + ((size_t)1 << found), found);
+	pool->free_bytes -= size_of_order(order);
+	return pool->base + unit * pool_buffer_size_min;
+}
+
+static void release(struct pool *pool, const char *data, unsigned order)
+{
+	size_t unit = (size_t)(data - pool->base) / pool_buffer_size_min;
+	assert(pool->free_orders[unit] == not_free);
+	pool->free_bytes += size_of_order(order);
+	for (; order < order_count - 1; order++) {
+		size_t buddy = unit ^ (size_t)1 << order;
+		if (pool->free_orders[buddy] != order)
+			break;
+		list_remove(&pool->links[buddy]);
+		pool->free_orders[buddy] = not_free;
+		unit &= buddy;
+	}
+	mark_free(pool, unit, order);
+}
+
+static char *allocate_for(struct pool *pool, unsigned order, bool urgent)
+{
+	return allocate(pool, order, urgent ? 0 : pool->bytes / urgent_reserve_share);
+}
+
+struct pool *pool_create(uint64_t bytes, struct problem *problem)
+{
+	bytes = max_u64(align_down(bytes, huge_page_size), huge_page_size);
+	char *mapping = mmap(NULL, bytes + huge_page_size, PROT_READ | PROT_WRITE,
+	                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (mapping == MAP_FAILED) {
+		problem_set(problem, "cannot map %llu MiB for buffers: %s",
+		            (unsigned long long)(bytes / MIB), strerror(errno));
+		return NULL;
+	}
+	struct pool *pool = must_calloc(1, sizeof(*pool));
+	pthread_mutex_init(&pool->lock, NULL);
+	pool->mapping = mapping;
+	pool->base = mapping + (align_up((uintptr_t)mapping, huge_page_size) - (uintptr_t)mapping);
+	pool->bytes = pool->free_bytes = bytes;
+	/* Direct I/O pins a huge page in one step, and reaches the drive as one segment. */
+	madvise(pool->base, bytes, MADV_HUGEPAGE);
+	pool->links = must_calloc(bytes / pool_buffer_size_min, sizeof(*pool->links));
+	pool->free_orders = must_calloc(bytes / pool_buffer_size_min, 1);
+	memset(pool->free_orders, not_free, bytes / pool_buffer_size_min);
+	for (size_t order = 0; order < order_count; order++)
+		list_init(&pool->free[order]);
+	list_init(&pool->waiters[false]);
+	list_init(&pool->waiters[true]);
+	return pool;
+}
+
+void pool_destroy(struct pool *pool)
+{
+	assert(pool->free_bytes == pool->bytes);
+	munmap(pool->mapping, pool->bytes + huge_page_size);
+	pthread_mutex_destroy(&pool->lock);
+	free(pool->links);
+	free(pool->free_orders);
+	free(pool);
+}
+
+yields struct buffer pool_take(struct pool *pool, size_t size, bool urgent)
+{
+	struct waiter waiter = {.order = order_for(size)};
+	pthread_mutex_lock(&pool->lock);
+	if (list_is_empty(&pool->waiters[true]) && (urgent || !pool->waiting))
+		waiter.data = allocate_for(pool, waiter.order, urgent);
+	bool waits = !waiter.data;
+	if (waits) {
+		list_append(&pool->waiters[urgent], &waiter.link);
+		pool->waiting++;
+	}
+	pthread_mutex_unlock(&pool->lock);
+	if (waits) {
+		telemetry_add(COUNTER_POOL_WAITS, 1);
+		event_wait(&waiter.served);
+	}
+	return (struct buffer){waiter.data, size_of_order(waiter.order)};
+}
+
+struct buffer pool_try_take(struct pool *pool, size_t size)
+{
+	unsigned order = order_for(size);
+	pthread_mutex_lock(&pool->lock);
+	char *data = pool->waiting ? NULL : allocate(pool, order, pool->bytes / spare_share);
+	pthread_mutex_unlock(&pool->lock);
+	return (struct buffer){data, data ? size_of_order(order) : 0};
+}
+
+/* Moves the waiters that can now be served, in order, to `served`. */
+static void serve_waiters(struct pool *pool, struct list *served)
+{
+	while (pool->waiting) {
+		bool urgent = !list_is_empty(&pool->waiters[true]);
+		struct waiter *waiter =
+			CONTAINER_OF(pool->waiters[urgent].next, struct waiter, link);
+		waiter->data = allocate_for(pool, waiter->order, urgent);
+		if (!waiter->data)
+			return;
+		list_remove(&waiter->link);
+		list_append(served, &waiter->link);
+		pool->waiting--;
+	}
+}
+
+void pool_give(struct pool *pool, struct buffer *buffer)
+{
+	if (!buffer->data)
+		return;
+	struct list served;
+	list_init(&served);
+	pthread_mutex_lock(&pool->lock);
+	release(pool, buffer->data, order_for(buffer->size));
+	serve_waiters(pool, &served);
+	pthread_mutex_unlock(&pool->lock);
+	*buffer = (struct buffer){0};
+	for (struct list *link; (link = list_pop(&served));)
+		event_set(&CONTAINER_OF(link, struct waiter, link)->served);
+}
+
+bool pool_is_contended(struct pool *pool)
+{
+	return pool->waiting > 0;
+}

@@ -1,0 +1,80 @@
+/* The runtime's threads, as its own files see them. Only the owning thread touches a worker. */
+#pragma once
+
+#include <pthread.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "runtime/io.h"
+#include "runtime/runtime.h"
+
+struct fiber {
+	struct context *context;
+	struct worker *worker;
+	void (*function)(void *argument);
+	void *argument;
+	bool returned;
+	uint64_t wake_ms;
+	struct list link; /* in `ready` or `sleepers` */
+	struct message wake;
+};
+
+struct worker {
+	unsigned number;
+	pthread_t thread;
+	const struct backend *backend;
+	void *backend_state;
+	struct context *context; /* of the thread's own stack */
+	struct fiber *running;
+	uint64_t slice_started_ns;
+	uint64_t now_ms, next_sweep_ms;
+	uint64_t wake_count; /* where the wake file is read to */
+	struct list ready, sleepers;
+	struct list timed; /* socket waits with a deadline */
+
+	/* Other threads touch only these. */
+	alignas(64) _Atomic(struct message *) inbox;
+	atomic_bool asleep;
+	atomic_uint posting;
+	int wake_file;
+};
+
+struct backend {
+	const char *name;
+	bool receives; /* it can do IO_RECEIVE */
+	/* On the worker's thread. Returns 0 or an errno. */
+	int (*open)(struct worker *worker);
+	void (*close)(struct worker *worker);
+	/* False for an operation that the back end leaves to the thread pool. */
+	bool (*submit)(struct worker *worker, struct io *io);
+	/* Makes a socket wait finish soon. */
+	void (*cancel)(struct worker *worker, struct io *io);
+	/* Finishes what is done, waiting up to `timeout_ms` (-1: no limit) for that or a wake. */
+	void (*collect)(struct worker *worker, int timeout_ms);
+};
+
+extern const struct backend backend_uring, backend_epoll;
+
+extern _Thread_local struct worker *this_worker;
+
+/* From any thread. */
+void worker_post(struct worker *worker, struct message *message);
+
+/* Returns after fiber_wake, which any thread may call once per suspension. */
+yields void fiber_suspend(void);
+void fiber_wake(struct fiber *fiber);
+
+/* Runs a ready fiber until it yields. True if it has returned, and is gone. */
+bool fiber_resume(struct fiber *fiber);
+
+/* Keeps the runtime running for as long as a fiber lives. */
+void runtime_count_fiber(int change);
+struct worker *runtime_worker(unsigned number);
+
+/* Cancels the socket waits whose time is up. */
+void io_sweep(struct worker *worker);
+
+/* The pool of threads that make blocking calls for fibers. It grows as it is needed. */
+void offload_start(const cpu_set_t *cores);
+void offload_submit(struct io *io);
+void offload_stop(void);

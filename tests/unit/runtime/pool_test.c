@@ -1,0 +1,88 @@
+#include "unit.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "runtime/pool.h"
+#include "runtime/runtime.h"
+
+static struct pool *pool;
+static atomic_int overlaps, rounds;
+
+static int create_pool(void **state)
+{
+	(void)state;
+	struct problem problem;
+	pool = pool_create(4 * MIB, &problem);
+	return !pool;
+}
+
+static int destroy_pool(void **state)
+{
+	(void)state;
+	pool_destroy(pool);
+	return 0;
+}
+
+static void churn(void *argument)
+{
+	uint64_t seed = *(const uint64_t *)argument;
+	char mark = (char)seed;
+	for (int round = 0; round < 200; round++, rounds++) {
+		size_t size = 1 + random_below(&seed, MIB >> random_below(&seed, 9));
+		struct buffer held[] = {pool_take(pool, size, round % 7 == 0),
+		                        pool_try_take(pool, size)};
+		for (size_t i = 0; i < 2; i++)
+			for (size_t at = 0; at < held[i].size; at += 4096)
+				held[i].data[at] = mark;
+		fiber_yield();
+		overlaps += held[0].size < size || (uintptr_t)held[0].data % 4096;
+		for (size_t i = 0; i < 2; i++) {
+			for (size_t at = 0; at < held[i].size; at += 4096)
+				overlaps += held[i].data[at] != mark;
+			pool_give(pool, &held[i]);
+		}
+	}
+}
+
+static void many_takers_share_a_small_pool_without_overlap_or_deadlock(void **state)
+{
+	(void)state;
+	struct problem problem;
+	uint64_t seeds[64];
+	assert_true(runtime_start(&(struct runtime_options){.threads = 2}, &problem));
+	for (unsigned i = 0; i < COUNT_OF(seeds); i++) {
+		seeds[i] = i;
+		assert_true(fiber_spawn(i % 2, churn, &seeds[i]));
+	}
+	runtime_stop();
+	assert_int_equal(rounds, 64 * 200);
+	assert_int_equal(overlaps, 0);
+
+	struct buffer whole[4];
+	for (size_t i = 0; i < 4; i++)
+		whole[i] = pool_take(pool, MIB, true); /* every split has been joined again */
+	for (size_t i = 0; i < 4; i++)
+		pool_give(pool, &whole[i]);
+}
+
+static void extra_buffers_leave_a_quarter_for_those_who_have_none(void **state)
+{
+	(void)state;
+	struct buffer held[4];
+	for (size_t i = 0; i < 4; i++)
+		held[i] = pool_try_take(pool, MIB);
+	assert_non_null(held[2].data);
+	assert_null(held[3].data);
+	for (size_t i = 0; i < 4; i++)
+		pool_give(pool, &held[i]);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(many_takers_share_a_small_pool_without_overlap_or_deadlock),
+		cmocka_unit_test(extra_buffers_leave_a_quarter_for_those_who_have_none),
+	};
+	return cmocka_run_group_tests(tests, create_pool, destroy_pool);
+}
