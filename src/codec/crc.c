@@ -3,7 +3,7 @@
 #include <isa-l/crc.h>
 #include <pthread.h>
 
-#include "codec/crc64.h"
+#include "codec/crc_fold.h"
 #include "codec/crc_math.h"
 
 enum {
@@ -94,10 +94,10 @@ uint64_t crc_update(enum crc_kind kind, uint64_t crc, const void *data, size_t s
 {
 	if (!size)
 		return crc;
-	if (kind == CRC_32)
-		return crc32_gzip_refl((uint32_t)crc, data, size);
 	if (kind == CRC_32C)
 		return crc32c_update((uint32_t)crc, data, size);
-	assert(kind == CRC_64NVME);
-	return crc64_update(crc64_fastest_method(), crc, data, size);
+	enum crc_method method = crc_fastest_method();
+	if (kind == CRC_32 && method < CRC_FOLD_256)
+		method = CRC_UNFOLDED; /* ISA-L folds as wide as that itself */
+	return crc_update_by(method, kind, crc, data, size);
 }

@@ -8,7 +8,7 @@
 #include <pthread.h>
 
 #include "codec/checksum.h"
-#include "codec/crc64.h"
+#include "codec/crc_fold.h"
 #include "codec/crc_math.h"
 #include "codec/encoding.h"
 
@@ -62,20 +62,24 @@ static void crcs_match_their_definition(void **state)
 			                 crc_bit_by_bit(kind, noise + size % 8, size));
 }
 
+static void assert_methods_agree(enum crc_kind kind, uint64_t start, const void *bytes, size_t size)
+{
+	uint64_t expected = crc_update_by(CRC_UNFOLDED, kind, start, bytes, size);
+	for (enum crc_method method = CRC_FOLD_128; method <= crc_fastest_method(); method++)
+		assert_int_equal(crc_update_by(method, kind, start, bytes, size), expected);
+}
+
 static void folding_matches_the_table_at_every_size_and_alignment(void **state)
 {
 	(void)state;
 	make_noise();
-	if (crc64_fastest_method() == CRC64_TABLE)
+	if (crc_fastest_method() == CRC_UNFOLDED)
 		skip();
 	for (size_t size = 0; size < sizeof(noise) - 33; size += size < 1400 ? 1 : size / 3)
 		for (size_t offset = 0; offset <= 33; offset++) {
 			uint64_t start = mix_u64(size * offset);
-			uint64_t expected = crc64_update(CRC64_TABLE, start, noise + offset, size);
-			for (enum crc64_method method = CRC64_FOLD_128;
-			     method <= crc64_fastest_method(); method++)
-				assert_int_equal(crc64_update(method, start, noise + offset, size),
-				                 expected);
+			assert_methods_agree(CRC_64NVME, start, noise + offset, size);
+			assert_methods_agree(CRC_32, (uint32_t)start, noise + offset, size);
 		}
 }
 
