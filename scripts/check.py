@@ -23,6 +23,8 @@ CORES = len(os.sched_getaffinity(0))
 PYTEST_WORKERS_MAX = 8
 UNIT_TIMEOUT_S = 300
 CLANG_VERSION = 14
+# Steps spent on one function. The default, 225,000, makes the analyzer the slowest check by far.
+ANALYZER_STEPS_MAX = 50_000
 OPTIMISED, SANITIZED = Path("build"), Path("build-sanitize")
 PARTS = ("lint", "unit", "e2e")
 
@@ -117,7 +119,8 @@ def clang_format(program: str) -> Result:
 def clang_tidy(program: str) -> Result:
     result = configure_sanitized()
     if not result.failed:
-        command = program, "--quiet", "-p", SANITIZED
+        budget = "-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={ANALYZER_STEPS_MAX}"
+        command = program, "--quiet", "-p", SANITIZED, *(f"--extra-arg={word}" for word in budget)
         result = in_parallel(lambda file: check(*command, file), c_files("*.c"))
     return one("failed" if result.failed else "passed", result.output)
 
