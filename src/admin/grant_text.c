@@ -25,6 +25,15 @@ static bool parse_access(struct str text, bool *write)
 	return *write || str_equal_nocase(text, STR("r")) || str_equal_nocase(text, STR("ro"));
 }
 
+static bool holds_another_grant(struct str prefix)
+{
+	static const char *const joints[] = {":r,", ":rw,", ":r ", ":rw "};
+	for (size_t i = 0; i < COUNT_OF(joints); i++)
+		if (str_find(prefix, str_from(joints[i])) >= 0)
+			return true;
+	return false;
+}
+
 /* Returns what is wrong, or NULL. The last colon counts, since a prefix may hold others. */
 static const char *parse(struct str text, struct grant *grant)
 {
@@ -44,7 +53,7 @@ static const char *parse(struct str text, struct grant *grant)
 		grant->prefix.size--;
 	if (str_find(grant->prefix, STR("*")) >= 0)
 		return "a prefix covers every key that starts with it, and takes no *";
-	if (str_find(grant->prefix, STR(":r,")) >= 0 || str_find(grant->prefix, STR(":rw,")) >= 0)
+	if (holds_another_grant(grant->prefix))
 		return "give each grant on its own";
 	if (grant->prefix.size > store_key_size_max || !str_is_utf8(grant->prefix))
 		return "a prefix is at most 1,024 bytes of UTF-8";

@@ -4,11 +4,22 @@
 #include <stdio.h>
 
 #include "admin/spelling.h"
-#include "base/text.h"
 
 enum {
 	message_size_max = 2048
 };
+
+void cli_append_printable(struct text *out, struct str text)
+{
+	text_extend(out, 0);
+	for (size_t i = 0; i < text.size; i++) {
+		unsigned char byte = (unsigned char)text.data[i];
+		if (byte < ' ' || byte == 0x7f)
+			text_printf(out, "\\x%02x", byte);
+		else
+			text_append_char(out, text.data[i]);
+	}
+}
 
 int cli_fail(enum exit_status status, const char *format, ...)
 {
@@ -19,12 +30,7 @@ int cli_fail(enum exit_status status, const char *format, ...)
 	va_end(arguments);
 
 	struct text line = {0};
-	for (const char *at = message; *at; at++) {
-		if ((unsigned char)*at < ' ' || *at == 0x7f)
-			text_printf(&line, "\\x%02x", *at);
-		else
-			text_append_char(&line, *at);
-	}
+	cli_append_printable(&line, str_from(message));
 	fprintf(stderr, "stoker: %s\n", text_str(&line).data);
 	text_free(&line);
 	return (int)status;

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/base.h"
+#include "base/text.h"
 
 enum exit_status {
 	EXIT_DONE = 0,
@@ -20,7 +20,10 @@ struct command {
 int cli_dispatch(const char *path, const char *about, const struct command *commands, size_t count,
                  int argc, char **argv);
 
-/* Prints one line on standard error, with control characters escaped, and returns `status`. */
+/* With control characters escaped, for a terminal. */
+void cli_append_printable(struct text *out, struct str text);
+
+/* Prints one line on standard error and returns `status`. */
 int cli_fail(enum exit_status status, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* One line on standard output. */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/str.h"
+#include "http/http.h"
 #include "store/store.h"
 
 #define DEFAULT_MEMORY_BYTES_MAX (8 * GIB)
@@ -99,8 +100,8 @@ uint64_t host_raise_descriptor_limit(void)
 bool host_divide_descriptors(uint64_t limit, size_t threads, size_t drives,
                              struct descriptor_shares *shares, struct problem *problem)
 {
-	uint64_t reserved = descriptors_fixed + descriptors_per_thread * threads +
-	                    descriptors_per_drive * drives;
+	uint64_t reserved = descriptors_fixed + http_spare_descriptors +
+	                    descriptors_per_thread * threads + descriptors_per_drive * drives;
 	if (limit < reserved + descriptors_shared_min)
 		return problem_set(problem,
 		                   "the limit on open files is %" PRIu64

@@ -4,10 +4,16 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "bench/bench.h"
 #include "cli/cli.h"
+#include "cli/local.h"
 
 static const struct command commands[] = {
 	{"serve", "Serve S3 from one or more drives", serve_main},
+	{"status", "Print a running server's state", status_main},
+	{"key", "Create, list, change and delete access keys", key_main},
+	{"bucket", "Show and change a bucket's settings", bucket_main},
+	{"bench", "Replay a workload against any S3 endpoint", bench_main},
 };
 
 /* With a standard stream closed, a data file would take its number and receive the log. */
@@ -35,6 +41,7 @@ int main(int argc, char **argv)
 {
 	if (!open_standard_streams())
 		return EXIT_FAILED;
+	s3client_set_local_finder(local_find);
 	int status = run(argc, argv);
 	if ((fflush(stdout) || ferror(stdout)) && status == EXIT_DONE)
 		return cli_fail(EXIT_FAILED, "cannot write the output: %s", strerror(errno));

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "admin/spelling.h"
+#include "base/units.h"
 
 enum {
 	shown_size_max = 200, /* of a value that an error repeats */
@@ -36,6 +37,30 @@ bool option_apply(const struct option_spec *option, void *target, const struct o
 	                   STR_ARG(str_head(value->text, shown_size_max)), cause.text);
 }
 
+/*
+ * "--idle-timeout 5 min" and "--json false" leave a word over. As an operand it would be taken for
+ * a folder, and become a drive of the store.
+ */
+static bool check_leftover(const struct option_spec *option, struct option_value value,
+                           const char *word, struct problem *problem)
+{
+	if (!word || !word[0])
+		return true;
+	struct str joined = arena_printf(value.arena, "%.*s %s", STR_ARG(value.text), word);
+	uint64_t number;
+	bool on, takes_unit = option->value_name && (!strcmp(option->value_name, "SIZE") ||
+	                                             !strcmp(option->value_name, "TIME"));
+	if (takes_unit &&
+	    (units_parse_size(joined, &number) || units_parse_duration(joined, &number)))
+		return problem_set(problem, "write the unit without a space: --%s %.*s%s",
+		                   option->name, STR_ARG(value.text), word);
+	if (!option->value_name &&
+	    option_switch(&on, &(struct option_value){str_from(word)}, problem))
+		return problem_set(problem, "--%s stands alone, or write --%s=%s", option->name,
+		                   option->name, word);
+	return true;
+}
+
 /* Takes the option at argv[*next], and its value. */
 static bool take_option(const struct syntax *syntax, char **argv, int *next, void *target,
                         struct arena *arena, uint64_t *given, struct problem *problem)
@@ -52,6 +77,8 @@ static bool take_option(const struct syntax *syntax, char **argv, int *next, voi
 		value.text = STR("on");
 	else if (!value.text.data && argv[*next] && strncmp(argv[*next], "--", 2) != 0)
 		value.text = str_from(argv[(*next)++]);
+	if (!check_leftover(option, value, argv[*next], problem))
+		return false;
 	*given |= UINT64_C(1) << (option - syntax->options);
 	return option_apply(option, target, &value, arena_printf(arena, "--%s", option->name).data,
 	                    problem);

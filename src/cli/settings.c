@@ -81,7 +81,7 @@ static bool parse_listen(void *field, const struct option_value *value, struct p
 	struct str host = str_head(text, colon ? (size_t)(colon - text.data) : 0);
 	bool bracketed = str_starts_with(host, STR("[")) && str_ends_with(host, STR("]"));
 	uint64_t port;
-	if (!host.size || (!bracketed && str_find(host, STR(":")) >= 0) ||
+	if (!colon || (!bracketed && str_find(host, STR(":")) >= 0) ||
 	    !str_to_u64(str_skip(text, host.size + 1), &port) || port > UINT16_MAX)
 		return problem_set(problem, "expected HOST:PORT, such as 127.0.0.1:9000, "
 		                            "0.0.0.0:9000 or [::1]:9000");
@@ -160,9 +160,9 @@ static const struct option_spec options[] = {
 	{"tls-cert", "FILE", "Serve HTTPS with this PEM chain; SIGHUP reloads it", option_path,
          AT(tls_certificate)},
 	{"tls-key", "FILE", "The certificate's private key", option_path, AT(tls_key)},
-	{"idle-timeout", "TIME", "Close a connection that sends no request for this long",
+	{"idle-timeout", "TIME", "Close a connection that sends no request; default 2min",
          parse_timeout, AT(idle_timeout_ms)},
-	{"stall-timeout", "TIME", "Drop a request that moves no byte for this long", parse_timeout,
+	{"stall-timeout", "TIME", "Drop a request that moves no byte; default 1min", parse_timeout,
          AT(stall_timeout_ms)},
 	{"stop-timeout", "TIME", "How long requests may go on after SIGTERM; default 5s",
          parse_timeout, AT(stop_timeout_ms)},
@@ -291,8 +291,15 @@ bool settings_load(int argc, char **argv, char **environment, struct arena *aren
 
 	assert(options[0].parse == parse_drives);
 	settings->given = arguments.given | (arguments.operand_count > 0);
-	for (size_t i = 0; i < arguments.operand_count; i++)
-		text_list_append(&settings->drives, arena, arguments.operands[i]);
+	for (size_t i = 0; i < arguments.operand_count; i++) {
+		const char *operand = arguments.operands[i], *nearest;
+		struct str value = str_from(operand), name = str_cut(&value, '=');
+		if (value.data && isalpha((unsigned char)operand[0]) &&
+		    settings_find(name, &nearest))
+			return problem_set(problem, "%s would be a folder: did you mean --%s?",
+			                   operand, operand);
+		text_list_append(&settings->drives, arena, operand);
+	}
 	return read_environment(environment, arena, settings, problem) &&
 	       (!settings->config || read_file(settings->config, arena, settings, problem)) &&
 	       check(settings, problem);

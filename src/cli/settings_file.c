@@ -28,6 +28,8 @@ static char *next_line(char *out, int room, void *argument)
 	if (!reading->rest.size || reading->failed_line)
 		return NULL;
 	struct str line = str_trim(str_cut(&reading->rest, '\n'));
+	if (str_equal(line, STR("---"))) /* opens a YAML file */
+		line.size = 0;
 	assert(line.size < (size_t)room);
 	memcpy(out, line.data, line.size);
 	out[line.size] = 0;
@@ -53,6 +55,8 @@ static bool refuse_name(struct reading *reading, const char *place, struct str n
 			"%s: the root key is no setting: put it in STOKER_ACCESS_KEY and "
 			"STOKER_SECRET_KEY",
 			place);
+	/* In "password abc==", what inih takes for the name holds the value. */
+	name = str_head(name, typed_find(name, " \t"));
 	return problem_set(reading->problem,
 	                   "%s: unknown setting \"%.*s\"; the nearest known one is \"%s\"", place,
 	                   STR_ARG(str_head(name, shown_size_max)), nearest);

@@ -275,7 +275,7 @@ static yields bool visit_bucket(const struct expire_state *state, struct scan *s
 		return true;
 	}
 
-	if (!status)
+	if (!status && scan->rules.count)
 		status = scan_bucket(scan);
 	if (*scan->stopping || status == STATUS_NO_BUCKET || status == STATUS_CONDITION_FAILED)
 		return false;

@@ -1,0 +1,174 @@
+/* `stoker key`. The server checks names, classes and grants; a refusal of them is wrong usage. */
+#include <stdio.h>
+
+#include "cli/cli.h"
+#include "cli/remote.h"
+#include "cli/report.h"
+
+struct key_options {
+	struct remote remote;
+	const char *class;
+	struct text_list grants;
+	bool no_grants, new_secret;
+};
+
+#define AT(field) offsetof(struct key_options, field)
+
+/* `create` takes all but the first two. */
+static const struct option_spec change_options[] = {
+	{"new-secret", NULL, "Replace the secret, and print the new one", option_switch,
+         AT(new_secret)},
+	{"no-grants", NULL, "Take all grants away", option_switch, AT(no_grants)},
+	{"class", "CLASS", "serving, training (the default) or background", option_text, AT(class)},
+	{"allow", "GRANT", "BUCKET[/PREFIX]:r or :rw; * is every bucket. May be repeated",
+         option_texts, AT(grants)},
+	REMOTE_OPTIONS,
+};
+
+static const struct option_spec plain_options[] = {REMOTE_OPTIONS};
+
+static json_t *describe_change(const struct key_options *options)
+{
+	json_t *body = json_pack("{ss*}", "class", options->class);
+	if (options->grants.count || options->no_grants) {
+		json_t *grants = json_array();
+		for (size_t i = 0; i < options->grants.count; i++)
+			json_array_append_new(grants, json_string(options->grants.items[i]));
+		json_object_set_new(body, "allow", grants);
+	}
+	if (options->new_secret)
+		json_object_set_new(body, "new_secret", json_true());
+	return body;
+}
+
+static void print_key(json_t *key)
+{
+	report_object(key);
+	if (json_object_get(key, "secret_key"))
+		puts("\nKeep the secret key now: it is not shown again.");
+	if (!json_array_size(json_object_get(key, "allow")))
+		puts("This key can reach no bucket until `stoker key set NAME --allow GRANT`.");
+}
+
+static int create(struct remote *remote)
+{
+	json_t *body = describe_change(CONTAINER_OF(remote, struct key_options, remote));
+	json_object_set_new(body, "name", json_string(remote->arguments.operands[0]));
+	return remote_show(remote, &(struct remote_call){"POST", "keys", NULL, body}, print_key);
+}
+
+static int set(struct remote *remote)
+{
+	const struct key_options *options = CONTAINER_OF(remote, struct key_options, remote);
+	if (options->grants.count && options->no_grants)
+		return cli_fail(EXIT_USAGE, "--allow and --no-grants contradict each other");
+	if (!options->class && !options->grants.count && !options->no_grants &&
+	    !options->new_secret)
+		return cli_fail(
+			EXIT_USAGE,
+			"nothing to set: give --class, --allow, --no-grants or --new-secret");
+	struct remote_call call = {"PATCH", "keys", remote->arguments.operands[0],
+	                           describe_change(options)};
+	return remote_show(remote, &call, print_key);
+}
+
+static int erase(struct remote *remote)
+{
+	struct remote_call call = {"DELETE", "keys", remote->arguments.operands[0]};
+	return remote_show(remote, &call, report_object);
+}
+
+static int collect_pages(struct remote *remote, json_t *keys)
+{
+	struct remote_call call = {"GET", "keys"};
+	for (;;) {
+		json_t *page;
+		int status = remote_call(remote, &call, &page);
+		if (status)
+			return status;
+		json_array_extend(keys, json_object_get(page, "keys"));
+		bool truncated = json_is_true(json_object_get(page, "truncated"));
+		json_decref(page);
+		const json_t *last = json_array_get(keys, json_array_size(keys) - 1);
+		const char *after = json_string_value(json_object_get(last, "name"));
+		if (!truncated)
+			return EXIT_DONE;
+		if (!after || (call.after && strcmp(after, call.after) <= 0))
+			return cli_fail(EXIT_FAILED, "the server's list of keys does not advance");
+		call.after = after;
+	}
+}
+
+static int list(struct remote *remote)
+{
+	json_t *keys = json_array(), *answer = json_pack("{so}", "keys", keys);
+	int status = collect_pages(remote, keys);
+	if (!status && remote->json)
+		cli_print_json(answer);
+	else if (!status && json_array_size(keys))
+		report_table(keys);
+	else if (!status)
+		puts("There are no keys but the root key.");
+	json_decref(answer);
+	return status;
+}
+
+static int create_main(int argc, char **argv)
+{
+	static const struct remote_command command = {
+		{"stoker key create NAME [--class CLASS] [--allow BUCKET[/PREFIX]:r|rw]...",
+	         "Makes a key for a tenant and prints its secret, once.", change_options + 2,
+	         COUNT_OF(change_options) - 2},
+		1,
+		1,
+		create};
+	struct key_options options = {0};
+	return remote_main(&command, &options.remote, argc, argv);
+}
+
+static int set_main(int argc, char **argv)
+{
+	static const struct remote_command command = {
+		{"stoker key set NAME [OPTION]...",
+	         "Changes a key from its next request on. --allow replaces all of its grants.",
+	         change_options, COUNT_OF(change_options)},
+		1,
+		1,
+		set};
+	struct key_options options = {0};
+	return remote_main(&command, &options.remote, argc, argv);
+}
+
+static int delete_main(int argc, char **argv)
+{
+	static const struct remote_command command = {
+		{"stoker key delete NAME", "Deletes a key. The objects that it wrote stay.",
+	         plain_options, COUNT_OF(plain_options)},
+		1,
+		1,
+		erase};
+	return remote_main(&command, &(struct remote){0}, argc, argv);
+}
+
+static int list_main(int argc, char **argv)
+{
+	static const struct remote_command command = {
+		{"stoker key list", "Lists the tenants' keys, without their secrets.",
+	         plain_options, COUNT_OF(plain_options)},
+		0,
+		0,
+		list};
+	return remote_main(&command, &(struct remote){0}, argc, argv);
+}
+
+int key_main(int argc, char **argv)
+{
+	static const struct command commands[] = {
+		{"create", "Make a key", create_main},
+		{"list", "List the keys", list_main},
+		{"set", "Change a key's class, grants or secret", set_main},
+		{"delete", "Delete a key", delete_main},
+	};
+	return cli_dispatch("stoker key", "Manages tenants' access keys. Needs the root key.",
+	                    commands, COUNT_OF(commands), argc, argv);
+}

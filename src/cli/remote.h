@@ -1,0 +1,57 @@
+/* What the commands that talk to a running server share: their options, and a call on the API. */
+#pragma once
+
+#include <jansson.h>
+
+#include "cli/options.h"
+#include "s3client/s3client.h"
+
+/* A zeroed one is ready. A command's own struct of options starts with it. */
+struct remote {
+	struct s3client_flags flags;
+	bool json;
+
+	struct arena arena;
+	struct arguments arguments;
+	struct s3client_config config;
+	struct s3client *client;
+};
+
+#define REMOTE_OPTION(name, value_name, help, parse, field)                                        \
+	{                                                                                          \
+		name, value_name, help, parse, offsetof(struct remote, field)                      \
+	}
+#define REMOTE_OPTIONS                                                                             \
+	REMOTE_OPTION("json", NULL, "Print JSON", option_switch, json),                            \
+		REMOTE_OPTION("endpoint", "URL", "Default AWS_ENDPOINT_URL, or the local server",  \
+	                      option_text, flags.endpoint),                                        \
+		REMOTE_OPTION("profile", "NAME", "Take the endpoint and keys from an AWS profile", \
+	                      option_text, flags.profile),                                         \
+		REMOTE_OPTION("region", "NAME", "The region to sign for; any is accepted",         \
+	                      option_text, flags.region),                                          \
+		REMOTE_OPTION("ca-bundle", "FILE", "The authority to trust for https",             \
+	                      option_text, flags.ca_bundle)
+
+struct remote_command {
+	struct syntax syntax;
+	size_t operands_min, operands_max;
+	int (*run)(struct remote *remote);
+};
+
+/* Parses the arguments, runs the command or prints its help, and cleans up. */
+int remote_main(const struct remote_command *command, struct remote *remote, int argc, char **argv);
+
+struct remote_call {
+	const char *method;
+	const char *path; /* after /_stoker/ */
+	const char *name; /* ends the path, or NULL */
+	json_t *body;     /* or NULL; the call takes the reference */
+	const char *after;
+};
+
+/* On EXIT_DONE the caller owns `*answer`, an object. Otherwise the reason has been printed. */
+int remote_call(struct remote *remote, const struct remote_call *call, json_t **answer);
+
+/* Calls, and prints the answer as JSON or through `print`. */
+int remote_show(struct remote *remote, const struct remote_call *call,
+                void (*print)(json_t *answer));
