@@ -165,14 +165,17 @@ struct range_guard {
 	bool wrong;
 };
 
+static bool starts_right(const struct range_guard *guard)
+{
+	return str_starts_with(s3client_header(guard->client, STR("content-range")),
+	                       guard->content_range);
+}
+
 static bool write_range(void *context, uint64_t offset, const void *data, size_t size)
 {
 	struct range_guard *guard = context;
 	guard->received = offset + size;
-	guard->wrong =
-		guard->received > guard->size ||
-		(!offset && !str_starts_with(s3client_header(guard->client, STR("content-range")),
-	                                     guard->content_range));
+	guard->wrong = guard->received > guard->size || (!offset && !starts_right(guard));
 	return !guard->wrong && guard->sink.write(guard->sink.context, offset, data, size);
 }
 
@@ -193,9 +196,11 @@ bool s3client_get(struct s3client *client, struct s3client_name name, struct s3c
 	snprintf(expected, sizeof(expected), "bytes %" PRIu64 "-%" PRIu64 "/", range.offset, last);
 	headers[request.header_count++] = (struct sigv4_field){STR("range"), str_from(asked)};
 	struct range_guard guard = {client, sink, str_from(expected), range.size};
-	request.sink = (struct s3client_sink){write_range, &guard};
+	if (sink.write)
+		request.sink = (struct s3client_sink){write_range, &guard};
 	bool done = send_to_object(client, name, &request);
-	if (guard.wrong || (done && guard.received != range.size))
+	uint64_t received = sink.write ? guard.received : s3client_answer(client).size;
+	if (guard.wrong || (done && (received != range.size || !starts_right(&guard))))
 		return client_fail(client, STR_NONE, "asked for %s and got another range ('%.*s')",
 		                   asked, STR_ARG(s3client_header(client, STR("content-range"))));
 	return done;

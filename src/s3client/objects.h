@@ -1,6 +1,6 @@
 /*
  * S3's calls on buckets, objects and multipart uploads, over s3client_send and with its rules. The
- * results of a listing may be passed to the very next call.
+ * strings of a listing may be passed to the very next call.
  */
 #pragma once
 
@@ -44,7 +44,8 @@ struct s3client_range {
 	struct str if_match;   /* an ETag, or STR_NONE */
 };
 
-/* The sink's offsets count from the range's start. It gets exactly the range, or the call fails. */
+/* Gets exactly the range, or fails. Offsets count from its start. A zeroed sink keeps the bytes in
+ * memory, for s3client_answer. */
 bool s3client_get(struct s3client *client, struct s3client_name name, struct s3client_range range,
                   struct s3client_sink sink);
 

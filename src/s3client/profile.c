@@ -103,10 +103,16 @@ static struct str trim(struct str string)
 
 struct str profile_clean_value(struct str value)
 {
+	static const struct str quotes[][2] = {{STR_INIT("\""), STR_INIT("\"")},
+	                                       {STR_INIT("'"), STR_INIT("'")},
+	                                       {STR_INIT("“"), STR_INIT("”")},
+	                                       {STR_INIT("‘"), STR_INIT("’")}};
 	value = trim(value);
-	if (value.size >= 2 && (value.data[0] == '"' || value.data[0] == '\'') &&
-	    value.data[value.size - 1] == value.data[0])
-		value = (struct str){value.data + 1, value.size - 2};
+	for (size_t i = 0; i < COUNT_OF(quotes); i++) {
+		struct str inner = str_skip(value, quotes[i][0].size);
+		if (str_starts_with(value, quotes[i][0]) && str_ends_with(inner, quotes[i][1]))
+			value = str_head(inner, inner.size - quotes[i][1].size);
+	}
 	return value.size ? value : STR_NONE;
 }
 
@@ -152,7 +158,8 @@ static bool section_matches(struct str title, struct str kind, struct str name)
 	                                       : str_equal(title, name);
 }
 
-static void assign(struct profile *profile, struct str parent, struct str name, struct str value)
+/* False for a setting that the client does not use. */
+static bool assign(struct profile *profile, struct str parent, struct str name, struct str value)
 {
 	const struct {
 		const char *parent, *name;
@@ -169,8 +176,12 @@ static void assign(struct profile *profile, struct str parent, struct str name, 
 	};
 	for (size_t i = 0; i < COUNT_OF(settings); i++)
 		if (str_equal_nocase(parent, str_from(settings[i].parent)) &&
-		    str_equal_nocase(name, str_from(settings[i].name)))
-			*settings[i].field = value;
+		    str_equal_nocase(name, str_from(settings[i].name))) {
+			if (value.size)
+				*settings[i].field = value;
+			return true;
+		}
+	return false;
 }
 
 bool profile_find(const struct profile_file *file, struct str kind, struct str name,
@@ -203,9 +214,10 @@ bool profile_find(const struct profile_file *file, struct str kind, struct str n
 		struct str value = profile_clean_value(str_skip(line, sign + 1));
 		if (indent <= parent_indent)
 			parent = STR_NONE;
-		if (value.size) {
-			assign(profile, parent, setting, value);
-		} else if (!parent.size) {
+		/* Pasted from a shell's lines. */
+		if (str_starts_with(setting, STR("export ")))
+			setting = trim(str_skip(setting, strlen("export ")));
+		if (!assign(profile, parent, setting, value) && !value.size && !parent.size) {
 			parent = setting;
 			parent_indent = indent;
 		}
