@@ -1,0 +1,91 @@
+"""What the comparison asks of the operating system."""
+
+import os
+import platform
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+DROP_CACHES = Path("/proc/sys/vm/drop_caches")
+
+
+class BenchError(Exception):
+    """Ends the run with one message."""
+
+
+def run(*command: str | Path, env: dict[str, str] | None = None, stdin: str = "") -> str:
+    """The standard output of a command that must succeed."""
+    done = subprocess.run(command, env=env, input=stdin, capture_output=True, text=True)
+    if done.returncode:
+        said = (done.stderr or done.stdout).strip()
+        raise BenchError(f"{Path(command[0]).name} ended with status {done.returncode}: {said}")
+    return done.stdout
+
+
+def is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
+
+
+def free_ports(offsets: tuple[int, ...]) -> int:
+    """A port with all of `offsets` from it free, below those that outgoing connections take."""
+    for port in range(20000 + os.getpid() % 200 * 10, 22700, 10):
+        if all(is_free(port + offset) for offset in offsets):
+            return port
+    raise BenchError("no free ports between 20000 and 22700 on 127.0.0.1")
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time of every thread of a process, io_uring's workers included."""
+    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(after_name[11]) + int(after_name[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def may_drop_caches() -> bool:
+    return os.access(DROP_CACHES, os.W_OK)
+
+
+def drop_caches() -> None:
+    os.sync()
+    DROP_CACHES.write_text("3")
+
+
+def evict_files(folder: Path) -> None:
+    """Take the files' data out of the page cache. Their inodes and folders stay cached."""
+    os.sync()  # a dirty page cannot be evicted
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            try:
+                descriptor = os.open(Path(parent, name), os.O_RDONLY | os.O_NONBLOCK)
+            except OSError:  # a socket, or a file that the server has just removed
+                continue
+            try:
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            finally:
+                os.close(descriptor)
+
+
+def make_certificate(folder: Path) -> None:
+    """Write public.crt and private.key for 127.0.0.1, under the names that MinIO expects."""
+    folder.mkdir()
+    run(
+        *("openssl", "req", "-x509", "-days", "2", "-nodes", "-subj", "/CN=127.0.0.1"),
+        *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
+        *("-addext", "subjectAltName=IP:127.0.0.1"),
+        *("-keyout", folder / "private.key", "-out", folder / "public.crt"),
+    )
+
+
+def describe(folder: Path) -> dict[str, str | int]:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "cores": len(os.sched_getaffinity(0)),
+        "kernel": platform.release(),
+        "file_system": run("df", "--output=fstype", folder).split()[-1],
+    }

@@ -1,0 +1,159 @@
+"""The command line of the comparison."""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from . import machine, runs
+from .machine import BenchError
+from .stores import STORES, Programs, Stoker, Store
+from .table import Table
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+def some_of(known: Iterable[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = text.lower().replace(",", " ").split()
+        if not names or set(names) - set(known):
+            raise argparse.ArgumentTypeError(f"expected some of {', '.join(known)}, not '{text}'")
+        return [name for name in known if name in names]
+
+    return parse
+
+
+def full_path(text: str) -> Path:
+    return Path(text).expanduser().resolve()
+
+
+def parse_arguments() -> argparse.Namespace:
+    rows = list(runs.all_rows(1))
+    parser = argparse.ArgumentParser(
+        description="Runs Stoker, MinIO and SeaweedFS in turn on loopback and compares them."
+    )
+    add = parser.add_argument
+    add("--stores", type=some_of(STORES), default=list(STORES), help=f"of {', '.join(STORES)}")
+    add("--rows", type=some_of(rows), default=rows, help=f"of {', '.join(rows)}")
+    add("--repeat", type=int, default=1, metavar="N", help="run N times and print the medians")
+    add("--scale", type=float, default=1, help="multiplies every size and count")
+    add("--growth", action="store_true", help="Stoker alone, at 100,000 and 1,000,000 objects")
+    add("--json", action="store_true", help="print JSON in place of the table")
+    add("--output", type=full_path, metavar="FILE", help="also write the JSON to FILE")
+    add("--evict", action="store_true", help="evict the store's files, not the whole page cache")
+    add("--dir", type=full_path, default=REPOSITORY / "build", help="on the drive to measure")
+    add("--stoker", type=full_path, default=REPOSITORY / "build/stoker", metavar="PROGRAM")
+    add("--serve-flags", type=shlex.split, default=[], metavar="FLAGS", help="for stoker serve")
+    add(
+        "--peers",
+        type=full_path,
+        default=os.environ.get("BENCH_PEERS") or REPOSITORY / ".tools/peers",
+        metavar="PREFIX",
+        help="where bin/minio and bin/weed are, or will be installed (BENCH_PEERS)",
+    )
+    arguments = parser.parse_args()
+    if arguments.repeat < 1:
+        parser.error("--repeat must be at least 1")
+    if not 0.0001 <= arguments.scale <= 100:
+        parser.error("--scale must be from 0.0001 to 100")
+    if arguments.growth and (arguments.rows != rows or len(arguments.stores) < len(STORES)):
+        parser.error("--growth has its own rows and runs Stoker alone")
+    return arguments
+
+
+def install_peers(prefix: Path, kinds: list[type[Store]]) -> None:
+    peers = [kind for kind in kinds if kind.package]
+    missing = [kind.package for kind in peers if not (prefix / "bin" / kind.program).exists()]
+    command = [REPOSITORY / "scripts/conda-install", prefix, *missing]
+    if missing and subprocess.run(list(map(str, command)), stdout=sys.stderr).returncode:
+        raise BenchError(f"could not install {' and '.join(missing)}; --stores stoker needs none")
+
+
+def check_machine(arguments: argparse.Namespace, data_bytes: int) -> None:
+    if not os.access(arguments.stoker, os.X_OK):
+        raise BenchError(f"there is no program {arguments.stoker}: run make first")
+    if arguments.output and not os.access(arguments.output.parent, os.W_OK):
+        raise BenchError(f"cannot write {arguments.output}")
+    arguments.dir.mkdir(parents=True, exist_ok=True)
+    # Twice the data: some stores hold a second copy while they join parts.
+    needed, free = 2 * data_bytes / runs.GIB, shutil.disk_usage(arguments.dir).free / runs.GIB
+    if free < needed:
+        raise BenchError(
+            f"{arguments.dir} has {free:.1f} GiB free and the run needs {needed:.1f}: "
+            "choose another --dir or a smaller --scale"
+        )
+
+
+def report(
+    arguments: argparse.Namespace, table: Table, versions: dict[str, str], caveats: list[str]
+) -> None:
+    host = machine.describe(arguments.dir)
+    if host["file_system"] in ("tmpfs", "ramfs"):
+        caveats = [*caveats, f"{arguments.dir} is in RAM: no write was durable and no read cold."]
+    cold = "files evicted" if arguments.evict else "page cache dropped"
+    settings = {
+        "scale": arguments.scale,
+        "repeat": arguments.repeat,
+        "cold": cold,
+        "caveats": caveats,
+    }
+    whole = {"machine": host, "versions": versions, **settings, "figures": table.as_json()}
+    if arguments.json:
+        print(json.dumps(whole, indent=2))
+    else:
+        print("{cores} cores of {cpu}, Linux {kernel}, {file_system}".format_map(host))
+        print(", ".join(f"{name} {version}" for name, version in versions.items()))
+        how = "" if arguments.growth else f"; before cold reads: restart, {cold}"
+        print(f"scale {arguments.scale:g}, median of {arguments.repeat}{how}\n\n{table}")
+        print(*caveats, sep="\n")
+    if arguments.output:
+        arguments.output.write_text(json.dumps(whole, indent=2) + "\n")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    rows = {name: runs.all_rows(arguments.scale)[name] for name in arguments.rows}
+    if arguments.growth:
+        kinds: list[type[Store]] = [Stoker]
+        table = runs.growth_table(arguments.scale)
+        check_machine(arguments, runs.growth_counts(arguments.scale)[-1] * runs.TINY_BYTES)
+    else:
+        kinds = [STORES[name] for name in arguments.stores]
+        table = runs.comparison_table(kinds)
+        check_machine(arguments, sum(row.size_bytes for row in rows.values()))
+    install_peers(arguments.peers, kinds)
+    programs = Programs(arguments.stoker, arguments.serve_flags, arguments.peers)
+    versions = {kind.name: kind.version(programs) for kind in kinds}
+    arguments.evict |= not machine.may_drop_caches()
+
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.dir) as folder:
+        runner = runs.Runner(programs, Path(folder), not arguments.evict, table)
+        # The stores take turns, so that a slow minute of the machine does not fall on one alone.
+        for _ in range(arguments.repeat):
+            if arguments.growth:
+                runner.grow("sequential", arguments.scale)
+                runner.grow("random", arguments.scale)
+            else:
+                runner.compare(kinds, rows)
+    caveats = [caveat for kind in kinds for caveat in kind.caveats(versions[kind.name])]
+    report(arguments, table, versions, caveats)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        run(arguments)
+    except (BenchError, OSError) as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("bench: interrupted", file=sys.stderr)
+        return 1
+    return 0

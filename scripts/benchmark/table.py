@@ -1,0 +1,89 @@
+"""The figures of a run: their samples, medians and ratios, as text or JSON."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any
+
+
+@dataclass
+class Cell:
+    samples: list[float] = field(default_factory=list)
+    client_limited: bool = False
+    retries: int = 0
+
+    @property
+    def value(self) -> float:
+        return median(self.samples)
+
+    def __str__(self) -> str:
+        digits = 0 if self.value >= 100 else 1 if self.value >= 10 else 2
+        marks = "*" * self.client_limited + "!" * bool(self.retries)
+        return f"{self.value:,.{digits}f}{marks:1}"
+
+
+@dataclass
+class Figure:
+    name: str
+    unit: str
+    lower_is_better: bool
+    cells: dict[str, Cell] = field(default_factory=dict)
+
+
+# A column of ratios: its title, and its value for a figure, or None.
+Ratios = dict[str, Callable[[Figure], float | None]]
+
+
+def quotient(figure: Figure, above: str, below: str) -> float | None:
+    if above in figure.cells and below in figure.cells and figure.cells[below].value:
+        return figure.cells[above].value / figure.cells[below].value
+    return None
+
+
+@dataclass
+class Table:
+    columns: list[str]
+    ratios: Ratios
+    legend: str
+    figures: dict[tuple[str, str], Figure] = field(default_factory=dict)
+
+    def cell(self, name: str, unit: str, column: str, lower_is_better: bool = False) -> Cell:
+        figure = self.figures.setdefault((name, unit), Figure(name, unit, lower_is_better))
+        return figure.cells.setdefault(column, Cell())
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": figure.name,
+                "unit": figure.unit,
+                "values": {
+                    column: {"median": cell.value, **vars(cell)}
+                    for column, cell in figure.cells.items()
+                },
+                "ratios": {title: ratio(figure) for title, ratio in self.ratios.items()},
+            }
+            for figure in self.figures.values()
+        ]
+
+    def __str__(self) -> str:
+        rows = [["", "", *(f"{column} " for column in self.columns), *self.ratios]]
+        for figure in self.figures.values():
+            values = [str(figure.cells.get(column, "- ")) for column in self.columns]
+            ratios = [ratio(figure) for ratio in self.ratios.values()]
+            shown = ["-" if ratio is None else f"{ratio:.2f}x" for ratio in ratios]
+            rows.append([figure.name, figure.unit, *values, *shown])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join(
+                text.ljust(width) if place < 2 else text.rjust(width)
+                for place, (text, width) in enumerate(zip(row, widths, strict=True))
+            ).rstrip()
+            for row in rows
+        ]
+        cells = [cell for figure in self.figures.values() for cell in figure.cells.values()]
+        notes = [self.legend] if self.ratios else []
+        if any(cell.client_limited for cell in cells):
+            notes.append("* The client's CPU was the limit: the server may be faster.")
+        if any(cell.retries for cell in cells):
+            notes.append("! Some requests failed and were sent again.")
+        return "\n".join([*lines, "", *notes]).rstrip()
