@@ -9,7 +9,7 @@
 static bool is_whole(const struct text *request)
 {
 	ptrdiff_t head_size = str_find(text_str(request), STR("\r\n\r\n"));
-	if (head_size < 0)
+	if (!request->data || head_size < 0)
 		return false;
 	const char *length = strcasestr(request->data, "\ncontent-length:");
 	return request->size >=
