@@ -1,0 +1,239 @@
+"""`stoker bench` and the comparison script. No test here judges a speed."""
+
+import json
+import lzma
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from harness import REPOSITORY, Authority, error_of, require, run_stoker, wait_until
+from harness.environment import BINARY, with_changes
+
+MIB = 1 << 20
+FEW = ("--count", 50, "--concurrency", 4)
+ONE_RANK = ("--ranks", 1, "--object-size", 6 * MIB + 3, "--part-size", "5MiB", "--range-size", "1m")
+
+
+@pytest.fixture
+def server(shared_server):
+    """The client is under test, so one I/O back end will do."""
+    return shared_server()
+
+
+@pytest.fixture
+def bench(server, bucket):
+    def run(workload, *flags, status=0):
+        done = server.run("bench", workload, "--bucket", bucket, "--json", *flags, status=status)
+        return done.stderr if status else json.loads(done.stdout)
+
+    return run
+
+
+def sizes(s3, bucket, prefix=""):
+    pages = s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+    return {item["Key"]: item["Size"] for page in pages for item in page.get("Contents", [])}
+
+
+def read(s3, bucket, key):
+    return s3.get_object(Bucket=bucket, Key=key)["Body"].read()
+
+
+def spawn(server, *arguments, stderr=subprocess.PIPE):
+    command = [BINARY, "bench", *map(str, arguments)]
+    env = with_changes(server.client_environment())
+    return subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=stderr, text=True)
+
+
+@pytest.mark.parametrize("payload", ["signed", "crc32"])
+def test_checkpoint_stores_the_llama_shape(bench, s3, bucket, payload):
+    flags = ("--scale", "1/2000", "--part-size", "5MiB", "--range-size", "1MiB")
+    results = bench("checkpoint", *flags, "--payload", payload, "--prefix", "p", "--keep")
+
+    stored = sorted(sizes(s3, bucket, "p/data/").values())
+    assert stored == [1_003_783] * 8 + [6_022_819] * 8
+    assert results["save"]["requests"] == 8 * (1 + 2)
+    assert results["load"]["requests"] == 8 * (1 + 6)
+    for phase in results["save"], results["load"]:
+        assert phase["bytes"] == sum(stored)
+        assert phase["bytes_per_second"] == pytest.approx(phase["bytes"] / phase["seconds"])
+        assert phase["latency_ms"]["max"] <= phase["seconds"] * 1000
+
+
+def test_data_neither_compresses_nor_repeats(bench, s3, bucket):
+    bench("checkpoint", "--ranks=2", "--steps=2", "--object-size=512k", "--prefix=p", "--keep")
+    data = b"".join(read(s3, bucket, key) for key in sizes(s3, bucket, "p/data/"))
+    assert len(data) == 2 * MIB
+    assert len(lzma.compress(data)) > 0.99 * len(data)
+    assert len({data[at : at + 512] for at in range(0, len(data), 512)}) == len(data) // 512
+
+
+def test_load_works_after_a_restart_and_then_cleans_up(start_server):
+    server = start_server()
+    server.run("bench", "checkpoint", *ONE_RANK, "--phases=save", "--prefix=cold", "--keep")
+    server.restart()
+    results = server.run_json("bench", "checkpoint", "--phases=load", "--prefix=cold")
+    assert results["load"]["bytes"] == 6 * MIB + 3
+    assert "save" not in results
+    assert server.client().list_buckets()["Buckets"] == []
+
+
+def test_a_flipped_bit_fails_the_load(bench, s3, bucket):
+    bench("checkpoint", *ONE_RANK, "--phases=save", "--prefix=p", "--keep")
+    [key] = sizes(s3, bucket, "p/data/")
+    data = bytearray(read(s3, bucket, key))
+    data[4_000_001] ^= 0x10
+    s3.put_object(Bucket=bucket, Key=key, Body=bytes(data))
+
+    said = bench("checkpoint", *ONE_RANK, "--phases=load", "--prefix=p", status=1)
+    assert f"wrong data: s3://{bucket}/{key}" in said and "at byte 4000001" in said
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda data, other: data[:-1] + bytes([data[-1] ^ 1]), "at byte 4095\n"),
+        (lambda data, other: data[:100], "at byte 100, where it ends early"),
+        (lambda data, other: data + b"x", "at byte 4096, where it should end"),
+        (lambda data, other: other, "wrong data"),
+    ],
+    ids=["flipped", "short", "long", "swapped"],
+)
+def test_a_damaged_small_object_fails_the_get(bench, s3, bucket, damage, words):
+    bench("small", *FEW, "--phases=put", "--prefix=p", "--keep")
+    key, other, *_ = sizes(s3, bucket, "p/data/")
+    s3.put_object(
+        Bucket=bucket, Key=key, Body=damage(read(s3, bucket, key), read(s3, bucket, other))
+    )
+    said = bench("small", "--phases=get", "--prefix=p", status=1)
+    assert key in said and words in said
+
+
+def test_every_object_is_read(bench, s3, bucket):
+    bench("small", "--count=6", "--phases=put", "--prefix=p", "--keep")
+    for key in sizes(s3, bucket, "p/data/"):
+        data = read(s3, bucket, key)
+        s3.delete_object(Bucket=bucket, Key=key)
+        said = bench("small", "--concurrency=1", "--phases=get", "--prefix=p", "--keep", status=1)
+        assert f"{key}: NoSuchKey" in said
+        s3.put_object(Bucket=bucket, Key=key, Body=data)
+
+
+@pytest.mark.parametrize(("keys", "size"), [("sequential", 1), ("random", 114_660)])
+def test_small_puts_appends_gets_and_lists(bench, s3, bucket, keys, size):
+    bench("small", *FEW, "--size", size, "--keys", keys, "--folders=3", "--prefix=p", "--keep")
+    results = bench("small", *FEW, "--append", "--phases=put,get,list", "--prefix=p", "--keep")
+
+    assert list(sizes(s3, bucket, "p/data/").values()) == [size] * 100
+    assert (results["put"]["requests"], results["get"]["requests"]) == (50, 100)
+    assert results["list_page"]["requests"] == results["list_folders"]["requests"] == 31
+    latency = results["get"]["latency_ms"]
+    assert 0 < latency["p50"] <= latency["p90"] <= latency["p99"] <= latency["max"]
+    bench("small", "--phases=clean", "--prefix=p/")
+    assert sizes(s3, bucket) == {}
+
+
+def test_other_objects_are_never_touched(bench, s3, bucket):
+    theirs = {"mine/data/a": 1, "mine/run.json": 1, "p2/data/a": 1, "work/data/a": 1}
+    for key in theirs:
+        s3.put_object(Bucket=bucket, Key=key, Body=b"x")
+
+    assert "is in use" in bench("small", *FEW, "--prefix=work", status=1)
+    assert "no run was kept" in bench("small", "--phases=clean", "--prefix=work", status=1)
+    assert "not the record" in bench("small", "--phases=clean", "--prefix=mine", status=1)
+    bench("small", "--count=1100", "--size=1", "--phases=put", "--prefix=p")
+    assert sizes(s3, bucket) == theirs
+
+
+def test_a_bucket_that_it_made_stays_once_others_use_it(server, s3, bucket):
+    flags = ("bench", "small", *FEW, "--bucket", f"{bucket}-new", "--prefix=p")
+    server.run(*flags, "--keep")
+    s3.put_object(Bucket=f"{bucket}-new", Key="theirs", Body=b"x")
+    server.run(*flags, "--phases=clean")
+    assert sizes(s3, f"{bucket}-new") == {"theirs": 1}
+
+
+def test_interrupt_leaves_no_object_upload_or_bucket(server, s3, bucket):
+    s3.delete_bucket(Bucket=bucket)
+    flags = ("--ranks=2", "--steps=1000", "--object-size=32MiB", "--part-size=5MiB")
+
+    def uploading():
+        return b"<UploadId>" in server.raw().request("GET", f"/{bucket}?uploads").body
+
+    with spawn(server, "checkpoint", *flags, "--bucket", bucket) as process:
+        try:
+            wait_until(uploading, "an upload")
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert process.communicate()[1] == "stoker bench: interrupted\n"
+    assert process.returncode == 1
+    assert error_of(s3.head_bucket, Bucket=bucket)[0] == 404
+
+
+def test_progress_is_shown_only_on_a_terminal(server, bucket):
+    flags = ("small", *FEW, "--duration=700ms", "--bucket", bucket)
+    done = server.run("bench", *flags)
+    assert done.stderr == ""
+    assert "objects/s" in done.stdout and "p99" in done.stdout
+
+    screen, terminal = pty.openpty()
+    try:
+        assert spawn(server, *flags, stderr=terminal).wait() == 0
+        assert b"getting: " in os.read(screen, 4096)
+    finally:
+        os.close(screen)
+        os.close(terminal)
+
+
+def test_tls_is_verified(shared_server, tmp_path):
+    server = shared_server(tls=True)
+    flags = ("bench", "small", *FEW, "--bucket", server.new_bucket())
+    assert server.run_json(*flags)["get"]["requests"] == 50
+    assert "cannot trust" in server.run(*flags, env={"AWS_CA_BUNDLE": None}, status=1).stderr
+    stranger = Authority(tmp_path).issue().ca
+    assert "cannot trust" in server.run(*flags, "--ca-bundle", stranger, status=1).stderr
+
+
+def test_a_wrong_key_gets_one_line_that_says_where_it_came_from(server):
+    done = server.run("bench", "small", env={"AWS_SECRET_ACCESS_KEY": "hunter2"}, status=1)
+    [line] = done.stderr.splitlines()
+    assert "SignatureDoesNotMatch" in line and "AWS_ACCESS_KEY_ID" in line
+    assert "hunter2" not in line
+
+
+def test_usage():
+    assert "--scale" in run_stoker("bench", "checkpoint", "--help").stdout
+    assert "name a workload" in run_stoker("bench", status=2).stderr
+    assert "--size takes a size" in run_stoker("bench", "small", "--size=big", status=2).stderr
+
+
+def compare(folder, *flags):
+    command = [sys.executable, REPOSITORY / "scripts/bench.py", "--stoker", BINARY, "--evict"]
+    command += ["--dir", folder / "data", "--output", folder / "figures.json"]
+    done = subprocess.run([*command, *flags], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert list((folder / "data").iterdir()) == []
+    figures = json.loads((folder / "figures.json").read_text())["figures"]
+    return done.stdout, {(figure["name"], figure["unit"]): figure for figure in figures}
+
+
+def test_comparison_takes_medians_of_the_chosen_rows(tmp_path):
+    require("openssl")
+    flags = ("--stores=stoker", "--rows=tls,4k-random", "--scale=0.002", "--repeat=2")
+    table, figures = compare(tmp_path, *flags)
+    names = {"save, TLS", "cold restore, TLS", "4 KiB PUT, random keys", "4 KiB GET, random keys"}
+    assert {name for name, _ in figures} == names
+    assert all(name in table for name in names)
+    save = figures["save, TLS", "MiB/s"]["values"]["Stoker"]
+    assert save["median"] == pytest.approx(sum(save["samples"]) / 2)
+
+
+def test_growth_compares_ten_times_the_objects(tmp_path):
+    _, figures = compare(tmp_path, "--growth", "--scale=0.0005")
+    page = figures["listing page, random keys", "ms"]
+    few, many = (page["values"][count]["median"] for count in ("50", "500"))
+    assert page["ratios"]["ratio"] == pytest.approx(many / few)
+    assert len(figures) == 6
