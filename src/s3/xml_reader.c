@@ -79,6 +79,10 @@ static void on_start(void *argument, const char *name, const char **attributes)
 	struct reader *reader = argument;
 	if (reader->error)
 		return;
+	if (str_trim((struct str){reader->text, reader->text_size}).size) {
+		stop_if(reader, S3_BAD_XML);
+		return;
+	}
 	const char *colon = strrchr(name, ':');
 	reader->text_size = 0;
 	reader->in_leaf = true;
@@ -102,8 +106,13 @@ static void on_end(void *argument, const char *name)
 static void on_text(void *argument, const char *text, int size)
 {
 	struct reader *reader = argument;
-	if (reader->error || !reader->in_leaf)
+	if (reader->error)
 		return;
+	if (!reader->in_leaf) {
+		stop_if(reader,
+		        str_trim((struct str){text, (size_t)size}).size ? S3_BAD_XML : S3_OK);
+		return;
+	}
 	if ((size_t)size > sizeof(reader->text) - reader->text_size) {
 		stop_if(reader, S3_XML_LIMIT);
 		return;

@@ -13,8 +13,8 @@ enum {
 
 /*
  * Called at the end of each element below the root, so after its children. `path` leads to it from
- * the root, as in "Object/Key", without namespace prefixes. `text` is empty if it has children.
- * Both last for the call. It must not yield.
+ * the root, as in "Object/Key", without namespace prefixes. An element has text or children, not
+ * both. The strings last for the call. It must not yield.
  */
 typedef enum s3_error s3_xml_visitor(void *context, struct str path, struct str text);
 

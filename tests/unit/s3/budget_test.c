@@ -1,0 +1,25 @@
+#include "s3/budget.h"
+
+#include "unit.h"
+
+static void a_full_budget_refuses_until_some_is_given_back(void **state)
+{
+	(void)state;
+	struct s3_holdings first = {0}, second = {0};
+	assert_true(s3_budget_take(&first, BUDGET_REQUESTS, s3_budget_bytes - 1, 0));
+	assert_false(s3_budget_take(&second, BUDGET_REQUESTS, 2, 3));
+	assert_true(s3_budget_take(&second, BUDGET_ANSWERS, s3_budget_bytes, 0));
+
+	s3_budget_keep(&first, BUDGET_REQUESTS, s3_budget_bytes);
+	assert_false(s3_budget_take(&second, BUDGET_REQUESTS, 2, 0));
+	s3_budget_keep(&first, BUDGET_REQUESTS, s3_budget_bytes - 2);
+	assert_true(s3_budget_take(&second, BUDGET_REQUESTS, 2, 0));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_full_budget_refuses_until_some_is_given_back),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
