@@ -58,21 +58,21 @@ static yields enum s3_error serve(struct s3_request *request)
 	return error ? error : s3_route(request);
 }
 
-yields void s3_handle(void *service, struct http_request *http)
+yields void s3_handle(void *service, struct http_request *request)
 {
-	struct s3_request request = {
+	struct s3_request call = {
 		.service = service,
 		.store = ((const struct s3_service *)service)->store,
-		.http = http,
-		.arena = http->arena,
+		.http = request,
+		.arena = request->arena,
 		.id = next_request_id(),
 	};
-	enum s3_error error = serve(&request);
+	enum s3_error error = serve(&call);
 	if (error)
-		s3_reply_error(&request, error);
+		s3_reply_error(&call, error);
 
-	text_free(&request.answer);
-	text_free(&request.entries);
+	text_free(&call.answer);
+	text_free(&call.entries);
 	for (enum s3_budget budget = 0; budget < s3_budget_count; budget++)
-		s3_budget_keep(&request.holdings, budget, 0);
+		s3_budget_keep(&call.holdings, budget, 0);
 }
