@@ -24,6 +24,11 @@ void *must_realloc(void *memory, size_t size)
 	return must_have(realloc(memory, size ? size : 1));
 }
 
+void *must_allocate_aligned(size_t alignment, size_t size)
+{
+	return must_have(aligned_alloc(alignment, align_up(size, alignment)));
+}
+
 void random_bytes(void *out, size_t size)
 {
 	for (size_t done = 0; done < size;) {

@@ -49,6 +49,7 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment)
  */
 void *must_calloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *must_realloc(void *memory, size_t size) __attribute__((returns_nonnull));
+void *must_allocate_aligned(size_t alignment, size_t size) __attribute__((returns_nonnull));
 
 /* Fills `out` from the kernel's random source. */
 void random_bytes(void *out, size_t size);

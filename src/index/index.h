@@ -77,3 +77,18 @@ struct index_row {
 enum status index_seek(struct index_txn *txn, enum index_table table, struct str key,
                        struct index_row *row);
 enum status index_next(struct index_txn *txn, enum index_table table, struct index_row *row);
+
+uint64_t index_count(struct index_txn *txn, enum index_table table);
+
+/*
+ * Space is kept allocated past the end of the index, so that a full drive can still delete. A
+ * change that adds to the index calls this first, and gets STATUS_NO_SPACE once half of that space
+ * is gone.
+ */
+enum status index_check_room(struct index_txn *txn);
+
+/* What the index takes on its drive, with that spare space. */
+uint64_t index_disk_bytes(struct index *index);
+
+/* LMDB bypasses the disk seam. For tests, `hook` runs before each commit; an errno fails it. */
+void index_set_commit_hook(struct index *index, int (*hook)(void *context), void *context);

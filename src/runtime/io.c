@@ -33,7 +33,9 @@ static int64_t call(const struct io *io)
 	case IO_TRUNCATE:
 		return ftruncate(io->file, (off_t)io->size);
 	case IO_SIZE:
-		return fstat(io->file, &about) ? -1 : about.st_size;
+		return fstatat(io->file, io->path ? io->path : "", &about, AT_EMPTY_PATH)
+		               ? -1
+		               : about.st_size;
 	case IO_POLL:
 	case IO_RECEIVE:
 		break;

@@ -18,7 +18,7 @@ enum io_operation {
 	IO_SYNC,      /* fsync, for folders */
 	IO_ALLOCATE,  /* `size` bytes at `offset` */
 	IO_TRUNCATE,  /* to `size` */
-	IO_SIZE,      /* the file's length */
+	IO_SIZE,      /* the length of `file`, or of `path` under it */
 	IO_POLL,      /* a socket, for the events in `flags` */
 	IO_RECEIVE,   /* from a socket into pieces[0], once there is something */
 };

@@ -20,7 +20,7 @@
 	X(STRIPE_BYTES, "stripe_bytes", MIB, 8 * MIB, 64 * MIB)                                    \
 	/* The largest blob that goes into a pack, and the size at which a pack is sealed. */      \
 	X(PACKED_BLOB_BYTES, "packed_blob_bytes", 0, 960 * KIB, 960 * KIB)                         \
-	X(PACK_BYTES, "pack_bytes", MIB, 64 * MIB, GIB)                                            \
+	X(PACK_BYTES, "pack_bytes", MIB, 32 * MIB, 32 * MIB)                                       \
 	/* A sealed pack is compacted once less than this share of it is live. */                  \
 	X(COMPACT_BELOW_PERCENT, "compact_below_percent", 1, 50, 90)                               \
 	/* How far ahead of sequential ranges the cache is filled. */                              \

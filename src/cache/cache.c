@@ -1,0 +1,289 @@
+/* Blocks are appended to segments and evicted a segment at a time, so memory cannot fragment. */
+#include "cache/cache.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/list.h"
+
+enum {
+	segment_size = 1024 * 1024,
+	shards_max = 32,
+	shard_segments_min = 32,
+	probation_share = 8,
+	entry_footprint_min = 512, /* bounds the length of the hash chains */
+	bytes_per_chain = 4096,
+	evictions_per_insert_max = 4,
+};
+
+struct entry {
+	struct entry *next;
+	uint64_t blob;
+	uint32_t block, size;
+	int8_t uses; /* -1: read ahead and not yet used */
+	bool live, in_main;
+	char data[];
+};
+
+struct cache_segment {
+	struct list link;
+	char *data;
+	size_t used;
+	atomic_uint holds;
+};
+
+struct part {
+	struct list segments; /* the oldest first; the last is being filled */
+	struct list unused;
+};
+
+struct shard {
+	pthread_mutex_t lock;
+	struct part probation, main;
+	struct entry **chains;
+	uint32_t *ghosts; /* fingerprints of blocks that were lately seen and not kept */
+	size_t chain_count, ghost_count;
+};
+
+struct cache {
+	char *memory;
+	size_t segment_count, shard_count;
+	struct cache_segment *segments;
+	struct shard shards[shards_max];
+};
+
+static uint64_t hash_of(struct cache_key key)
+{
+	return mix_u64(mix_u64(key.blob) + key.block);
+}
+
+static struct cache_key key_of(const struct entry *entry)
+{
+	return (struct cache_key){entry->blob, entry->block};
+}
+
+static size_t footprint(size_t block_size)
+{
+	return max_u64(align_up(sizeof(struct entry) + block_size, 64), entry_footprint_min);
+}
+
+static struct shard *lock_shard(struct cache *cache, struct cache_key key)
+{
+	struct shard *shard = &cache->shards[(hash_of(key) >> 56) % cache->shard_count];
+	pthread_mutex_lock(&shard->lock);
+	return shard;
+}
+
+/* The link that points to the key's entry, or the null link at the end of its chain. */
+static struct entry **find_link(struct shard *shard, struct cache_key key)
+{
+	struct entry **link = &shard->chains[hash_of(key) % shard->chain_count];
+	while (*link && ((*link)->blob != key.blob || (*link)->block != key.block))
+		link = &(*link)->next;
+	return link;
+}
+
+static void forget(struct shard *shard, struct entry *entry)
+{
+	*find_link(shard, key_of(entry)) = entry->next;
+	entry->live = false;
+}
+
+/* Notes the key, and tells whether it was noted already. */
+static bool haunts(struct shard *shard, struct cache_key key)
+{
+	uint64_t hash = hash_of(key);
+	uint32_t *ghost = &shard->ghosts[hash % shard->ghost_count];
+	uint32_t fingerprint = (uint32_t)(hash >> 24) | 1;
+	bool known = *ghost == fingerprint;
+	*ghost = fingerprint;
+	return known;
+}
+
+/* Drops the segment's entries, but for the used ones of the main part, which move to its front. */
+static void evict(struct shard *shard, struct cache_segment *segment)
+{
+	size_t kept = 0;
+	for (size_t at = 0, size; at < segment->used; at += size) {
+		struct entry *entry = (struct entry *)(segment->data + at);
+		size = footprint(entry->size);
+		if (!entry->live)
+			continue;
+		if (entry->in_main && entry->uses > 0) {
+			entry->uses--;
+			struct entry **link = find_link(shard, key_of(entry));
+			*link = kept == at ? entry : memmove(segment->data + kept, entry, size);
+			kept += size;
+			continue;
+		}
+		if (!entry->in_main && entry->uses == 0)
+			haunts(shard, key_of(entry));
+		forget(shard, entry);
+	}
+	segment->used = kept;
+}
+
+static struct cache_segment *newest_with_room(struct part *part, size_t size)
+{
+	if (list_is_empty(&part->segments))
+		return NULL;
+	struct cache_segment *newest =
+		CONTAINER_OF(part->segments.previous, struct cache_segment, link);
+	return newest->used + size <= segment_size ? newest : NULL;
+}
+
+static struct cache_segment *make_room(struct shard *shard, struct part *part, size_t size)
+{
+	struct cache_segment *segment = newest_with_room(part, size);
+	for (size_t tries = 0; !segment && tries < evictions_per_insert_max; tries++) {
+		struct list *link = list_pop(&part->unused);
+		if (!link)
+			link = list_pop(&part->segments);
+		struct cache_segment *oldest = CONTAINER_OF(link, struct cache_segment, link);
+		if (!oldest->holds)
+			evict(shard, oldest);
+		list_append(&part->segments, link);
+		segment = newest_with_room(part, size);
+	}
+	return segment;
+}
+
+/* Replaces any entry that the key has. NULL if there is no room to be made just now. */
+static struct entry *insert(struct shard *shard, struct part *part, struct cache_key key,
+                            struct str block)
+{
+	struct cache_segment *segment = make_room(shard, part, footprint(block.size));
+	if (!segment)
+		return NULL;
+	struct entry *entry = (struct entry *)(segment->data + segment->used);
+	segment->used += footprint(block.size);
+	*entry = (struct entry){.blob = key.blob,
+	                        .block = key.block,
+	                        .size = (uint32_t)block.size,
+	                        .live = true,
+	                        .in_main = part == &shard->main};
+	memcpy(entry->data, block.data, block.size);
+	struct entry *old = *find_link(shard, key);
+	if (old)
+		forget(shard, old);
+	*find_link(shard, key) = entry;
+	return entry;
+}
+
+static struct entry *use(struct shard *shard, struct entry *entry)
+{
+	enum {
+		uses_max = 3
+	};
+	if (!entry->in_main && entry->uses >= 0) {
+		struct entry *promoted = insert(shard, &shard->main, key_of(entry),
+		                                (struct str){entry->data, entry->size});
+		return promoted ? promoted : entry;
+	}
+	if (entry->uses < uses_max)
+		entry->uses++;
+	return entry;
+}
+
+bool cache_find(struct cache *cache, struct cache_key key, struct str *block,
+                struct cache_hold *hold)
+{
+	struct shard *shard = lock_shard(cache, key);
+	struct entry *entry = *find_link(shard, key);
+	if (entry) {
+		entry = use(shard, entry);
+		*block = (struct str){entry->data, entry->size};
+		hold->segment = &cache->segments[((char *)entry - cache->memory) / segment_size];
+		hold->segment->holds++;
+	}
+	pthread_mutex_unlock(&shard->lock);
+	return entry != NULL;
+}
+
+void cache_release(struct cache_hold hold)
+{
+	hold.segment->holds--;
+}
+
+bool cache_contains(struct cache *cache, struct cache_key key)
+{
+	struct shard *shard = lock_shard(cache, key);
+	bool found = *find_link(shard, key) != NULL;
+	pthread_mutex_unlock(&shard->lock);
+	return found;
+}
+
+void cache_offer(struct cache *cache, struct cache_key key, struct str block, enum cache_offer why)
+{
+	assert(block.size <= cache_block_size_max);
+	struct shard *shard = lock_shard(cache, key);
+	if (*find_link(shard, key)) {
+		/* Another reader was quicker. */
+	} else if (why == CACHE_READAHEAD) {
+		struct entry *entry = insert(shard, &shard->probation, key, block);
+		if (entry)
+			entry->uses = -1;
+	} else if (haunts(shard, key)) {
+		insert(shard, &shard->main, key, block);
+	} else if (why == CACHE_SMALL_READ) {
+		insert(shard, &shard->probation, key, block);
+	}
+	pthread_mutex_unlock(&shard->lock);
+}
+
+static void init_shard(struct shard *shard, struct cache_segment *segments, size_t count)
+{
+	pthread_mutex_init(&shard->lock, NULL);
+	list_init(&shard->probation.segments);
+	list_init(&shard->probation.unused);
+	list_init(&shard->main.segments);
+	list_init(&shard->main.unused);
+	size_t probation_count = max_u64(count / probation_share, 2);
+	for (size_t i = 0; i < count; i++)
+		list_append(i < probation_count ? &shard->probation.unused : &shard->main.unused,
+		            &segments[i].link);
+	shard->chain_count = count * (segment_size / bytes_per_chain);
+	shard->chains = must_calloc(shard->chain_count, sizeof(void *));
+	shard->ghost_count = count * (segment_size / cache_block_size_max);
+	shard->ghosts = must_calloc(shard->ghost_count, sizeof(*shard->ghosts));
+}
+
+struct cache *cache_create(uint64_t bytes, struct problem *problem)
+{
+	/* The tables come out of the same budget. */
+	size_t segment_count = max_u64(bytes / (segment_size + segment_size / 256), 4);
+	size_t shard_count = min_u64(max_u64(segment_count / shard_segments_min, 1), shards_max);
+	size_t per_shard = segment_count / shard_count;
+	segment_count = per_shard * shard_count;
+	char *memory = mmap(NULL, segment_count * segment_size, PROT_READ | PROT_WRITE,
+	                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (memory == MAP_FAILED) {
+		problem_set(problem, "cannot map %zu MiB for the cache: %s", segment_count,
+		            strerror(errno));
+		return NULL;
+	}
+	madvise(memory, segment_count * segment_size, MADV_HUGEPAGE);
+
+	struct cache *cache = must_calloc(1, sizeof(*cache));
+	*cache = (struct cache){memory, segment_count, shard_count};
+	cache->segments = must_calloc(segment_count, sizeof(*cache->segments));
+	for (size_t i = 0; i < segment_count; i++)
+		cache->segments[i].data = memory + i * segment_size;
+	for (size_t i = 0; i < shard_count; i++)
+		init_shard(&cache->shards[i], &cache->segments[i * per_shard], per_shard);
+	return cache;
+}
+
+void cache_destroy(struct cache *cache)
+{
+	for (size_t i = 0; i < cache->shard_count; i++) {
+		free(cache->shards[i].chains);
+		free(cache->shards[i].ghosts);
+	}
+	munmap(cache->memory, cache->segment_count * segment_size);
+	free(cache->segments);
+	free(cache);
+}

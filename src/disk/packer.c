@@ -1,0 +1,335 @@
+#include "disk/packer.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "disk/transfer.h"
+#include "runtime/event.h"
+#include "runtime/mutex.h"
+#include "telemetry/knobs.h"
+#include "telemetry/telemetry.h"
+
+enum {
+	/* Smaller records are copied side by side; padding each would waste over an eighth. */
+	written_in_place_bytes = 32 * 1024,
+	staging_size = 512 * 1024,
+	batch_bytes_max = 8 * 1024 * 1024,
+	batch_pieces_max = 256,
+	allocation_step_bytes = 8 * 1024 * 1024,
+	reserve_bytes = 16 * 1024 * 1024,
+};
+
+struct pack {
+	struct list link;
+	struct new_file file;
+	uint64_t end;
+	unsigned holds; /* its appends, and one while it is current or spare */
+};
+
+struct member {
+	struct list link;
+	struct pack_append *append;
+	enum status status;
+	bool leads;
+	struct event woken;
+};
+
+struct packer {
+	struct drive *drive;
+	struct file_ledger ledger;
+	bool with_reserve;
+
+	pthread_mutex_t lock;
+	struct list queue, packs;
+	bool led;
+
+	struct mutex writing; /* guards the rest */
+	struct pack *current, *spare;
+	char *staging;
+	struct iovec pieces[batch_pieces_max];
+};
+
+struct batch {
+	struct list members;
+	size_t count, piece_count;
+	uint64_t bytes;
+	struct ticket ticket; /* of its most urgent member */
+};
+
+struct packer *packer_create(struct drive *drive, const struct file_ledger *ledger,
+                             bool with_reserve)
+{
+	struct packer *packer = must_calloc(1, sizeof(*packer));
+	*packer = (struct packer){drive, *ledger, with_reserve, PTHREAD_MUTEX_INITIALIZER};
+	list_init(&packer->queue);
+	list_init(&packer->packs);
+	mutex_init(&packer->writing);
+	packer->staging = must_allocate_aligned(disk_alignment, staging_size);
+	return packer;
+}
+
+void packer_destroy(struct packer *packer)
+{
+	for (struct list *link; (link = list_pop(&packer->packs));) {
+		struct pack *pack = CONTAINER_OF(link, struct pack, link);
+		new_file_close(&pack->file);
+		free(pack);
+	}
+	free(packer->staging);
+	free(packer);
+}
+
+void packer_release(struct packer *packer, struct pack *pack)
+{
+	pthread_mutex_lock(&packer->lock);
+	bool last = !--pack->holds;
+	if (last)
+		list_remove(&pack->link);
+	pthread_mutex_unlock(&packer->lock);
+	if (last) {
+		packer->ledger.settle(packer->ledger.context, pack->file.name);
+		free(pack);
+	}
+}
+
+static void seal_current(struct packer *packer)
+{
+	if (!packer->current)
+		return;
+	new_file_close(&packer->current->file);
+	packer_release(packer, packer->current);
+	packer->current = NULL;
+}
+
+static yields enum status create_pack(struct packer *packer, uint64_t bytes, struct pack **created)
+{
+	struct new_file file;
+	enum status status =
+		new_file_create(&file, packer->drive, FILE_PACK, &packer->ledger, bytes);
+	if (status)
+		return status;
+	if ((status = drive_sync_folder(packer->drive, file.name))) {
+		new_file_close(&file);
+		packer->ledger.settle(packer->ledger.context, file.name);
+		return status;
+	}
+	struct pack *pack = *created = must_calloc(1, sizeof(*pack));
+	pack->file = file;
+	pack->holds = 1;
+	pthread_mutex_lock(&packer->lock);
+	list_append(&packer->packs, &pack->link);
+	pthread_mutex_unlock(&packer->lock);
+	return STATUS_OK;
+}
+
+/* A step ahead if there is space for that, else just what is needed. */
+static yields enum status allocate(struct packer *packer, uint64_t bytes)
+{
+	struct pack *pack = packer->current;
+	if (pack && pack->end + bytes <= pack->file.allocated_bytes)
+		return STATUS_OK;
+	if (packer->drive->lacks_reserve && !packer->with_reserve)
+		return STATUS_NO_SPACE;
+	uint64_t needed = (pack ? pack->end : 0) + bytes;
+	uint64_t ample =
+		max_u64(needed, min_u64(align_up(needed, allocation_step_bytes),
+	                                align_down(knob(KNOB_PACK_BYTES), disk_alignment)));
+	for (uint64_t size = ample;; size = needed) {
+		enum status status = pack ? new_file_resize(&pack->file, size)
+		                          : create_pack(packer, size, &packer->current);
+		if (status != STATUS_NO_SPACE || size == needed)
+			return status;
+	}
+}
+
+static yields enum status make_room(struct packer *packer, uint64_t bytes)
+{
+	struct pack *pack = packer->current;
+	if (pack && pack->end >= knob(KNOB_PACK_BYTES))
+		seal_current(packer);
+	enum status status = allocate(packer, bytes);
+	if (status == STATUS_NO_SPACE && packer->spare) {
+		seal_current(packer);
+		packer->current = packer->spare;
+		packer->spare = NULL;
+		packer->drive->lacks_reserve = true;
+		return STATUS_OK;
+	}
+	if (status && status != STATUS_NO_SPACE)
+		seal_current(packer);
+	return status;
+}
+
+static bool is_staged(const struct pack_append *append)
+{
+	return append->size < written_in_place_bytes;
+}
+
+/* Takes members from the front of the queue, which starts with the leader. */
+static void gather(struct packer *packer, struct batch *batch)
+{
+	uint64_t staged = 0, bytes = 0, pieces = 1;
+	list_init(&batch->members);
+	pthread_mutex_lock(&packer->lock);
+	while (!list_is_empty(&packer->queue)) {
+		struct pack_append *append =
+			CONTAINER_OF(packer->queue.next, struct member, link)->append;
+		staged += is_staged(append) ? append->size : 0;
+		pieces += !is_staged(append);
+		bytes += append->size;
+		if (staged > staging_size || pieces > batch_pieces_max || bytes > batch_bytes_max)
+			break;
+		if (!batch->count++ || append->ticket.class < batch->ticket.class)
+			batch->ticket = append->ticket;
+		list_append(&batch->members, list_pop(&packer->queue));
+	}
+	pthread_mutex_unlock(&packer->lock);
+}
+
+static void add_piece(struct packer *packer, struct batch *batch, char *data, size_t size)
+{
+	size_t padded = align_up(size, disk_alignment);
+	memset(data + size, 0, padded - size);
+	packer->pieces[batch->piece_count++] = (struct iovec){data, padded};
+	batch->bytes += padded;
+}
+
+/* Gives each member its offset within the batch: the large ones first, then the staged. */
+static void lay_out(struct packer *packer, struct batch *batch)
+{
+	size_t staged = 0;
+	list_for_each (link, &batch->members) {
+		struct pack_append *append = CONTAINER_OF(link, struct member, link)->append;
+		append->offset = batch->bytes;
+		if (!is_staged(append))
+			add_piece(packer, batch, append->records, append->size);
+	}
+	list_for_each (link, &batch->members) {
+		struct pack_append *append = CONTAINER_OF(link, struct member, link)->append;
+		if (!is_staged(append))
+			continue;
+		append->offset = batch->bytes + staged;
+		memcpy(packer->staging + staged, append->records, append->size);
+		staged += append->size;
+	}
+	if (staged)
+		add_piece(packer, batch, packer->staging, staged);
+}
+
+static yields enum status write_and_sync(struct packer *packer, struct batch *batch)
+{
+	struct new_file *file = &packer->current->file;
+	struct transfer write = {packer->drive,      file->name,          file->file,
+	                         batch->ticket,      SCHED_WRITE,         packer->pieces,
+	                         batch->piece_count, packer->current->end};
+	transfer_start(&write);
+	enum status status = transfer_wait(&write);
+	if (status)
+		return status;
+	uint64_t started_ns = clock_steady_ns();
+	int64_t result = drive_call(packer->drive, (struct io){IO_SYNC_DATA, file->file});
+	telemetry_observe(HISTOGRAM_DRIVE_SYNC_NS, clock_steady_ns() - started_ns);
+	return drive_status(packer->drive, file->name, "sync", result);
+}
+
+static yields enum status write_batch(struct packer *packer, struct batch *batch)
+{
+	lay_out(packer, batch);
+	enum status status = make_room(packer, batch->bytes);
+	if (status)
+		return status;
+	if ((status = write_and_sync(packer, batch))) {
+		/* After a failed sync the kernel calls the pages clean: a retry would lie. */
+		seal_current(packer);
+		return status;
+	}
+	struct pack *pack = packer->current;
+	list_for_each (link, &batch->members) {
+		struct pack_append *append = CONTAINER_OF(link, struct member, link)->append;
+		append->pack = pack;
+		append->file = pack->file.name;
+		append->offset += pack->end;
+		append->file_bytes = pack->file.allocated_bytes;
+	}
+	pack->end += batch->bytes;
+	pthread_mutex_lock(&packer->lock);
+	pack->holds += (unsigned)batch->count;
+	pthread_mutex_unlock(&packer->lock);
+	telemetry_add(COUNTER_PACK_BATCHES, 1);
+	telemetry_add(COUNTER_PACKED_BLOBS, batch->count);
+	return STATUS_OK;
+}
+
+static void pass_lead(struct packer *packer)
+{
+	pthread_mutex_lock(&packer->lock);
+	packer->led = !list_is_empty(&packer->queue);
+	struct member *next =
+		packer->led ? CONTAINER_OF(packer->queue.next, struct member, link) : NULL;
+	pthread_mutex_unlock(&packer->lock);
+	if (next) {
+		next->leads = true;
+		event_set(&next->woken);
+	}
+}
+
+static yields enum status lead(struct packer *packer)
+{
+	struct batch batch = {0};
+	mutex_lock(&packer->writing);
+	gather(packer, &batch);
+	enum status status = write_batch(packer, &batch);
+	mutex_unlock(&packer->writing);
+	pass_lead(packer);
+
+	list_pop(&batch.members); /* the leader itself */
+	for (struct list *link; (link = list_pop(&batch.members));) {
+		struct member *member = CONTAINER_OF(link, struct member, link);
+		member->status = status;
+		event_set(&member->woken);
+	}
+	return status;
+}
+
+yields enum status packer_append(struct packer *packer, struct pack_append *append)
+{
+	assert(append->size <= batch_bytes_max);
+	struct member member = {.append = append};
+	pthread_mutex_lock(&packer->lock);
+	list_append(&packer->queue, &member.link);
+	bool first = !packer->led;
+	packer->led = true;
+	pthread_mutex_unlock(&packer->lock);
+	if (!first)
+		event_wait(&member.woken);
+	return first || member.leads ? lead(packer) : member.status;
+}
+
+bool packer_uses(struct packer *packer, uint64_t pack_id)
+{
+	bool found = false;
+	pthread_mutex_lock(&packer->lock);
+	list_for_each (link, &packer->packs)
+		found |= CONTAINER_OF(link, struct pack, link)->file.name.id == pack_id;
+	pthread_mutex_unlock(&packer->lock);
+	return found;
+}
+
+yields void packer_seal(struct packer *packer, uint64_t pack_id)
+{
+	mutex_lock(&packer->writing);
+	if (packer->current && packer->current->file.name.id == pack_id)
+		seal_current(packer);
+	mutex_unlock(&packer->writing);
+}
+
+yields enum status packer_restock(struct packer *packer)
+{
+	mutex_lock(&packer->writing);
+	enum status status =
+		packer->spare ? STATUS_OK : create_pack(packer, reserve_bytes, &packer->spare);
+	packer->drive->lacks_reserve = status == STATUS_NO_SPACE;
+	mutex_unlock(&packer->writing);
+	return status;
+}

@@ -1,0 +1,37 @@
+#include "runtime/mutex.h"
+
+#include "runtime/event.h"
+
+struct waiter {
+	struct list link;
+	struct event granted;
+};
+
+void mutex_init(struct mutex *mutex)
+{
+	*mutex = (struct mutex){PTHREAD_MUTEX_INITIALIZER};
+	list_init(&mutex->waiters);
+}
+
+yields void mutex_lock(struct mutex *mutex)
+{
+	struct waiter waiter = {0};
+	pthread_mutex_lock(&mutex->guard);
+	bool waits = mutex->held;
+	mutex->held = true;
+	if (waits)
+		list_append(&mutex->waiters, &waiter.link);
+	pthread_mutex_unlock(&mutex->guard);
+	if (waits)
+		event_wait(&waiter.granted);
+}
+
+void mutex_unlock(struct mutex *mutex)
+{
+	pthread_mutex_lock(&mutex->guard);
+	struct list *next = list_pop(&mutex->waiters);
+	mutex->held = next != NULL;
+	pthread_mutex_unlock(&mutex->guard);
+	if (next)
+		event_set(&CONTAINER_OF(next, struct waiter, link)->granted);
+}
