@@ -120,7 +120,8 @@ def clang_tidy(program: str) -> Result:
     result = configure_sanitized()
     if not result.failed:
         budget = "-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={ANALYZER_STEPS_MAX}"
-        command = program, "--quiet", "-p", SANITIZED, *(f"--extra-arg={word}" for word in budget)
+        command = [program, "--quiet", f"-p={SANITIZED}"]
+        command += [f"--extra-arg={word}" for word in budget]
         result = in_parallel(lambda file: check(*command, file), c_files("*.c"))
     return one("failed" if result.failed else "passed", result.output)
 
