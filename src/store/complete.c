@@ -1,0 +1,190 @@
+/* Completing an upload: its chosen parts are numbered from 1, given their offsets, and put under
+ * the key. */
+#include "base/clock.h"
+#include "store/content.h"
+#include "store/internal.h"
+#include "store/keys.h"
+
+struct complete_call {
+	const struct completion *completion;
+	struct etag etag;
+	uint64_t garbage_id; /* for the parts that were not chosen */
+	struct object_info info;
+};
+
+/* The object's checksum, from those of its parts. */
+struct joint_checksum {
+	enum checksum_kind kind; /* CHECKSUM_NONE once a part lacks one */
+	bool composite;
+	struct checksum_state digest;
+	uint64_t crc;
+};
+
+static struct etag etag_of(const struct completion *completion)
+{
+	struct checksum_state md5;
+	checksum_begin(&md5, CHECKSUM_MD5);
+	for (size_t i = 0; i < completion->part_count; i++)
+		checksum_update(&md5, completion->parts[i].etag, etag_size);
+	struct checksum sum = checksum_end(&md5);
+	struct etag etag = {.parts = (uint16_t)completion->part_count};
+	memcpy(etag.bytes, sum.bytes, etag_size);
+	return etag;
+}
+
+static struct joint_checksum joint_begin(const struct upload_info *upload,
+                                         const struct completion *completion)
+{
+	struct joint_checksum joint = {upload->checksum_kind, upload->checksum_composite};
+	if (!joint.kind)
+		joint = (struct joint_checksum){completion->checksum_kind,
+		                                completion->checksum_composite};
+	joint.composite |= !checksum_is_crc(joint.kind);
+	checksum_begin(&joint.digest, joint.composite ? joint.kind : CHECKSUM_NONE);
+	return joint;
+}
+
+static void joint_add(struct joint_checksum *joint, const struct part_info *part)
+{
+	if (part->checksum.kind != joint->kind)
+		joint->kind = CHECKSUM_NONE;
+	if (joint->kind && joint->composite)
+		checksum_update(&joint->digest, part->checksum.bytes, checksum_size(joint->kind));
+	else if (joint->kind)
+		joint->crc = crc_combine((enum crc_kind)joint->kind, joint->crc,
+		                         checksum_to_crc(&part->checksum), part->size);
+}
+
+static struct checksum joint_end(struct joint_checksum *joint)
+{
+	struct checksum checksum = checksum_end(&joint->digest);
+	checksum.composite = true;
+	if (!joint->kind)
+		return (struct checksum){0};
+	return joint->composite ? checksum : checksum_from_crc(joint->kind, joint->crc);
+}
+
+static enum status check_part(struct index_txn *txn, const struct completion *completion, size_t i,
+                              struct part_record *part)
+{
+	const struct part_choice *choice = &completion->parts[i];
+	enum status status = tables_get_part(txn, completion->upload_id, choice->number, part);
+	if (status)
+		return status == STATUS_NOT_FOUND ? STATUS_INVALID_PART : status;
+	if (memcmp(part->info.etag.bytes, choice->etag, etag_size) ||
+	    (choice->checksum.kind && !checksum_equal(&choice->checksum, &part->info.checksum)))
+		return STATUS_INVALID_PART;
+	return i + 1 < completion->part_count && part->info.size < STORE_PART_SIZE_MIN
+	               ? STATUS_PART_TOO_SMALL
+	               : STATUS_OK;
+}
+
+static enum status check_parts(struct index_txn *txn, struct complete_call *call,
+                               const struct upload_info *upload)
+{
+	const struct completion *completion = call->completion;
+	struct joint_checksum joint = joint_begin(upload, completion);
+	call->info = (struct object_info){.modified_ms = clock_wall_ms(),
+	                                  .etag = call->etag,
+	                                  .part_count = (uint32_t)completion->part_count};
+	enum status status = STATUS_OK;
+	for (size_t i = 0; i < completion->part_count; i++) {
+		struct part_record part;
+		if ((status = check_part(txn, completion, i, &part)))
+			break;
+		joint_add(&joint, &part.info);
+		call->info.size += part.info.size;
+	}
+	call->info.checksum = joint_end(&joint);
+	return status;
+}
+
+/* In ascending order, a part's new number is never one that is still to be visited. */
+static enum status arrange_parts(struct index_txn *txn, const struct complete_call *call)
+{
+	const struct completion *completion = call->completion;
+	uint64_t id = completion->upload_id, offset = 0;
+	uint32_t chosen = 0;
+	for (uint32_t number = 0;;) {
+		struct part_record part;
+		enum status status = tables_next_part(txn, id, &number, &part);
+		if (status && status != STATUS_DAMAGED)
+			return status == STATUS_NOT_FOUND && chosen == completion->part_count
+			               ? STATUS_OK
+			               : must_exist(status);
+		if (chosen == completion->part_count ||
+		    completion->parts[chosen].number != number) {
+			status = content_discard_part(txn, id, number, call->garbage_id);
+		} else if (!status) {
+			part.info.offset = offset;
+			offset += part.info.size;
+			status = tables_put_part(txn, id, ++chosen, &part);
+			if (!status && chosen != number)
+				status = index_delete(txn, TABLE_CONTENT,
+				                      ROW(key_of_part(id, number)));
+		}
+		if (status)
+			return status;
+	}
+}
+
+static enum status check_result(const struct complete_call *call)
+{
+	const struct condition *condition = &call->completion->result_condition;
+	return condition->check ? condition->check(&call->info, condition->argument) : STATUS_OK;
+}
+
+static enum status repeat(struct index_txn *txn, struct complete_call *call)
+{
+	struct object_record object;
+	enum status status = keys_get_object(txn, call->completion->name, &object);
+	if (status || object.manifest_id != call->completion->upload_id)
+		return end_of_rows(status) ? status : STATUS_NO_UPLOAD;
+	if (memcmp(object.info.etag.bytes, call->etag.bytes, etag_size))
+		return STATUS_NO_UPLOAD;
+	call->info = object.info;
+	call->info.attributes = (struct attributes){0};
+	return check_result(call);
+}
+
+static enum status complete(struct index_txn *txn, void *argument)
+{
+	struct complete_call *call = argument;
+	const struct completion *completion = call->completion;
+	struct object_name name = completion->name;
+	uint64_t id = completion->upload_id;
+	struct upload_info upload;
+	struct key_state state;
+	enum status status = keys_get_upload(txn, name, id, &upload);
+	if (status)
+		return status == STATUS_NO_UPLOAD ? repeat(txn, call) : status;
+	if ((status = check_parts(txn, call, &upload)) || (status = check_result(call)) ||
+	    (status = keys_inspect(txn, name, &completion->condition, &state)))
+		return status;
+
+	struct object_record object = {id, call->info};
+	object.info.attributes = upload.attributes; /* encoded before anything moves them */
+	struct manifest_record manifest = {.references = 1, .part_count = call->info.part_count};
+	struct upload_name buffer;
+	if ((status = keys_replace(txn, &state, &object)) || (status = arrange_parts(txn, call)) ||
+	    (status = tables_put_manifest(txn, id, &manifest)))
+		return status;
+	return names_delete(txn, uploads_space(name.bucket), upload_name_of(&buffer, name.key, id));
+}
+
+yields enum status store_upload_complete(struct store *store, const struct completion *completion,
+                                         struct object_info *info)
+{
+	if (!completion->part_count || completion->part_count > store_parts_max)
+		return STATUS_INVALID;
+	for (size_t i = 1; i < completion->part_count; i++)
+		if (completion->parts[i].number <= completion->parts[i - 1].number)
+			return STATUS_INVALID;
+	struct complete_call call = {completion, etag_of(completion)};
+	enum status status = ledger_new_ids(&store->ledger, 1, &call.garbage_id);
+	if (!status)
+		status = index_commit(store->index, complete, &call);
+	*info = call.info;
+	store_wake_upkeep(store);
+	return status;
+}

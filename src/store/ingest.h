@@ -1,0 +1,68 @@
+/*
+ * Turns one write's bytes into durable blobs. A small write is one blob in a pack. A large one is
+ * cut into blobs with files of their own, on one drive after another, and written while more
+ * arrives. Until a commit claims them, a crash leaves only files whose ids are listed as reserved.
+ */
+#pragma once
+
+#include "disk/blob_file.h"
+#include "store/internal.h"
+#include "store/writer.h"
+
+enum {
+	ingest_depth_max = 8,
+	ingest_files_open_max = 3
+};
+
+struct new_blob {
+	uint64_t id;
+	uint64_t offset; /* within the write */
+	uint32_t size;
+	struct place place;
+	uint64_t file_bytes;
+};
+
+struct ingest_write {
+	struct buffer buffer;
+	struct iovec pieces[2];
+	struct transfer transfer;
+	size_t blob;
+};
+
+struct ingest {
+	struct store *store;
+	struct write_request request;
+	uint64_t write_id;
+	enum status failure; /* once set, the write is lost */
+
+	uint64_t size;
+	uint64_t crc;       /* of the whole blocks */
+	uint64_t block_crc; /* of the bytes after them */
+	struct text block_checksums;
+
+	struct buffer buffer; /* being filled */
+	size_t start, fill, limit;
+	bool packed;
+	struct packer *packer;
+	struct pack *pack;
+
+	struct new_blob *blobs;
+	size_t blob_count;
+	uint64_t blob_end; /* where in the write the last blob will be full */
+	struct ingest_stream *stream;
+};
+
+yields enum status ingest_begin(struct ingest *ingest, struct store *store,
+                                const struct write_request *request);
+yields enum status ingest_space(struct ingest *ingest, void **space, size_t *size);
+void ingest_advance(struct ingest *ingest, size_t size);
+uint64_t ingest_crc(const struct ingest *ingest);
+
+/* Writes what is left, with `etag` and `headers` in the last descriptor, and syncs it all. */
+yields enum status ingest_finish(struct ingest *ingest, const struct etag *etag,
+                                 struct str headers);
+
+struct blob_record ingest_blob_record(const struct ingest *ingest, const struct new_blob *blob);
+
+/* Unless they were `claimed`, the blobs' files are handed over for removal. */
+yields void ingest_end(struct ingest *ingest, bool claimed);

@@ -1,0 +1,60 @@
+/* The store as its own files see it. */
+#pragma once
+
+#include "cache/cache.h"
+#include "disk/open_files.h"
+#include "disk/packer.h"
+#include "runtime/pool.h"
+#include "store/ledger.h"
+#include "store/pins.h"
+#include "store/records.h"
+
+struct store_drive {
+	struct drive *drive; /* NULL if it is missing or retired */
+	struct packer *packer;
+	struct packer *compactor; /* what outlived one pack is kept apart from new blobs */
+};
+
+struct store {
+	struct pins pins;
+	struct store_record record;
+	bool is_new;
+	struct index *index;
+	struct ledger ledger;
+	struct file_ledger file_ledger;
+
+	struct store_drive drives[store_drives_max]; /* by number */
+	uint16_t present[store_drives_max];
+	size_t present_count;
+	uint16_t home; /* the drive with the index */
+	atomic_size_t next_drive;
+	uint64_t disk_bytes;
+	struct disk_budget budget;
+
+	struct pool *pool;
+	struct cache *cache;
+	struct open_files *open_files;
+	struct readahead *readahead;
+
+	pthread_mutex_t waker_lock;
+	void (*wake)(void *context);
+	void *wake_context;
+};
+
+/* There may be space to reclaim. */
+void store_wake_upkeep(struct store *store);
+
+/*
+ * Calls `attempt` on one drive after another, in turn between callers, until it succeeds. Drives
+ * that have just failed come last.
+ */
+yields enum status store_try_drives(struct store *store,
+                                    yields enum status (*attempt)(struct store_drive *drive,
+                                                                  void *argument),
+                                    void *argument);
+
+/* The MD5 if there is one, else bytes that no other write has, to be shown with "-1". */
+struct etag store_make_etag(const struct store *store, const uint8_t *md5, uint64_t write_id);
+
+/* Runs `read` in a snapshot. */
+enum status store_read(struct store *store, index_change *read, void *argument);

@@ -1,0 +1,115 @@
+#include "store/keys.h"
+
+#include "store/content.h"
+
+struct str upload_name_of(struct upload_name *name, struct str key, uint64_t id)
+{
+	key = str_head(key, store_key_size_max + 1); /* as good as any other key that cannot be */
+	if (key.size)
+		memcpy(name->bytes, key.data, key.size);
+	name->bytes[key.size] = 0;
+	wire_store(name->bytes + key.size + 1, id, 8);
+	return (struct str){name->bytes, key.size + upload_suffix_size};
+}
+
+bool key_is_valid(struct str key)
+{
+	return key.size && key.size <= store_key_size_max && !memchr(key.data, 0, key.size);
+}
+
+bool attributes_fit(const struct attributes *attributes)
+{
+	return attributes->headers.size <= store_attributes_size_max &&
+	       attributes->tags.size <= store_attributes_size_max;
+}
+
+struct attributes attributes_copy(struct arena *arena, const struct attributes *attributes)
+{
+	struct str headers = attributes->headers, tags = attributes->tags;
+	return (struct attributes){headers.size ? arena_copy(arena, headers) : STR(""),
+	                           tags.size ? arena_copy(arena, tags) : STR("")};
+}
+
+enum status keys_put_object(struct index_txn *txn, struct object_name name,
+                            const struct object_record *object)
+{
+	struct text record = {0};
+	object_encode(&record, object);
+	enum status status =
+		names_put(txn, objects_space(name.bucket), name.key, text_str(&record));
+	text_free(&record);
+	return status;
+}
+
+enum status keys_get_object(struct index_txn *txn, struct object_name name,
+                            struct object_record *object)
+{
+	struct str bytes;
+	enum status status = names_get(txn, objects_space(name.bucket), name.key, &bytes);
+	return status ? status : object_decode(bytes, object);
+}
+
+enum status keys_get_upload(struct index_txn *txn, struct object_name name, uint64_t id,
+                            struct upload_info *upload)
+{
+	struct upload_name buffer;
+	struct str bytes;
+	enum status status = names_get(txn, uploads_space(name.bucket),
+	                               upload_name_of(&buffer, name.key, id), &bytes);
+	if (status)
+		return status == STATUS_NOT_FOUND ? STATUS_NO_UPLOAD : status;
+	return upload_decode(bytes, upload);
+}
+
+enum status keys_abort_upload(struct index_txn *txn, struct object_name name, uint64_t id)
+{
+	struct upload_name buffer;
+	enum status status = names_delete(txn, uploads_space(name.bucket),
+	                                  upload_name_of(&buffer, name.key, id));
+	if (status)
+		return status == STATUS_NOT_FOUND ? STATUS_NO_UPLOAD : status;
+	return tables_list_id(txn, TABLE_GARBAGE, id);
+}
+
+enum status keys_inspect(struct index_txn *txn, struct object_name name,
+                         const struct condition *condition, struct key_state *state)
+{
+	struct bucket_usage usage;
+	enum status status = tables_get_usage(txn, name.bucket->id, &usage);
+	if (status)
+		return status;
+	struct object_record current;
+	status = keys_get_object(txn, name, &current);
+	*state = (struct key_state){name, .occupied = status != STATUS_NOT_FOUND};
+	if (!status) {
+		state->manifest_id = current.manifest_id;
+		state->size = current.info.size;
+	}
+	bool conditional = condition && condition->check;
+	/* A damaged record can be overwritten or deleted, but nothing can be said of it. */
+	if (status == STATUS_DAMAGED && !conditional)
+		return STATUS_OK;
+	if (end_of_rows(status) || !conditional)
+		return end_of_rows(status);
+	return condition->check(status ? NULL : &current.info, condition->argument);
+}
+
+enum status keys_replace(struct index_txn *txn, const struct key_state *state,
+                         const struct object_record *object)
+{
+	const struct bucket *bucket = state->name.bucket;
+	if (!object && !state->occupied)
+		return STATUS_OK;
+	enum status status = object ? keys_put_object(txn, state->name, object)
+	                            : names_delete(txn, objects_space(bucket), state->name.key);
+	if (!status && state->manifest_id)
+		status = content_release_manifest(txn, state->manifest_id);
+
+	struct bucket_usage usage;
+	if (status || (status = tables_get_usage(txn, bucket->id, &usage)))
+		return status;
+	usage.objects = usage.objects + (object != NULL) - min_u64(usage.objects, state->occupied);
+	usage.bytes =
+		usage.bytes + (object ? object->info.size : 0) - min_u64(usage.bytes, state->size);
+	return tables_put_usage(txn, bucket->id, &usage);
+}

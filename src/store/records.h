@@ -1,0 +1,114 @@
+/*
+ * The store's records in the index, to and from bytes. docs/format.md has the layouts. Decoded
+ * strings point into the encoded record. A decoder returns STATUS_DAMAGED for what it cannot read.
+ */
+#pragma once
+
+#include "base/wire.h"
+#include "disk/descriptor.h"
+#include "disk/drive.h"
+#include "store/upload.h"
+
+/* An id as the key of a row, with what may follow it. */
+struct row_key {
+	char bytes[12];
+	size_t size;
+};
+
+struct row_key key_of_id(uint64_t id);
+struct row_key key_of_blob(uint64_t id);
+struct row_key key_of_manifest(uint64_t id);
+struct row_key key_of_part(uint64_t manifest_id, uint32_t number);
+
+/* The key as a string, for as long as the enclosing block lasts. */
+#define ROW(key) row_key_str((const struct row_key[]){key})
+
+static inline struct str row_key_str(const struct row_key *key)
+{
+	return (struct str){key->bytes, key->size};
+}
+
+struct object_record {
+	uint64_t manifest_id;
+	struct object_info info;
+};
+
+struct extent {
+	uint64_t blob_id;
+	uint32_t offset, size; /* within the blob */
+};
+
+enum {
+	extent_encoded_size = 16,
+	part_extents_max = 16384
+};
+
+/* An object that was put whole has its extents here; one from an upload has them in its parts. */
+struct manifest_record {
+	uint64_t references;
+	uint32_t part_count;
+	struct str extents;
+};
+
+struct part_record {
+	struct part_info info;
+	struct str extents;
+};
+
+struct place {
+	struct file_name file;
+	uint32_t offset;    /* of the data */
+	uint32_t footprint; /* of its record in a pack, or of its whole file */
+};
+
+struct blob_record {
+	uint64_t references;
+	uint32_t size;
+	enum crc_kind crc_kind;
+	uint8_t block_shift;
+	struct place place;
+	struct str block_checksums;
+};
+
+struct pack_record {
+	uint16_t drive;
+	uint64_t file_bytes;
+	uint64_t committed_bytes; /* of all records that were ever committed to it */
+	uint64_t live_bytes;
+};
+
+struct store_record {
+	struct store_id id;
+	uint32_t drive_count;
+	uint64_t retired_drives; /* a bit for each drive that was given up for lost */
+};
+
+void extent_append(struct text *extents, struct extent extent);
+bool extent_next(struct str *extents, struct extent *extent);
+
+void etag_encode(struct text *out, const struct etag *etag);
+void etag_decode(struct wire *in, struct etag *etag);
+
+void object_encode(struct text *out, const struct object_record *object);
+void upload_encode(struct text *out, const struct upload_info *upload);
+void manifest_encode(struct text *out, const struct manifest_record *manifest);
+void part_encode(struct text *out, const struct part_record *part);
+void blob_encode(struct text *out, const struct blob_record *blob);
+void pack_encode(struct text *out, const struct pack_record *pack);
+void bucket_encode(struct text *out, const struct bucket *bucket);
+void usage_encode(struct text *out, const struct bucket_usage *usage);
+void dead_file_encode(struct text *out, struct file_name file);
+void store_encode(struct text *out, const struct store_record *store);
+void number_encode(struct text *out, uint64_t number);
+
+enum status object_decode(struct str bytes, struct object_record *object);
+enum status upload_decode(struct str bytes, struct upload_info *upload);
+enum status manifest_decode(struct str bytes, struct manifest_record *manifest);
+enum status part_decode(struct str bytes, struct part_record *part);
+enum status blob_decode(struct str bytes, struct blob_record *blob);
+enum status pack_decode(struct str bytes, struct pack_record *pack);
+enum status bucket_decode(struct str bytes, struct bucket *bucket); /* all but the name */
+enum status usage_decode(struct str bytes, struct bucket_usage *usage);
+enum status dead_file_decode(struct str bytes, struct file_name *file);
+enum status store_decode(struct str bytes, struct store_record *store);
+enum status number_decode(struct str bytes, uint64_t *number);

@@ -1,0 +1,141 @@
+#include "store/stream.h"
+
+#include <stdlib.h>
+
+#include "telemetry/knobs.h"
+
+void stream_open(struct stream *stream, struct store *store, uint64_t manifest_id,
+                 uint32_t part_count, struct ticket ticket)
+{
+	*stream = (struct stream){store, ticket, .layout = {manifest_id, part_count}};
+	pins_add(&store->pins, &stream->pin, manifest_id);
+}
+
+void stream_select(struct stream *stream, uint64_t offset, uint64_t size, enum cache_offer offer)
+{
+	assert(!stream->windows);
+	stream->next = offset;
+	stream->end = offset + size;
+	stream->offer = offer;
+	stream->depth = size > knob(KNOB_IO_BYTES) ? knob(KNOB_READ_DEPTH) : 1;
+	stream->windows = must_calloc(stream->depth, sizeof(*stream->windows));
+}
+
+static enum status locate(struct index_txn *txn, void *argument)
+{
+	struct stream *stream = argument;
+	struct extent extent;
+	stream->extent.size = 0;
+	enum status status = layout_find(&stream->layout, txn, stream->next, &extent);
+	if (status)
+		return status;
+	stream->blob_id = extent.blob_id;
+	if ((status = must_exist(tables_get_blob(txn, extent.blob_id, &stream->blob))))
+		return status;
+	stream->checksums.size = 0;
+	text_append(&stream->checksums, stream->blob.block_checksums);
+	stream->blob.block_checksums = text_str(&stream->checksums);
+	stream->extent = extent;
+	stream->extent.size = (uint32_t)min_u64(extent.size, stream->end - stream->next);
+	return STATUS_OK;
+}
+
+static void step_over(struct stream *stream, uint32_t size)
+{
+	stream->next += size;
+	stream->extent.offset += size;
+	stream->extent.size -= size;
+}
+
+/* Only a stream that holds nothing may wait for a buffer. */
+static yields enum status read_from_drive(struct stream *stream, struct window *window)
+{
+	struct pool *pool = stream->store->pool;
+	size_t size = window_buffer_size(window, &stream->blob.place);
+	bool may_wait = stream->started == stream->released && stream->offer != CACHE_READAHEAD;
+	window->buffer = may_wait ? pool_take(pool, size, stream->ticket.class == CLASS_SERVING)
+	                          : pool_try_take(pool, size);
+	enum status status = window->buffer.data
+	                             ? window_start_read(window, stream->store, &stream->blob.place,
+	                                                 stream->ticket)
+	                             : STATUS_BUSY;
+	if (status)
+		window_release(window, stream->store);
+	return status;
+}
+
+/* Compaction removes a pack once its blobs' records have moved on, so a second look finds them. */
+static enum status follow_move(struct stream *stream)
+{
+	uint64_t old_file = stream->blob.place.file.id;
+	enum status status = store_read(stream->store, locate, stream);
+	return status || stream->blob.place.file.id != old_file ? status : STATUS_DAMAGED;
+}
+
+/* Starts a window, or gets nearer to that. */
+static yields enum status advance(struct stream *stream)
+{
+	struct cache *cache = stream->store->cache;
+	struct window *window = &stream->windows[stream->started % stream->depth];
+	enum status status =
+		stream->extent.size ? STATUS_OK : store_read(stream->store, locate, stream);
+	if (status || (status = window_frame(window, &stream->blob, stream->extent)))
+		return status;
+	bool ahead = stream->offer == CACHE_READAHEAD;
+	if (ahead &&
+	    cache_contains(cache, (struct cache_key){window->blob_id, window->first_block})) {
+		step_over(stream, (uint32_t)min_u64(window->wanted,
+		                                    (1U << window->block_shift) - window->skipped));
+		return STATUS_OK;
+	}
+	if (ahead || !window_fill_from_cache(window, cache))
+		status = read_from_drive(stream, window);
+	if (status)
+		return status == STATUS_NOT_FOUND ? follow_move(stream) : status;
+	stream->started++;
+	step_over(stream, window->wanted);
+	return STATUS_OK;
+}
+
+static yields void release_oldest(struct stream *stream)
+{
+	window_release(&stream->windows[stream->released++ % stream->depth], stream->store);
+}
+
+yields enum status stream_next(struct stream *stream, const struct window **window)
+{
+	if (stream->lent)
+		release_oldest(stream);
+	stream->lent = false;
+	*window = NULL;
+
+	/* A failure further on is met again, and reported, when its turn comes. */
+	enum status status = STATUS_OK;
+	while (!status && stream->next < stream->end &&
+	       stream->started - stream->released < stream->depth)
+		status = advance(stream);
+	if (stream->started == stream->released)
+		return status;
+
+	struct window *oldest = &stream->windows[stream->released % stream->depth];
+	if (!oldest->cached) {
+		if ((status = window_finish_read(oldest))) {
+			stream->blob_id = oldest->blob_id;
+			return status;
+		}
+		window_offer(oldest, stream->store->cache, stream->offer);
+	}
+	stream->lent = true;
+	*window = oldest;
+	return STATUS_OK;
+}
+
+yields void stream_close(struct stream *stream)
+{
+	while (stream->released < stream->started)
+		release_oldest(stream);
+	pins_remove(&stream->store->pins, &stream->pin);
+	layout_free(&stream->layout);
+	text_free(&stream->checksums);
+	free(stream->windows);
+}

@@ -1,0 +1,36 @@
+/* Reads a range of a manifest in order, with the next windows on their way while one is used. */
+#pragma once
+
+#include "store/layout.h"
+#include "store/window.h"
+
+struct stream {
+	struct store *store;
+	struct ticket ticket;
+	struct pin pin;
+	struct layout layout;
+	enum cache_offer offer;
+
+	uint64_t next, end;   /* what has no window yet */
+	struct extent extent; /* from `next` on; its size is 0 if it is still to be found */
+	uint64_t blob_id;     /* whose record is loaded */
+	struct blob_record blob;
+	struct text checksums;
+
+	struct window *windows; /* a ring */
+	size_t depth, started, released;
+	bool lent; /* the oldest window is with the caller */
+};
+
+/* Pins the manifest: call it in the snapshot that named it, or while another stream has it. */
+void stream_open(struct stream *stream, struct store *store, uint64_t manifest_id,
+                 uint32_t part_count, struct ticket ticket);
+
+/* With CACHE_READAHEAD it skips what is cached, and fails with STATUS_BUSY rather than wait for a
+ * buffer. */
+void stream_select(struct stream *stream, uint64_t offset, uint64_t size, enum cache_offer offer);
+
+/* The next verified window, or NULL at the end. After a failure, `blob_id` says where. */
+yields enum status stream_next(struct stream *stream, const struct window **window);
+
+yields void stream_close(struct stream *stream);

@@ -1,0 +1,130 @@
+#include "store/window.h"
+
+#include "telemetry/knobs.h"
+#include "telemetry/telemetry.h"
+
+static uint64_t start_of(const struct window *window)
+{
+	return (uint64_t)window->first_block << window->block_shift;
+}
+
+static void keep_blocks(struct window *window, uint32_t count)
+{
+	window->block_count = count;
+	window->size = (uint32_t)min_u64(window->size, (uint64_t)count << window->block_shift);
+	window->wanted = (uint32_t)min_u64(window->wanted, window->size - window->skipped);
+}
+
+enum status window_frame(struct window *window, const struct blob_record *blob,
+                         struct extent extent)
+{
+	uint64_t end = (uint64_t)extent.offset + extent.size;
+	if (!extent.size || end > blob->size)
+		return STATUS_DAMAGED;
+	window->blob_id = extent.blob_id;
+	window->block_shift = blob->block_shift;
+	window->crc_kind = blob->crc_kind;
+	window->first_block = extent.offset >> blob->block_shift;
+	window->skipped = (uint32_t)(extent.offset - start_of(window));
+	window->wanted = extent.size;
+	window->size = (uint32_t)(blob->size - start_of(window));
+
+	/* Data that starts within a disk block is read with a little on either side. */
+	uint64_t room =
+		pool_buffer_size_max - (blob->place.offset % disk_alignment ? disk_alignment : 0);
+	uint64_t count =
+		min_u64(min_u64(knob(KNOB_IO_BYTES), room) >> blob->block_shift, window_blocks_max);
+	keep_blocks(window, (uint32_t)min_u64(count, block_count_of(end, blob->block_shift) -
+	                                                     window->first_block));
+	memcpy(window->checksums,
+	       blob->block_checksums.data + (size_t)window->first_block * block_checksum_size,
+	       (size_t)window->block_count * block_checksum_size);
+	return STATUS_OK;
+}
+
+static struct cache_key key_of(const struct window *window, uint32_t index)
+{
+	return (struct cache_key){window->blob_id, window->first_block + index};
+}
+
+bool window_fill_from_cache(struct window *window, struct cache *cache)
+{
+	uint32_t count = 0;
+	while (count < window->block_count &&
+	       cache_find(cache, key_of(window, count), &window->blocks[count],
+	                  &window->holds[count]))
+		count++;
+	window->cached = count > 0;
+	if (count)
+		keep_blocks(window, count);
+	telemetry_add(count ? COUNTER_CACHE_HITS : COUNTER_CACHE_MISSES, window->block_count);
+	return window->cached;
+}
+
+size_t window_buffer_size(const struct window *window, const struct place *place)
+{
+	return align_up(place->offset % disk_alignment + window->size, disk_alignment);
+}
+
+yields enum status window_start_read(struct window *window, struct store *store,
+                                     const struct place *place, struct ticket ticket)
+{
+	struct drive *drive = store->drives[place->file.drive].drive;
+	if (!drive)
+		return STATUS_IO_ERROR;
+	enum status status = open_files_get(store->open_files, drive, place->file, &window->file);
+	if (status)
+		return status;
+	struct str rest = {window->buffer.data + place->offset % disk_alignment, window->size};
+	for (uint32_t i = 0; i < window->block_count; i++) {
+		window->blocks[i] = str_head(rest, (size_t)1 << window->block_shift);
+		rest = str_skip(rest, window->blocks[i].size);
+	}
+	window->piece = (struct iovec){window->buffer.data, window_buffer_size(window, place)};
+	window->transfer =
+		(struct transfer){drive,
+	                          place->file,
+	                          window->file->file,
+	                          ticket,
+	                          SCHED_READ,
+	                          &window->piece,
+	                          1,
+	                          align_down(place->offset + start_of(window), disk_alignment)};
+	window->reading = true;
+	transfer_start(&window->transfer);
+	return STATUS_OK;
+}
+
+yields enum status window_finish_read(struct window *window)
+{
+	enum status status = transfer_wait(&window->transfer);
+	window->reading = false;
+	for (size_t i = 0; !status && i < window->block_count; i++) {
+		struct str block = window->blocks[i];
+		if (crc_update(window->crc_kind, 0, block.data, block.size) !=
+		    wire_load(window->checksums + i * block_checksum_size, block_checksum_size)) {
+			telemetry_add(COUNTER_DAMAGED_BLOCKS, 1);
+			status = STATUS_DAMAGED;
+		}
+	}
+	return status;
+}
+
+void window_offer(const struct window *window, struct cache *cache, enum cache_offer why)
+{
+	for (uint32_t i = 0; i < window->block_count; i++)
+		cache_offer(cache, key_of(window, i), window->blocks[i], why);
+}
+
+yields void window_release(struct window *window, struct store *store)
+{
+	if (window->reading)
+		io_wait(&window->transfer.io);
+	for (uint32_t i = 0; window->cached && i < window->block_count; i++)
+		cache_release(window->holds[i]);
+	if (window->file)
+		open_files_put(store->open_files, window->file);
+	pool_give(store->pool, &window->buffer);
+	window->reading = window->cached = false;
+	window->file = NULL;
+}

@@ -1,0 +1,142 @@
+/* The order is the promise: the data and its file's name are durable, then the index, then the
+ * reply. */
+#include "store/writer.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "store/content.h"
+#include "store/ingest.h"
+#include "store/keys.h"
+
+struct store_writer {
+	struct ingest ingest;
+	bool committed;
+};
+
+struct write_call {
+	const struct ingest *ingest;
+	const struct write_commit *commit;
+	struct object_info info;
+	struct text extents;
+	bool replaced;
+};
+
+yields enum status store_writer_open(struct store *store, const struct write_request *request,
+                                     struct store_writer **writer)
+{
+	bool part_is_valid =
+		request->upload_id ? request->part_number && request->part_number <= store_parts_max
+				   : !request->part_number;
+	if (!key_is_valid(request->name.key) || !part_is_valid || request->crc_kind == CRC_64NVME)
+		return STATUS_INVALID;
+	if (request->size > STORE_WRITE_SIZE_MAX && request->size != STORE_SIZE_UNKNOWN)
+		return STATUS_TOO_LARGE;
+	*writer = must_calloc(1, sizeof(**writer));
+	enum status status = ingest_begin(&(*writer)->ingest, store, request);
+	if (status) {
+		store_writer_close(*writer);
+		*writer = NULL;
+	}
+	return status;
+}
+
+yields enum status store_writer_space(struct store_writer *writer, void **space, size_t *size)
+{
+	return ingest_space(&writer->ingest, space, size);
+}
+
+void store_writer_advance(struct store_writer *writer, size_t size)
+{
+	ingest_advance(&writer->ingest, size);
+}
+
+uint64_t store_writer_crc(const struct store_writer *writer)
+{
+	return ingest_crc(&writer->ingest);
+}
+
+static enum status add_blobs(struct index_txn *txn, const struct ingest *ingest)
+{
+	enum status status = index_check_room(txn);
+	for (size_t i = 0; !status && i < ingest->blob_count; i++) {
+		const struct new_blob *blob = &ingest->blobs[i];
+		struct blob_record record = ingest_blob_record(ingest, blob);
+		if (!(status = content_claim_place(txn, &blob->place, blob->file_bytes)))
+			status = tables_put_blob(txn, blob->id, &record);
+	}
+	return status;
+}
+
+static enum status commit_object(struct index_txn *txn, void *argument)
+{
+	struct write_call *call = argument;
+	const struct ingest *ingest = call->ingest;
+	struct key_state state;
+	enum status status =
+		keys_inspect(txn, ingest->request.name, &call->commit->condition, &state);
+	if (status)
+		return status;
+	call->replaced = state.occupied;
+	call->info.modified_ms = clock_wall_ms();
+	struct manifest_record manifest = {.references = 1, .extents = text_str(&call->extents)};
+	struct object_record object = {ingest->write_id, call->info};
+	object.info.attributes = call->commit->attributes;
+	if ((status = add_blobs(txn, ingest)) ||
+	    (status = tables_put_manifest(txn, ingest->write_id, &manifest)))
+		return status;
+	return keys_replace(txn, &state, &object);
+}
+
+static enum status commit_part(struct index_txn *txn, void *argument)
+{
+	struct write_call *call = argument;
+	const struct write_request *request = &call->ingest->request;
+	struct upload_info upload;
+	enum status status = keys_get_upload(txn, request->name, request->upload_id, &upload);
+	if (status || (status = add_blobs(txn, call->ingest)))
+		return status;
+	call->info.modified_ms = clock_wall_ms();
+	struct part_record part = {{request->part_number, 0, call->info.size,
+	                            call->info.modified_ms, call->info.etag, call->info.checksum},
+	                           text_str(&call->extents)};
+	/* A part has no manifest of its own, which leaves the write's id free. */
+	return content_replace_part(txn, request->upload_id, &part, call->ingest->write_id);
+}
+
+yields enum status store_writer_commit(struct store_writer *writer,
+                                       const struct write_commit *commit, struct object_info *info)
+{
+	struct ingest *ingest = &writer->ingest;
+	struct store *store = ingest->store;
+	if (!attributes_fit(&commit->attributes))
+		return STATUS_TOO_LARGE;
+	struct write_call call = {
+		ingest, commit,
+		.info = {.size = ingest->size,
+	                 .etag = store_make_etag(store, commit->md5, ingest->write_id),
+	                 .checksum = commit->checksum}};
+	enum status status = ingest_finish(ingest, &call.info.etag, commit->attributes.headers);
+	if (status)
+		return status;
+
+	for (size_t i = 0; i < ingest->blob_count; i++)
+		extent_append(&call.extents,
+		              (struct extent){ingest->blobs[i].id, 0, ingest->blobs[i].size});
+	status = index_commit(store->index, ingest->request.upload_id ? commit_part : commit_object,
+	                      &call);
+	text_free(&call.extents);
+	writer->committed = !status;
+	*info = call.info;
+	if (call.replaced)
+		store_wake_upkeep(store);
+	return status;
+}
+
+yields void store_writer_close(struct store_writer *writer)
+{
+	if (!writer)
+		return;
+	ingest_end(&writer->ingest, writer->committed);
+	free(writer);
+}
