@@ -130,7 +130,10 @@ static bool add_drive(struct text_list *drives, struct option_value folder, stru
 
 static bool parse_drives(void *field, const struct option_value *value, struct problem *problem)
 {
-	struct str rest = value->text;
+	/* Quotes around the whole hold a list, as they do in a shell. */
+	struct str rest;
+	if (!typed_unquote(value->text, &rest))
+		rest = value->text;
 	if (str_starts_with(rest, STR("[")) && str_ends_with(rest, STR("]")))
 		rest = str_trim(str_head(str_skip(rest, 1), rest.size - 2));
 	do {

@@ -34,7 +34,7 @@ static void a_file_as_people_type_it_reads_like_a_clean_one(void **state)
 		"# ours\n; too\ndrives = /a, /b # both\nmemory = 1.5Gi ; lots\ntls-cert='/c d'# "
 		"it's",
 		"drives = [\"/a\", '/b']\nmemory = \"1.5Gi\"\n\"tlsCert\" = \"/c d\"\n",
-		"export STOKER_DRIVES=/a,/b\nSTOKER_MEMORY=1536M\n--tls-cert=/c d\n",
+		"export STOKER_DRIVES='/a,/b'\nSTOKER_MEMORY=1536M\n--tls-cert=/c d\n",
 		"drives\u00a0= /a, /b\nmemory = 1.5\u00a0GiB\u200b\ntls-cert = \u201c/c d\u201d\n",
 		"---\ndrives: [/a, /b]\nmemory: 1536MiB\ntls_cert: /c d\n",
 	};
@@ -111,7 +111,7 @@ static void a_mistake_in_the_file_names_its_line_and_cause(void **state)
 		{"idle-timeout = 0", "from 1ms"},
 		{"drives = /a /b", "commas"},
 		{"drives = /a:/b", "commas"},
-		{"drives = \"/a,/b\"", "commas"},
+		{"drives = [\"/a,/b\"]", "commas"},
 		{"drives = /a,,/b", "commas"},
 		{"config = other.ini", "cannot name another"},
 	};
