@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -87,6 +88,13 @@ uint64_t host_default_memory_bytes(uint64_t host_bytes)
 uint64_t host_connection_memory_bytes(uint64_t memory_bytes)
 {
 	return min_u64(64 * MIB + memory_bytes / 16, 96 * MIB);
+}
+
+/* Left alone, glibc raises both to the largest block ever freed, and every thread keeps as much. */
+void host_bound_heap(void)
+{
+	mallopt(M_MMAP_THRESHOLD, MIB);
+	mallopt(M_TRIM_THRESHOLD, 2 * MIB);
 }
 
 uint64_t host_raise_descriptor_limit(void)

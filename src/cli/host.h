@@ -14,6 +14,9 @@ uint64_t host_default_memory_bytes(uint64_t host_bytes);
 /* Comes on top of --memory, out of the 128 MiB by which the process may exceed it. */
 uint64_t host_connection_memory_bytes(uint64_t memory_bytes);
 
+/* Makes the heap return large blocks to the system. Call it before threads start. */
+void host_bound_heap(void);
+
 /* Raises the limit on open descriptors as far as it goes, and returns it. */
 uint64_t host_raise_descriptor_limit(void);
 

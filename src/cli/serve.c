@@ -51,6 +51,7 @@ static const char *absolute_path(const char *path, struct arena *arena)
 static bool size_to_host(struct server *server, struct problem *problem)
 {
 	struct settings *settings = &server->settings;
+	host_bound_heap();
 	uint64_t host_bytes = host_memory_bytes();
 	if (!settings->memory_bytes)
 		settings->memory_bytes = host_default_memory_bytes(host_bytes);
