@@ -31,8 +31,7 @@ static void a_file_as_people_type_it_reads_like_a_clean_one(void **state)
 		"\ufeffdrives = /a, /b\r\n\r\nmemory = 1.5 GiB\r\ntls-cert = /c d",
 		"drive=/a\rdrive=/b\rmemory=1536m\rtls_cert=/c d\r",
 		"[Serve]\n\tDRIVES : /a,/b,\n\t  Memory:\t1.5g  \n  TLS Cert = '/c d'\n",
-		"# ours\n; too\ndrives = /a, /b # both\nmemory = 1.5Gi ; lots\ntls-cert='/c d'# "
-		"it's",
+		"# a\n; b\ndrives=/a,/b # both\nmemory=1.5Gi ; lots\ntls-cert='/c d'# it's",
 		"drives = [\"/a\", '/b']\nmemory = \"1.5Gi\"\n\"tlsCert\" = \"/c d\"\n",
 		"export STOKER_DRIVES='/a,/b'\nSTOKER_MEMORY=1536M\n--tls-cert=/c d\n",
 		"drives\u00a0= /a, /b\nmemory = 1.5\u00a0GiB\u200b\ntls-cert = \u201c/c d\u201d\n",
