@@ -43,27 +43,30 @@ static bool run_workload(struct bench *bench, const struct s3client_config *conf
 	return done;
 }
 
-static bool keep_or_clean(struct place *place, const struct bench_options *options,
-                          const struct results *results)
+static bool clean(struct place *place, struct problem *problem)
 {
-	const char *name = workload_name(options->workload);
-	if (options->keep) {
-		results_say(
-			results,
-			"kept; to remove: stoker bench %s --bucket %s --prefix %s --phases clean",
-			name, options->bucket, place->prefix.data);
-		return true;
-	}
 	bool on_terminal = isatty(STDERR_FILENO);
-	struct problem problem;
 	fputs(on_terminal ? "cleaning up" : "", stderr);
-	bool done = place_clean(place, &problem);
+	bool done = place_clean(place, problem);
 	fputs(on_terminal ? "\r\033[K" : "", stderr);
-	if (!done)
-		fprintf(stderr,
-		        "stoker bench: objects are left (%s); to remove them: stoker bench %s "
-		        "--bucket %s --prefix %s --phases clean\n",
-		        problem.text, name, options->bucket, place->prefix.data);
+	return done;
+}
+
+static bool keep_or_clean(struct place *place, const struct bench_options *options,
+                          const char *endpoint, const struct results *results)
+{
+	struct text command = {0};
+	struct problem problem;
+	text_printf(
+		&command, "stoker bench %s --endpoint %s --bucket %s --prefix %s --phases clean",
+		workload_name(options->workload), endpoint, options->bucket, place->prefix.data);
+	bool done = options->keep || clean(place, &problem);
+	if (options->keep)
+		results_say(results, "kept; to remove: %s", command.data);
+	else if (!done)
+		fprintf(stderr, "stoker bench: objects are left (%s); to remove them: %s\n",
+		        problem.text, command.data);
+	text_free(&command);
 	return done;
 }
 
@@ -78,7 +81,7 @@ static bool run(struct bench_options *options, const struct s3client_config *con
 		(place_open(&place, config, options, &problem) && run_workload(&bench, config)) ||
 		complain(&problem);
 	/* Figures that were measured stand even if the cleaning fails. */
-	bool tidy = !place.owned || keep_or_clean(&place, options, &results);
+	bool tidy = !place.owned || keep_or_clean(&place, options, config->endpoint, &results);
 	place_close(&place);
 	if (!results_close(&results, done)) {
 		fputs("stoker bench: the results could not be written\n", stderr);

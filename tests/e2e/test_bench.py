@@ -192,7 +192,9 @@ def test_tls_is_verified(shared_server, tmp_path):
     server = shared_server(tls=True)
     flags = ("bench", "small", *FEW, "--bucket", server.new_bucket())
     assert server.run_json(*flags)["get"]["requests"] == 50
-    assert "cannot trust" in server.run(*flags, env={"AWS_CA_BUNDLE": None}, status=1).stderr
+    # In the server's own home, commands would find its certificate.
+    elsewhere = {"AWS_CA_BUNDLE": None, "HOME": tmp_path, "XDG_STATE_HOME": tmp_path}
+    assert "cannot trust" in server.run(*flags, env=elsewhere, status=1).stderr
     stranger = Authority(tmp_path).issue().ca
     assert "cannot trust" in server.run(*flags, "--ca-bundle", stranger, status=1).stderr
 
