@@ -95,7 +95,7 @@ yields enum s3_error s3_create_bucket(struct s3_request *request)
 	    str_equal(s3_region(request), S3_DEFAULT_REGION))
 		status = STATUS_OK;
 	if (status)
-		return s3_error_from(status);
+		return status == STATUS_TOO_MANY ? S3_TOO_MANY_BUCKETS : s3_error_from(status);
 	s3_reply(request, 200);
 	http_reply_header(request->http, STR("Location"),
 	                  arena_printf(request->arena, "/%.*s", STR_ARG(name)));

@@ -215,7 +215,8 @@ static yields enum s3_error copy_range(struct s3_request *request, struct part_c
 	copy.size = range.size;
 	copy.checksum = checksum_is_known ? info->checksum : digests.checksum;
 	copy.md5 = md5_is_known ? info->etag.bytes : digests.md5.kind ? digests.md5.bytes : NULL;
-	return s3_error_from(store_upload_copy_part(request->store, &copy, part));
+	enum status status = store_upload_copy_part(request->store, &copy, part);
+	return status == STATUS_TOO_MANY ? S3_SCATTERED_RANGE : s3_error_from(status);
 }
 
 yields enum s3_error s3_copy_part(struct s3_request *request)

@@ -33,8 +33,6 @@ enum s3_error s3_error_from(enum status status)
 		return S3_PART_TOO_SMALL;
 	case STATUS_TOO_LARGE:
 		return S3_TOO_LARGE;
-	case STATUS_TOO_MANY:
-		return S3_TOO_MANY_BUCKETS;
 	case STATUS_NO_SPACE:
 		return S3_NO_SPACE;
 	case STATUS_BUSY:

@@ -55,6 +55,8 @@
 	  "The source was replaced while it was being read. Try again") \
 	X(BAD_RANGE, 416, "InvalidRange", "The requested range is not satisfiable") \
 	X(BAD_COPY_RANGE, 400, "InvalidRange", "The range to copy does not lie within the source") \
+	X(SCATTERED_RANGE, 400, "InvalidRequest", \
+	  "The range is stored in too many pieces for one part. Copy it as smaller parts") \
 	X(RANGE_WITH_PART, 400, "InvalidRequest", "Ask for a Range or a partNumber, not for both") \
 	X(COPY_ONTO_ITSELF, 400, "InvalidRequest", \
 	  "A copy of an object onto itself must replace its metadata, tags or checksum") \
@@ -75,11 +77,11 @@
 	  "The body does not match x-amz-content-sha256") \
 	X(BAD_MD5, 400, "InvalidDigest", "Content-MD5 must be 16 bytes in base64") \
 	X(WRONG_MD5, 400, "BadDigest", "The body does not match Content-MD5") \
-	X(BAD_CHECKSUM, 400, "InvalidRequest", "A checksum is not base64 of the right length") \
+	X(BAD_CHECKSUM, 400, "BadDigest", "A checksum is not base64 of the right length") \
 	X(WRONG_CHECKSUM, 400, "BadDigest", "The data does not match its checksum") \
 	X(TWO_CHECKSUMS, 400, "InvalidRequest", "A request may carry only one x-amz-checksum-*") \
 	X(NO_CHECKSUM, 400, "InvalidRequest", \
-	  "x-amz-sdk-checksum-algorithm needs a checksum of that algorithm, as header or trailer") \
+	  "x-amz-sdk-checksum-algorithm needs a checksum, as a header or a trailer") \
 	X(BAD_CHECKSUM_TYPE, 400, "InvalidRequest", \
 	  "x-amz-checksum-type needs an algorithm that has it: FULL_OBJECT is for the CRCs, and " \
 	  "COMPOSITE for all but CRC64NVME") \
