@@ -65,7 +65,7 @@ static void a_delete_list_keeps_keys_exactly_and_reads_as_people_type_it(void **
 		"\xef\xbb\xbf<?xml version='1.0'?>\r\n<s3:Delete xmlns:s3='u'>\r\n"
 		" <Quiet> True </Quiet> <Object><Key> a&amp;&#13;<![CDATA[<]]> </Key></Object>\r\n"
 		" <Object><Size> 5 "
-	        "</Size><Key>b</Key><VersionId>null</VersionId><ETag>*</ETag></Object>"
+		"</Size><Key>b</Key><VersionId>null</VersionId><ETag>*</ETag></Object>"
 		"</s3:Delete>\n");
 	struct s3_delete_list list;
 	assert_int_equal(s3_delete_list_parse(document, *state, &list), S3_OK);
@@ -178,15 +178,15 @@ static enum s3_error rewrite_rules(void **state, struct str rules_xml, struct st
 }
 
 static const char rules_sample[] =
-	"<Rule><ID>a&amp;</ID><Filter><And><Prefix>p/</Prefix><Tag><Key>k</Key><Value>v</Value></"
-        "Tag>"
-	"<ObjectSizeGreaterThan>0</ObjectSizeGreaterThan><ObjectSizeLessThan>9</ObjectSizeLessThan>"
-	"</And></Filter><Status>Disabled</Status>"
+	"<Rule><ID>a&amp;</ID><Filter><And><Prefix>p/</Prefix>"
+	"<Tag><Key>k</Key><Value>v</Value></Tag>"
+	"<ObjectSizeGreaterThan>0</ObjectSizeGreaterThan>"
+	"<ObjectSizeLessThan>9</ObjectSizeLessThan></And></Filter><Status>Disabled</Status>"
 	"<Expiration><Date>2030-01-01T00:00:00.000Z</Date></Expiration></Rule>"
 	"<Rule><ID>b</ID><Prefix></Prefix><Status>Enabled</Status>"
 	"<Expiration><ExpiredObjectDeleteMarker>true</ExpiredObjectDeleteMarker></Expiration>"
-	"<NoncurrentVersionExpiration><NoncurrentDays>2</NoncurrentDays></"
-        "NoncurrentVersionExpiration>"
+	"<NoncurrentVersionExpiration><NoncurrentDays>2</NoncurrentDays>"
+	"</NoncurrentVersionExpiration>"
 	"<AbortIncompleteMultipartUpload><DaysAfterInitiation>3</DaysAfterInitiation>"
 	"</AbortIncompleteMultipartUpload></Rule>";
 
