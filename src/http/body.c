@@ -25,6 +25,7 @@ void body_begin(struct http_connection *connection)
 		.chunked = length == HTTP_LENGTH_UNKNOWN,
 		.owes_continue = connection->head.expects_continue,
 		.fill_size = fill_size_min,
+		.pace = pace_begin(connection->service->stall_timeout_ms),
 	};
 	if (body->chunked) {
 		body->stage = BODY_CHUNK_START;
@@ -39,7 +40,7 @@ static uint64_t patience_ms(const struct http_connection *connection)
 {
 	uint64_t deadline_ms = connection->body.deadline_ms;
 	if (!deadline_ms)
-		return connection->service->stall_timeout_ms;
+		return pace_patience_ms(&connection->body.pace);
 	return deadline_ms - min_u64(clock_steady_ms(), deadline_ms);
 }
 
@@ -51,8 +52,29 @@ static yields enum http_result fill(struct http_connection *connection)
 	size_t size = connection->body.fill_size;
 	connection->body.fill_size = min_u64(2 * size, fill_size_max);
 	fiber_be_fair();
-	return input_fill(&connection->input, &connection->peer->transport, size,
-	                  TRANSPORT_TRY_FIRST, timeout_ms);
+	struct input *input = &connection->input;
+	size_t old_size = input_unread(input).size;
+	uint64_t start_ns = clock_steady_ns();
+	enum http_result result = input_fill(input, &connection->peer->transport, size,
+	                                     TRANSPORT_TRY_FIRST, timeout_ms);
+	pace_record(&connection->body.pace, clock_steady_ns() - start_ns,
+	            input_unread(input).size - old_size);
+	return result;
+}
+
+static yields enum http_result receive_directly(struct http_connection *connection, void *buffer,
+                                                size_t size, size_t *got)
+{
+	uint64_t timeout_ms = patience_ms(connection);
+	if (!timeout_ms)
+		return HTTP_TIMED_OUT;
+	connection->body.fill_size = fill_size_min;
+	fiber_be_fair();
+	uint64_t start_ns = clock_steady_ns();
+	enum http_result result = transport_receive(&connection->peer->transport, buffer, size,
+	                                            TRANSPORT_TRY_FIRST, timeout_ms, got);
+	pace_record(&connection->body.pace, clock_steady_ns() - start_ns, *got);
+	return result;
 }
 
 /* The line, without its CRLF, lasts until the next fill. */
@@ -112,13 +134,8 @@ static yields enum http_result take_data(struct http_connection *connection, voi
 	size_t wanted = min_u64(size, body->left);
 	bool is_all_that_is_left = !body->chunked && wanted == body->left;
 	if (input->start == input->end && buffer &&
-	    (wanted >= direct_read_size_min || is_all_that_is_left)) {
-		body->fill_size = fill_size_min;
-		fiber_be_fair();
-		return transport_receive(&connection->peer->transport, buffer, wanted,
-		                         TRANSPORT_TRY_FIRST, connection->service->stall_timeout_ms,
-		                         got);
-	}
+	    (wanted >= direct_read_size_min || is_all_that_is_left))
+		return receive_directly(connection, buffer, wanted, got);
 	enum http_result result = input->start == input->end ? fill(connection) : HTTP_OK;
 	*got = min_u64(wanted, input->end - input->start);
 	if (buffer && *got)
@@ -154,8 +171,8 @@ yields enum http_result http_read(struct http_request *request, void *buffer, si
 	    connection->reply.stage != REPLY_SENT) {
 		struct iovec piece = {CONTINUE_REPLY, sizeof(CONTINUE_REPLY) - 1};
 		body->owes_continue = false;
-		body->failure = transport_send(&connection->peer->transport, &piece, 1,
-		                               connection->service->stall_timeout_ms);
+		body->failure =
+			transport_send(&connection->peer->transport, &piece, 1, &body->pace);
 		connection->reply.failure = body->failure;
 	}
 	return read_body(connection, buffer, size, got);

@@ -36,6 +36,7 @@ struct body {
 	uint64_t left; /* of the whole, or of this chunk */
 	size_t trailer_size;
 	size_t fill_size;
+	struct pace pace;
 	uint64_t deadline_ms; /* set while it is being discarded */
 };
 
@@ -51,6 +52,7 @@ struct reply {
 	enum http_result failure;
 	unsigned status;
 	uint64_t owed;
+	struct pace pace;
 	bool has_body;
 	bool closes;
 };

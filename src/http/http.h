@@ -18,6 +18,8 @@ enum {
 	http_head_size_max = 32 * 1024,
 	http_header_count_max = 256,
 	http_pieces_max = 64, /* in one http_send */
+	/* A body, in or out, times out once it has fallen the stall time-out behind this rate. */
+	http_bytes_per_second_min = 1024,
 	/* The descriptors that a server may hold beyond `connections_max`. */
 	http_spare_descriptors = 32,
 };
@@ -45,7 +47,7 @@ struct http_request {
 enum http_result {
 	HTTP_OK = 0,
 	HTTP_CLOSED,    /* the client went away or the body broke off */
-	HTTP_TIMED_OUT, /* the client stalled */
+	HTTP_TIMED_OUT, /* the client stalled or was too slow */
 	HTTP_MALFORMED, /* bad chunk framing */
 };
 

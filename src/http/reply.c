@@ -163,6 +163,7 @@ static struct iovec seal_head(struct http_connection *connection)
 	text_append(head, STR("\r\n\r\n"));
 
 	reply->stage = REPLY_SENT;
+	reply->pace = pace_begin(connection->service->stall_timeout_ms);
 	telemetry_add(COUNTER_REQUESTS, 1);
 	if (reply->status >= 400)
 		telemetry_add(reply->status < 500 ? COUNTER_CLIENT_ERRORS : COUNTER_SERVER_ERRORS,
@@ -193,8 +194,8 @@ yields enum http_result http_send(struct http_request *request, const struct iov
 	}
 	assert(size <= reply->owed);
 	if (used)
-		reply->failure = transport_send(&connection->peer->transport, all, used,
-		                                connection->service->stall_timeout_ms);
+		reply->failure =
+			transport_send(&connection->peer->transport, all, used, &reply->pace);
 	if (!reply->failure) {
 		reply->owed -= size;
 		telemetry_add(COUNTER_SENT_BYTES, size);

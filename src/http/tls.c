@@ -132,12 +132,12 @@ void tls_free(struct tls *tls)
 	free(tls);
 }
 
-static yields int flush(struct tls *tls, uint64_t timeout_ms)
+static yields int flush(struct tls *tls, struct pace *pace)
 {
 	if (!tls->out.end)
 		return 0;
 	struct iovec piece = {tls->out.data, tls->out.end};
-	int result = net_send(tls->socket, &piece, 1, timeout_ms);
+	int result = pace_send(pace, tls->socket, &piece, 1);
 	tls->out.end = 0;
 	if (result)
 		tls->failure = result == -ETIMEDOUT ? -ECONNABORTED : result;
@@ -192,6 +192,7 @@ yields ssize_t tls_receive(struct tls *tls, void *buffer, size_t size, bool wait
 {
 	uint64_t now_ms = clock_steady_ms(), deadline_ms = now_ms + timeout_ms;
 	bool needs_input = !tls_has_input(tls), has_tried = false;
+	struct pace pace = pace_begin(send_timeout_ms);
 	while (!tls->failure && !tls->ended) {
 		if (needs_input) {
 			if (has_tried && now_ms >= deadline_ms)
@@ -205,7 +206,7 @@ yields ssize_t tls_receive(struct tls *tls, void *buffer, size_t size, bool wait
 		}
 		size_t done = 0;
 		needs_input = decrypt(tls, buffer, size, &done) == SSL_ERROR_WANT_READ;
-		flush(tls, send_timeout_ms);
+		flush(tls, &pace);
 		if (done)
 			return (ssize_t)done;
 		fiber_be_fair();
@@ -214,7 +215,7 @@ yields ssize_t tls_receive(struct tls *tls, void *buffer, size_t size, bool wait
 	return tls->failure;
 }
 
-yields int tls_send(struct tls *tls, const struct iovec *pieces, size_t count, uint64_t timeout_ms)
+yields int tls_send(struct tls *tls, const struct iovec *pieces, size_t count, struct pace *pace)
 {
 	if (tls->failure || !tls_is_established(tls))
 		return -EPIPE;
@@ -231,12 +232,12 @@ yields int tls_send(struct tls *tls, const struct iovec *pieces, size_t count, u
 			return tls->failure = -EPROTO;
 		}
 		/* The same call, repeated, goes on where it stopped. */
-		int result = flush(tls, timeout_ms);
+		int result = flush(tls, pace);
 		if (result)
 			return result;
 		fiber_be_fair();
 	}
-	return flush(tls, timeout_ms);
+	return flush(tls, pace);
 }
 
 void tls_say_goodbye(struct tls *tls)

@@ -10,6 +10,7 @@
 #include <sys/uio.h>
 
 #include "http/certificate.h"
+#include "http/pace.h"
 
 enum {
 	tls_narrow_buffer_size = 17 * 1024, /* one record */
@@ -34,7 +35,7 @@ void tls_free(struct tls *tls);
  */
 yields ssize_t tls_receive(struct tls *tls, void *buffer, size_t size, bool wait_first,
                            uint64_t timeout_ms, uint64_t send_timeout_ms);
-yields int tls_send(struct tls *tls, const struct iovec *pieces, size_t count, uint64_t timeout_ms);
+yields int tls_send(struct tls *tls, const struct iovec *pieces, size_t count, struct pace *pace);
 
 /* Sends close_notify if the socket takes it at once. */
 void tls_say_goodbye(struct tls *tls);

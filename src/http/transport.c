@@ -48,13 +48,13 @@ yields enum http_result transport_receive(struct transport *transport, void *buf
 }
 
 yields enum http_result transport_send(struct transport *transport, struct iovec *pieces,
-                                       size_t count, uint64_t timeout_ms)
+                                       size_t count, struct pace *pace)
 {
 	int result = -EPIPE;
 	if (!transport->tls_service)
-		result = net_send(transport->socket, pieces, count, timeout_ms);
+		result = pace_send(pace, transport->socket, pieces, count);
 	else if (transport->tls)
-		result = tls_send(transport->tls, pieces, count, timeout_ms);
+		result = tls_send(transport->tls, pieces, count, pace);
 	return result ? result_for(result) : HTTP_OK;
 }
 

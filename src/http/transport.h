@@ -23,7 +23,7 @@ yields enum http_result transport_receive(struct transport *transport, void *buf
 
 /* Sends everything. Changes `pieces`. */
 yields enum http_result transport_send(struct transport *transport, struct iovec *pieces,
-                                       size_t count, uint64_t timeout_ms);
+                                       size_t count, struct pace *pace);
 
 /* Whether only the socket turning readable can bring the next byte, with no handshake under way. */
 bool transport_is_at_rest(const struct transport *transport);

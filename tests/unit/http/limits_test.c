@@ -77,22 +77,30 @@ static void quiet_and_stalled_clients_time_out(void **state)
 	assert_int_equal(fixture.last_result, HTTP_TIMED_OUT);
 }
 
-static void a_trickle_keeps_a_body_alive_but_not_a_head(void **state)
+static void a_trickle_times_out_but_a_body_above_the_least_rate_goes_on(void **state)
 {
 	(void)state;
 	fixture_start((struct http_options){.stall_timeout_ms = 700});
-	struct client *in_head = client_connect(), *in_body = client_connect();
-	client_expect_service(in_head);
-	client_send(in_head, "GET /");
-	client_send(in_body, "PUT /echo" VERSION "Content-Length: 30\r\n\r\n");
-	for (int i = 0; i < 30; i++) {
-		client_send(in_head, "a");
-		client_send(in_body, "a");
+	struct client *trickling[] = {client_connect(), client_connect(), client_connect()};
+	struct client *slow = client_connect();
+	client_expect_service(trickling[0]);
+	client_send(trickling[0], "GET /");
+	client_send(trickling[1], "PUT /echo" VERSION "Content-Length: 99\r\n\r\n");
+	client_send(trickling[2], "PUT /echo" VERSION "Transfer-Encoding: chunked\r\n\r\n99\r\n");
+	client_send(slow, "PUT /echo" VERSION "Content-Length: 6000\r\n\r\n");
+	for (int step = 0; step < 30; step++) {
+		for (size_t i = 0; i < COUNT_OF(trickling); i++)
+			client_send(trickling[i], "a");
+		client_send(slow, "%0200d", 0);
 		fixture_sleep_ms(40);
 	}
-	assert_true(is_readable(in_head));
-	client_expect_refusal(in_head, 400, "RequestTimeout");
-	client_expect(in_body, 200, "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaa");
+	for (size_t i = 0; i < COUNT_OF(trickling); i++)
+		assert_true(is_readable(trickling[i]));
+	for (size_t i = 0; i < COUNT_OF(trickling); i++)
+		client_expect_refusal(trickling[i], 400, "RequestTimeout");
+	client_read_answer(slow);
+	assert_int_equal(slow->status, 200);
+	assert_int_equal(slow->body.size, 6000);
 }
 
 static void at_the_cap_the_longest_idle_connection_makes_room(void **state)
@@ -305,7 +313,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		FIXTURE_TEST(a_parked_connection_goes_on_where_it_stopped),
 		FIXTURE_TEST(quiet_and_stalled_clients_time_out),
-		FIXTURE_TEST(a_trickle_keeps_a_body_alive_but_not_a_head),
+		FIXTURE_TEST(a_trickle_times_out_but_a_body_above_the_least_rate_goes_on),
 		FIXTURE_TEST(at_the_cap_the_longest_idle_connection_makes_room),
 		FIXTURE_TEST(at_the_cap_with_none_idle_newcomers_get_503),
 		FIXTURE_TEST(memory_caps_the_connections),
