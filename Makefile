@@ -34,6 +34,7 @@ soak: all
 	@scripts/install-packages test
 	@scripts/install-tools python model clients
 	@$(PYTHON) -m pytest -m soak --timeout 0 $(ARGS)
+	@$(PYTHON) scripts/remove_syncs.py
 
 install: all
 	cmake --install build --prefix $(PREFIX)

@@ -121,7 +121,9 @@ def clang_tidy(program: str) -> Result:
     if not result.failed:
         budget = "-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={ANALYZER_STEPS_MAX}"
         command = [program, "--quiet", f"-p={SANITIZED}"]
-        command += [f"--extra-arg={word}" for word in budget]
+        # The sanitizers' headers come with the compiler, and not with clang-tidy.
+        headers = execute([os.environ.get("CC", "cc"), "-print-file-name=include"])[1].strip()
+        command += [f"--extra-arg={word}" for word in (*budget, f"-idirafter{headers}")]
         result = in_parallel(lambda file: check(*command, file), c_files("*.c"))
     return one("failed" if result.failed else "passed", result.output)
 
@@ -131,7 +133,8 @@ def count_cmocka(passed: bool, output: str) -> Result:
     began, ok = (len(re.findall(rf"\[ +{word} +\] ", output)) for word in ("RUN", "OK"))
     skipped = sum(map(int, re.findall(r"\[  SKIPPED \] (?:\S+: )?(\d+) test", output)))
     failed = max(began - ok - skipped, int(not passed or not began))
-    return Result(Counter(passed=ok, failed=failed, skipped=skipped), output if failed else "")
+    notes = "".join(sorted(set(re.findall(r"\[  SKIPPED \] \w+\n", output))))
+    return Result(Counter(passed=ok, failed=failed, skipped=skipped), output if failed else notes)
 
 
 def unit_test(source: Path) -> Result:
@@ -175,6 +178,7 @@ class Run:
 
     def lint(self, have_tools: bool) -> None:
         self.step("layers", lambda: check(sys.executable, "scripts/check_layers.py"))
+        self.step("syncs", lambda: check(sys.executable, "scripts/remove_syncs.py", "--check-list"))
         self.step("clang-format", lambda: with_clang("clang-format", clang_format))
         self.step("clang-tidy", lambda: with_clang("clang-tidy", clang_tidy))
         if have_tools:
@@ -206,7 +210,7 @@ class Run:
             markers = "not soak and not unsanitized"
             self.step("end to end, with ASan and UBSan", lambda: pytest(SANITIZED, markers))
         if have.get("python") and optimised:
-            self.step("end to end", lambda: pytest(OPTIMISED, "not soak"))
+            self.step("end to end", lambda: pytest(OPTIMISED, "not soak and unsanitized"))
 
 
 def main() -> int:

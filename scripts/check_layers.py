@@ -15,7 +15,7 @@ LAYERS = [
     ["http", "sched"],
     ["cache", "disk", "backing", "index"],
     ["store", "auth"],
-    ["jobs", "control"],
+    ["jobs", "repair", "control"],
     ["s3", "resp", "local", "admin"],
     ["cli", "bench"],
 ]

@@ -44,7 +44,8 @@ def pytest_runtest_makereport():
     report = yield
     if report.failed:
         for server in servers:
-            report.sections.append((f"end of {server.log_path}", server.log[-LOG_SHOWN_MAX:]))
+            if log := server.log[-LOG_SHOWN_MAX:]:
+                report.sections.append((f"end of {server.log_path}", log))
     return report
 
 
@@ -81,6 +82,8 @@ def shared_server(tmp_path_factory, certificate):
             if server is None:
                 folder = tmp_path_factory.mktemp("shared")
                 options = {"drives": 2, "io": io, "tls": certificate if tls else None}
+                # Commands that look for the local server must find only a test's own.
+                options["env"] = {"XDG_STATE_HOME": folder / "state"}
                 server = stack.enter_context(serving(folder, *SHARED_FLAGS, **options))
                 started[io, tls] = server
             elif server.process is None or server.process.poll() is not None:

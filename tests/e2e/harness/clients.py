@@ -10,8 +10,10 @@ from .support import random_bytes
 MIB = 1 << 20
 COMMAND_TIMEOUT_S = 120
 
-# A module's `pytestmark`: its tests run over http and https, with the AWS variables set.
+# A module's `pytestmark`: its tests run over http and https, with the AWS variables set, on the
+# server as users build it.
 CLIENT_MARKS = [
+    pytest.mark.unsanitized,
     pytest.mark.parametrize("scheme", ["http", "https"]),
     pytest.mark.usefixtures("aws_variables"),
 ]
