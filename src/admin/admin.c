@@ -15,6 +15,7 @@ struct route {
 static const struct route routes[] = {
 	{"GET", "status", admin_show_status},
 	{"GET", "metrics", admin_show_metrics, .for_any_key = true},
+	{"GET", "backup", admin_send_backup},
 	{"GET", "keys", admin_list_keys},
 	{"POST", "keys", admin_create_key, .takes_body = true},
 	{"PATCH", "keys/", admin_change_key, .takes_body = true},

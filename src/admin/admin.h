@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "s3/s3.h"
 
 struct admin {
@@ -11,6 +13,7 @@ struct admin {
 	struct auth *auth;
 	uint64_t started_ms; /* on the steady clock */
 	uint64_t memory_bytes, disk_bytes;
+	atomic_bool backing_up;
 };
 
 /* For s3_service.extension; its context is a `struct admin`. */

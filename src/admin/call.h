@@ -33,7 +33,7 @@ struct str admin_text(const json_t *value);
 
 admin_handler admin_list_keys, admin_create_key, admin_change_key, admin_delete_key;
 admin_handler admin_show_bucket, admin_change_bucket;
-admin_handler admin_show_status, admin_show_metrics;
+admin_handler admin_show_status, admin_show_metrics, admin_send_backup;
 
 /* Name, time of creation and usage. */
 enum status admin_describe_bucket(struct store *store, const struct bucket *bucket,

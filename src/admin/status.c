@@ -4,12 +4,15 @@
 #include "admin/call.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "codec/date.h"
 #include "runtime/runtime.h"
+#include "store/health.h"
 #include "telemetry/telemetry.h"
 
 enum {
 	/* The bins from about a microsecond up; the last bin has no upper bound. */
-	first_shown_bin = 10
+	first_shown_bin = 10,
+	damage_shown_max = 1000,
 };
 
 static json_int_t uptime_seconds(const struct admin *admin)
@@ -57,6 +60,53 @@ static yields enum status add_buckets(struct admin_call *call, json_t *answer)
 	return status;
 }
 
+static enum status add_drives(struct admin_call *call, json_t *answer)
+{
+	static const char *const states[] = {[DRIVE_WORKING] = "working",
+	                                     [DRIVE_FAILING] = "failing",
+	                                     [DRIVE_MISSING] = "missing"};
+	struct drive_report drives[store_drives_max];
+	size_t count = store_report_drives(call->admin->store, drives);
+	json_t *list = json_array();
+	bool degraded = false;
+	for (const struct drive_report *drive = drives; drive < drives + count; drive++) {
+		degraded |= drive->state != DRIVE_WORKING;
+		json_array_append_new(
+			list, json_pack("{si ss so sb sI sI}", "number", (int)drive->number,
+		                        "state", states[drive->state], "folder",
+		                        drive->folder ? admin_string(str_from(drive->folder))
+		                                      : json_null(),
+		                        "index", drive->has_index, "total_bytes",
+		                        (json_int_t)drive->total_bytes, "free_bytes",
+		                        (json_int_t)drive->free_bytes));
+	}
+	json_object_update_new(answer, json_pack("{sb so}", "degraded", degraded, "drives", list));
+	return STATUS_OK;
+}
+
+static yields enum status add_damage(struct admin_call *call, json_t *answer)
+{
+	struct store *store = call->admin->store;
+	struct damage_report *reports =
+		arena_allocate(call->arena, damage_shown_max * sizeof(*reports));
+	size_t total;
+	enum status status =
+		store_report_damage(store, call->arena, reports, damage_shown_max, &total);
+	json_t *list = json_array();
+	for (size_t i = 0; i < min_u64(total, damage_shown_max); i++)
+		json_array_append_new(list, json_pack("{so so ss}", "bucket",
+		                                      admin_string(reports[i].bucket), "key",
+		                                      admin_string(reports[i].key), "found",
+		                                      date_format_iso(reports[i].found_ms).text));
+	uint64_t scrubbed_ms = store_scrubbed_ms(store);
+	json_object_update_new(
+		answer, json_pack("{so sI so}", "last_scrub",
+	                          scrubbed_ms ? json_string(date_format_iso(scrubbed_ms).text)
+	                                      : json_null(),
+	                          "damaged_objects", (json_int_t)total, "damaged", list));
+	return status;
+}
+
 static enum status add_counters(struct admin_call *call, json_t *answer)
 {
 	(void)call;
@@ -70,9 +120,7 @@ static enum status add_counters(struct admin_call *call, json_t *answer)
 
 /* `stoker status` prints whatever these add: values, objects of values and lists of objects. */
 static yields enum status (*const sections[])(struct admin_call *call, json_t *answer) = {
-	add_server,
-	add_buckets,
-	add_counters,
+	add_server, add_drives, add_damage, add_buckets, add_counters,
 };
 
 yields void admin_show_status(struct admin_call *call)

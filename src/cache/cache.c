@@ -17,6 +17,7 @@ enum {
 	entry_footprint_min = 512, /* bounds the length of the hash chains */
 	bytes_per_chain = 4096,
 	evictions_per_insert_max = 4,
+	ghost_ways = 8,
 };
 
 struct entry {
@@ -46,6 +47,7 @@ struct shard {
 	struct entry **chains;
 	uint32_t *ghosts; /* fingerprints of blocks that were lately seen and not kept */
 	size_t chain_count, ghost_count;
+	uint64_t ghosts_noted;
 };
 
 struct cache {
@@ -92,15 +94,26 @@ static void forget(struct shard *shard, struct entry *entry)
 	entry->live = false;
 }
 
-/* Notes the key, and tells whether it was noted already. */
+/*
+ * Tells whether the key was noted, and notes it if not. It displaces one of its set by chance: in
+ * any fixed order, keys that are read in a cycle could displace each other for ever.
+ */
 static bool haunts(struct shard *shard, struct cache_key key)
 {
 	uint64_t hash = hash_of(key);
-	uint32_t *ghost = &shard->ghosts[hash % shard->ghost_count];
+	uint32_t *set = &shard->ghosts[hash % (shard->ghost_count / ghost_ways) * ghost_ways];
 	uint32_t fingerprint = (uint32_t)(hash >> 24) | 1;
-	bool known = *ghost == fingerprint;
-	*ghost = fingerprint;
-	return known;
+	uint32_t *place = &set[mix_u64(++shard->ghosts_noted) % ghost_ways];
+	for (size_t way = 0; way < ghost_ways; way++) {
+		if (set[way] == fingerprint) {
+			set[way] = 0;
+			return true;
+		}
+		if (!set[way])
+			place = &set[way];
+	}
+	*place = fingerprint;
+	return false;
 }
 
 /* Drops the segment's entries, but for the used ones of the main part, which move to its front. */

@@ -33,3 +33,4 @@ int serve_main(int argc, char **argv);
 int key_main(int argc, char **argv);
 int bucket_main(int argc, char **argv);
 int status_main(int argc, char **argv);
+int backup_main(int argc, char **argv);

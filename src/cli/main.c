@@ -13,6 +13,7 @@ static const struct command commands[] = {
 	{"status", "Print a running server's state", status_main},
 	{"key", "Create, list, change and delete access keys", key_main},
 	{"bucket", "Show and change a bucket's settings", bucket_main},
+	{"backup", "Save a running server's index", backup_main},
 	{"bench", "Replay a workload against any S3 endpoint", bench_main},
 };
 

@@ -52,6 +52,7 @@ static bool send_call(struct remote *remote, const struct remote_call *call)
 		.headers = &type,
 		.header_count = body != NULL,
 		.body = {str_from(body).size, body},
+		.sink = call->sink,
 	};
 	bool sent = s3client_send(remote->client, &request);
 	free(body);
@@ -83,12 +84,16 @@ static int exchange(struct remote *remote, const struct remote_call *call, json_
 		remote->client = s3client_open(&remote->config);
 	}
 	bool sent = send_call(remote, call);
-	struct str body = s3client_answer(remote->client);
-	*answer = json_loadb(body.data, body.size, 0, NULL);
-	if (sent && json_is_object(*answer))
+	if (sent && call->sink.write)
 		return EXIT_DONE;
-	int status = report_failure(remote, *answer);
-	json_decref(*answer);
+	struct str body = s3client_answer(remote->client);
+	json_t *parsed = json_loadb(body.data, body.size, 0, NULL);
+	if (sent && json_is_object(parsed)) {
+		*answer = parsed;
+		return EXIT_DONE;
+	}
+	int status = report_failure(remote, parsed);
+	json_decref(parsed);
 	return status;
 }
 

@@ -47,6 +47,7 @@ struct remote_call {
 	const char *name; /* ends the path, or NULL */
 	json_t *body;     /* or NULL; the call takes the reference */
 	const char *after;
+	struct s3client_sink sink; /* takes an answer that is not JSON; `answer` may then be NULL */
 };
 
 /* On EXIT_DONE the caller owns `*answer`, an object. Otherwise the reason has been printed. */

@@ -14,6 +14,7 @@
 #include "cli/host.h"
 #include "cli/settings.h"
 #include "jobs/jobs.h"
+#include "telemetry/knobs.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:9000"
 
@@ -112,6 +113,9 @@ static bool load_keys(struct server *server, struct problem *problem)
 static bool start_threads(struct server *server, struct problem *problem)
 {
 	struct runtime_options options = {server->settings.threads, server->settings.io};
+	uint64_t scrub_rate = server->settings.scrub_rate;
+	if (scrub_rate)
+		knob_set(KNOB_SCRUB_BYTES_PER_SECOND, scrub_rate == SETTING_OFF ? 0 : scrub_rate);
 	server->runtime_started = runtime_start(&options, problem);
 	if (server->runtime_started)
 		server->jobs = jobs_start(server->store, problem);

@@ -37,6 +37,18 @@ static bool parse_disk(void *field, const struct option_value *value, struct pro
 	return parse_size(field, value->text, DISK_BYTES_MIN, problem);
 }
 
+static bool parse_scrub_rate(void *field, const struct option_value *value, struct problem *problem)
+{
+	struct str text = value->text;
+	if (str_equal_nocase(text, STR("off")) || str_equal(text, STR("0"))) {
+		*(uint64_t *)field = SETTING_OFF;
+		return true;
+	}
+	if (text.size > 2 && str_equal_nocase(str_skip(text, text.size - 2), STR("/s")))
+		text.size -= 2;
+	return parse_size(field, text, 64 * KIB, problem);
+}
+
 static bool parse_timeout(void *field, const struct option_value *value, struct problem *problem)
 {
 	uint64_t *timeout_ms = field;
@@ -163,10 +175,12 @@ static const struct option_spec options[] = {
 	{"tls-cert", "FILE", "Serve HTTPS with this PEM chain; SIGHUP reloads it", option_path,
          AT(tls_certificate)},
 	{"tls-key", "FILE", "The certificate's private key", option_path, AT(tls_key)},
+	{"scrub-rate", "SIZE", "Bytes a second to verify in the background, or off; default 16MiB",
+         parse_scrub_rate, AT(scrub_rate)},
 	{"idle-timeout", "TIME", "Close a connection that sends no request; default 2min",
          parse_timeout, AT(idle_timeout_ms)},
-	{"stall-timeout", "TIME", "Drop a request that moves no byte; default 1min", parse_timeout,
-         AT(stall_timeout_ms)},
+	{"stall-timeout", "TIME", "Drop a request this far behind 1KiB/s; default 1min",
+         parse_timeout, AT(stall_timeout_ms)},
 	{"stop-timeout", "TIME", "How long requests may go on after SIGTERM; default 5s",
          parse_timeout, AT(stop_timeout_ms)},
 	{"json", NULL, "Announce the address as one line of JSON", option_switch, AT(json)},

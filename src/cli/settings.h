@@ -11,11 +11,14 @@ enum {
 	settings_file_size_max = 1024 * 1024
 };
 
+#define SETTING_OFF UINT64_MAX
+
 /* Zero or NULL is "not set". */
 struct settings {
 	struct text_list drives;
 	const char *listen, *domain, *tls_certificate, *tls_key, *config;
 	uint64_t memory_bytes, disk_bytes;
+	uint64_t scrub_rate; /* in bytes a second, or SETTING_OFF */
 	unsigned threads;
 	enum runtime_backend io;
 	uint64_t idle_timeout_ms, stall_timeout_ms, stop_timeout_ms;

@@ -10,11 +10,12 @@ static int show(struct remote *remote)
 int status_main(int argc, char **argv)
 {
 	static const struct option_spec options[] = {REMOTE_OPTIONS};
-	static const struct remote_command command = {
-		{"stoker status", "Prints the server's state, its buckets and its counters.",
-	         options, COUNT_OF(options)},
-		0,
-		0,
-		show};
+	static const struct remote_command command = {{"stoker status",
+	                                               "Prints the server's state, its drives, "
+	                                               "damaged objects, buckets and its counters.",
+	                                               options, COUNT_OF(options)},
+	                                              0,
+	                                              0,
+	                                              show};
 	return remote_main(&command, &(struct remote){0}, argc, argv);
 }

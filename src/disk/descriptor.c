@@ -9,6 +9,7 @@ enum {
 	descriptor_version = 1,
 	codec_none = 0,
 	flag_last = 1,
+	flag_conditional = 2,
 	fixed_size = 85, /* all but the strings' own bytes */
 };
 
@@ -30,7 +31,10 @@ static size_t encode(char *out, size_t room, const struct descriptor *descriptor
 	struct text text = {0};
 	text_append(&text, STR(DESCRIPTOR_MAGIC));
 	wire_put(&text, descriptor_version, 1);
-	wire_put(&text, descriptor->last ? flag_last : 0, 1);
+	wire_put(&text,
+	         (descriptor->last ? flag_last : 0) |
+	                 (descriptor->conditional ? flag_conditional : 0),
+	         1);
 	wire_put_bytes(&text, descriptor->store.bytes, store_id_size);
 	wire_put(&text, descriptor->blob_id, 8);
 	wire_put(&text, descriptor->write_id, 8);
@@ -62,7 +66,9 @@ bool descriptor_decode(struct str bytes, struct descriptor *descriptor)
 	if (!str_equal(wire_take(&in, 4), STR(DESCRIPTOR_MAGIC)) ||
 	    wire_get(&in, 1) != descriptor_version)
 		return false;
-	descriptor->last = wire_get(&in, 1) & flag_last;
+	uint64_t flags = wire_get(&in, 1);
+	descriptor->last = flags & flag_last;
+	descriptor->conditional = flags & flag_conditional;
 	wire_get_bytes(&in, descriptor->store.bytes, store_id_size);
 	descriptor->blob_id = wire_get(&in, 8);
 	descriptor->write_id = wire_get(&in, 8);

@@ -16,17 +16,19 @@ enum {
 	pack_record_alignment = 8,
 	packed_descriptor_size_max = 4096 - pack_head_size,
 	trailer_size = 8192,
+	part_list_entry_size = 18, /* a part's number, then its ETag's 16 bytes */
 };
 
 struct descriptor {
 	struct store_id store;
 	uint64_t blob_id;
-	uint64_t write_id;  /* shared by the blobs of one PUT or part */
-	uint64_t offset;    /* within that write */
-	uint64_t upload_id; /* 0 for a whole object */
-	uint32_t part_number;
+	uint64_t write_id;    /* shared by the blobs of one PUT or part */
+	uint64_t offset;      /* within that write */
+	uint64_t upload_id;   /* 0 for a whole object */
+	uint32_t part_number; /* 0 in an upload marks the list of parts that completed it */
 	uint64_t written_ms;
-	bool last; /* the write was received whole and verified, and ends with this blob */
+	bool last;        /* the write was received whole and verified, and ends with this blob */
+	bool conditional; /* with `last`: the commit that followed may well have been refused */
 	uint32_t size;
 	enum crc_kind crc_kind;
 	uint8_t block_shift;

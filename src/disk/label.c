@@ -30,23 +30,22 @@ static struct str field(struct str body, struct str name)
 
 enum label_verdict label_decode(struct str text, struct label *label)
 {
-	/* The version comes first: a later format may check itself in another way. */
 	uint64_t version, number;
 	if (!str_starts_with(text, STR(FIRST_LINE)) ||
 	    !str_to_u64(field(text, STR("format")), &version))
 		return LABEL_DAMAGED;
-	if (version > label_format_version)
-		return LABEL_TOO_NEW;
-
 	ptrdiff_t end = str_find(text, STR("\ncrc32c "));
-	struct str body = str_head(text, (size_t)(end + 1));
+	if (end < 0) /* a later format may check itself in another way */
+		return version > label_format_version ? LABEL_TOO_NEW : LABEL_DAMAGED;
+
+	struct str body = str_head(text, (size_t)end + 1);
 	struct text expected = {0};
 	append_checksum_line(&expected, body);
 	bool intact = str_equal(str_skip(text, body.size), text_str(&expected));
 	text_free(&expected);
-	if (!intact || version != label_format_version)
+	if (!intact || !version)
 		return LABEL_DAMAGED;
-	if (!str_equal(field(body, STR("requires")), STR("none")))
+	if (version > label_format_version || !str_equal(field(body, STR("requires")), STR("none")))
 		return LABEL_TOO_NEW;
 	if (!hex_decode(field(body, STR("store")), label->store.bytes, store_id_size) ||
 	    !str_to_u64(field(body, STR("number")), &number) || number > UINT16_MAX)

@@ -15,6 +15,26 @@ yields enum status pack_scan_begin(struct pack_scan *scan)
 	return drive_status(scan->drive, scan->name, "measure", size);
 }
 
+static yields bool read_into_buffer(struct pack_scan *scan, uint64_t at, uint64_t size)
+{
+	struct iovec piece = {scan->buffer + at, size};
+	struct transfer read = {scan->drive, scan->name, scan->file, scan->ticket,
+	                        SCHED_READ,  &piece,     1,          scan->buffer_start + at};
+	transfer_start(&read);
+	return !transfer_wait(&read);
+}
+
+/* So that a bad sector hides no record but its own. */
+static yields void read_around_faults(struct pack_scan *scan, uint64_t size)
+{
+	for (uint64_t at = 0; at < size; at += disk_alignment) {
+		if (read_into_buffer(scan, at, disk_alignment))
+			continue;
+		memset(scan->buffer + at, 0, disk_alignment);
+		scan->skipped_unreadable = true;
+	}
+}
+
 /* The bytes from the position on: at least `wanted`, unless the file ends first or cannot be read.
  */
 static yields struct str look(struct pack_scan *scan, size_t wanted)
@@ -22,15 +42,10 @@ static yields struct str look(struct pack_scan *scan, size_t wanted)
 	if (min_u64(scan->position + wanted, scan->file_bytes) > scan->buffer_end) {
 		uint64_t start = align_down(scan->position, disk_alignment);
 		uint64_t size = min_u64(buffer_size, scan->file_bytes - start);
-		struct iovec piece = {scan->buffer, size};
-		struct transfer read = {scan->drive, scan->name, scan->file, scan->ticket,
-		                        SCHED_READ,  &piece,     1,          start};
-		transfer_start(&read);
-		if (transfer_wait(&read)) {
-			memset(scan->buffer, 0, size);
-			scan->skipped_unreadable = true;
-		}
 		scan->buffer_start = start;
+		if (!read_into_buffer(scan, 0, size))
+			read_around_faults(scan, size);
+
 		scan->buffer_end = start + size;
 	}
 	return (struct str){scan->buffer + (scan->position - scan->buffer_start),

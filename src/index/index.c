@@ -128,7 +128,7 @@ static int open_files(struct index *index, const char *path, bool create)
 		error = open_environment(index, path);
 	}
 	if (!error)
-		error = open_tables(index, create);
+		error = index_file_is_copy(index->file) ? ESTALE : open_tables(index, create);
 	if (!error && create && !(error = sync_folder(folder, ".")))
 		error = sync_folder(folder, "..");
 	close(folder);
@@ -166,8 +166,11 @@ struct index *index_open(const char *folder, bool create, struct problem *proble
 		error = pthread_create(&index->thread, NULL, index_commit_main, index);
 	}
 	if (error) {
-		problem_set(problem, "cannot open the index in %s: %s", folder,
-		            mdb_strerror(error));
+		bool damaged = error < 0 || error == ENOENT || error == ESTALE;
+		problem_set(problem, "cannot open the index in %s: %s%s", folder,
+		            error == ESTALE ? "it is a copy, and may be out of date"
+		                            : mdb_strerror(error),
+		            damaged ? "; run `stoker check --repair`" : "");
 		release(index);
 		return NULL;
 	}

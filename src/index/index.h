@@ -92,3 +92,12 @@ uint64_t index_disk_bytes(struct index *index);
 
 /* LMDB bypasses the disk seam. For tests, `hook` runs before each commit; an errno fails it. */
 void index_set_commit_hook(struct index *index, int (*hook)(void *context), void *context);
+
+/*
+ * Writes one snapshot to `file` as an LMDB data file, unsynced. It blocks, so call it on a plain
+ * thread. STATUS_DAMAGED if any row is: a damaged index must not replace a good copy.
+ */
+enum status index_copy(struct index *index, int file);
+
+/* Grows with every commit. */
+uint64_t index_generation(struct index *index);

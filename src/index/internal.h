@@ -48,4 +48,6 @@ enum status index_status(int lmdb_error);
 /* On the commit thread, or before it starts. */
 void index_keep_spare_space(struct index *index);
 
+bool index_file_is_copy(int file);
+
 void *index_commit_main(void *argument);

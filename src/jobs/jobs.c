@@ -5,23 +5,42 @@
 
 #include "base/clock.h"
 #include "jobs/expire.h"
+#include "jobs/job.h"
 #include "store/upkeep.h"
 
 enum {
-	/* Lets deletes gather, so that a burst of them shares few commits. */
-	reclaim_pause_ms = 100,
-	/* A reader that lets go of a deleted object, or a neighbour that frees space, wakes no one.
-	 */
-	reclaim_interval_ms = 1000,
-	expire_interval_ms = 60 * 1000,
+	expire_interval_ms = 60 * 1000
+};
+
+static void job_expire(const struct job *job)
+{
+	struct expire_state state = {0};
+	do
+		expire_pass(&state, job->store, clock_wall_ms(), &job->signals->stopping);
+	while (job_rest(job, expire_interval_ms, NULL));
+	expire_state_free(&state);
+}
+
+static const struct job_kind {
+	const char *thread_name;
+	void (*run)(const struct job *job);
+} kinds[] = {
+	{"stoker-reclaim", job_reclaim},
+	{"stoker-expire", job_expire},
+	{"stoker-scrub", job_scrub},
+	{"stoker-copy", job_copy_index},
 };
 
 struct jobs {
 	struct store *store;
+	struct job_signals signals;
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	atomic_bool stopping, woken;
-	pthread_t threads[2];
+	struct job_thread {
+		struct job job;
+		const struct job_kind *kind;
+		pthread_t thread;
+	} threads[COUNT_OF(kinds)];
 	size_t thread_count;
 };
 
@@ -35,69 +54,35 @@ static void announce(struct jobs *jobs)
 static void wake(void *context)
 {
 	struct jobs *jobs = context;
-	if (!atomic_exchange(&jobs->woken, true))
+	if (!atomic_exchange(&jobs->signals.woken, true))
 		announce(jobs);
 }
 
-/* Until the time is up, or `*until` is set. False when the jobs are stopping. */
-static bool rest(struct jobs *jobs, uint64_t duration_ms, const atomic_bool *until)
+bool job_rest(const struct job *job, uint64_t duration_ms, const atomic_bool *until)
 {
+	struct jobs *jobs = job->jobs;
 	uint64_t deadline_ms = clock_steady_ms() + duration_ms;
 	struct timespec deadline = {(time_t)(deadline_ms / 1000),
 	                            (long)(deadline_ms % 1000 * 1000000)};
 	pthread_mutex_lock(&jobs->lock);
-	while (!jobs->stopping && !(until && *until) &&
+	while (duration_ms && !jobs->signals.stopping && !(until && *until) &&
 	       !pthread_cond_timedwait(&jobs->changed, &jobs->lock, &deadline))
 		;
 	pthread_mutex_unlock(&jobs->lock);
-	return !jobs->stopping;
+	return !jobs->signals.stopping;
 }
 
-/* Files first and between all else: on a full drive, each step needs what the last has freed. */
-static void reclaim_round(struct jobs *jobs, struct upkeep *upkeep)
+static void *job_main(void *argument)
 {
-	bool garbage = true, packs = true, files = true;
-	while (!jobs->stopping && (garbage || packs || files)) {
-		garbage = garbage && upkeep_collect_garbage(upkeep);
-		files = upkeep_remove_files(upkeep);
-		if (garbage || files)
-			continue;
-		upkeep_restock(upkeep);
-		packs = packs && upkeep_compact(upkeep);
-		garbage = packs && atomic_exchange(&jobs->woken, false);
-	}
-}
-
-static void *reclaim_main(void *argument)
-{
-	struct jobs *jobs = argument;
-	struct upkeep upkeep = {jobs->store};
-	pthread_setname_np(pthread_self(), "stoker-reclaim");
-	do {
-		jobs->woken = false;
-		reclaim_round(jobs, &upkeep);
-	} while (rest(jobs, reclaim_pause_ms, NULL) &&
-	         rest(jobs, reclaim_interval_ms, &jobs->woken));
-	return NULL;
-}
-
-static void *expire_main(void *argument)
-{
-	struct jobs *jobs = argument;
-	struct expire_state state = {0};
-	pthread_setname_np(pthread_self(), "stoker-expire");
-	do
-		expire_pass(&state, jobs->store, clock_wall_ms(), &jobs->stopping);
-	while (rest(jobs, expire_interval_ms, NULL));
-	expire_state_free(&state);
+	struct job_thread *thread = argument;
+	pthread_setname_np(pthread_self(), thread->kind->thread_name);
+	thread->kind->run(&thread->job);
 	return NULL;
 }
 
 struct jobs *jobs_start(struct store *store, struct problem *problem)
 {
-	static void *(*const mains[])(void *) = {reclaim_main, expire_main};
 	struct jobs *jobs = must_calloc(1, sizeof(*jobs));
-	_Static_assert(COUNT_OF(mains) == COUNT_OF(jobs->threads), "a thread for each job");
 	jobs->store = store;
 	pthread_mutex_init(&jobs->lock, NULL);
 	pthread_condattr_t attributes;
@@ -105,9 +90,11 @@ struct jobs *jobs_start(struct store *store, struct problem *problem)
 	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
 	pthread_cond_init(&jobs->changed, &attributes);
 	store_set_waker(store, wake, jobs);
-	for (; jobs->thread_count < COUNT_OF(mains); jobs->thread_count++) {
-		int error = pthread_create(&jobs->threads[jobs->thread_count], NULL,
-		                           mains[jobs->thread_count], jobs);
+	for (; jobs->thread_count < COUNT_OF(kinds); jobs->thread_count++) {
+		struct job_thread *thread = &jobs->threads[jobs->thread_count];
+		*thread = (struct job_thread){{jobs, store, &jobs->signals},
+		                              &kinds[jobs->thread_count]};
+		int error = pthread_create(&thread->thread, NULL, job_main, thread);
 		if (error) {
 			problem_set(problem, "cannot start a thread: %s", strerror(error));
 			jobs_stop(jobs);
@@ -120,9 +107,9 @@ struct jobs *jobs_start(struct store *store, struct problem *problem)
 void jobs_stop(struct jobs *jobs)
 {
 	store_set_waker(jobs->store, NULL, NULL);
-	jobs->stopping = true;
+	jobs->signals.stopping = true;
 	announce(jobs);
 	while (jobs->thread_count)
-		pthread_join(jobs->threads[--jobs->thread_count], NULL);
+		pthread_join(jobs->threads[--jobs->thread_count].thread, NULL);
 	free(jobs);
 }

@@ -1,4 +1,4 @@
-/* Upkeep in the background: reclaiming space, compacting packs and applying lifecycle rules. */
+/* Upkeep in the background: reclaiming space, expiring objects, scrubbing, copying the index. */
 #pragma once
 
 #include "store/store.h"

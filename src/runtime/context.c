@@ -30,10 +30,10 @@ enum {
 
 struct context {
 	jmp_buf registers;
-	void (*entry)(void);
-	ucontext_t *start; /* until the first switch */
-	char *mapping;     /* a guard page, then the stack; NULL for a thread's own */
-	char *deepest;     /* the frame at which it was suspended */
+	void (*entry)(void); /* this and `start` last until the first switch */
+	ucontext_t *start;
+	char *mapping; /* a guard page, then the stack; NULL for a thread's own */
+
 	const void *stack; /* as the sanitizers want it */
 	size_t stack_size;
 	void *sanitizer_state;
@@ -99,7 +99,9 @@ static void begin(void)
 	arrive();
 	free(entering->start);
 	entering->start = NULL;
-	entering->entry();
+	void (*entry)(void) = entering->entry;
+	entering->entry = NULL;
+	entry();
 	abort();
 }
 
@@ -151,9 +153,8 @@ static void prepare_start(struct context *context)
 
 void context_switch(struct context *from, struct context *to, bool last)
 {
-	if (to->mapping && !to->deepest)
+	if (to->entry)
 		prepare_start(to);
-	from->deepest = __builtin_frame_address(0);
 	leaving = from;
 	entering = to;
 	if (_setjmp(from->registers)) {
@@ -172,13 +173,4 @@ void context_switch(struct context *from, struct context *to, bool last)
 	if (to->start)
 		setcontext(to->start);
 	_longjmp(to->registers, 1);
-}
-
-void context_trim(struct context *context)
-{
-	enum {
-		own_frame_size_max = 1024
-	};
-	size_t depth = (size_t)(context->deepest - context->mapping) - own_frame_size_max;
-	madvise(context->mapping, align_down(depth, page_size()), MADV_DONTNEED);
 }

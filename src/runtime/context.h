@@ -15,6 +15,3 @@ void context_destroy(struct context *context);
 
 /* With `last`, `from` is never resumed. */
 void context_switch(struct context *from, struct context *to, bool last);
-
-/* Gives back the pages that a suspended context's deeper calls once touched. */
-void context_trim(struct context *context);

@@ -5,12 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/context.h"
 #include "runtime/worker.h"
-
-enum {
-	idle_before_trim_ms = 1000
-};
 
 static int64_t call(const struct io *io)
 {
@@ -53,7 +48,7 @@ int64_t io_execute(const struct io *io)
 void io_start(struct io *io)
 {
 	struct worker *worker = io->worker = this_worker;
-	io->done = io->timed_out = io->stack_trimmed = false;
+	io->done = io->timed_out = false;
 	io->waiter = NULL;
 	if (!worker)
 		io_finish(io, io_execute(io));
@@ -85,15 +80,9 @@ void io_sweep(struct worker *worker)
 {
 	list_for_each (link, &worker->timed) {
 		struct io *io = CONTAINER_OF(link, struct io, link);
-		if (io->done || io->timed_out)
-			continue;
-		if (worker->now_ms > io->deadline_ms) {
+		if (!io->done && !io->timed_out && worker->now_ms > io->deadline_ms) {
 			io->timed_out = true;
 			worker->backend->cancel(worker, io);
-		} else if (!io->stack_trimmed &&
-		           worker->now_ms > io->started_ms + idle_before_trim_ms) {
-			io->stack_trimmed = true;
-			context_trim(io->waiter->context);
 		}
 	}
 }

@@ -47,10 +47,10 @@ struct io {
 	int64_t result; /* as from the system call, or a negated errno */
 
 	/* The runtime's own. */
-	bool done, timed_out, stack_trimmed;
+	bool done, timed_out;
 	struct worker *worker;
 	struct fiber *waiter;
-	uint64_t started_ms, deadline_ms;
+	uint64_t deadline_ms;
 	struct list link;
 	struct message message;
 };

@@ -13,8 +13,7 @@ static yields int64_t run_timed(struct io *io, uint64_t timeout_ms)
 	io_start(io);
 	list_init(&io->link);
 	if (timeout_ms) {
-		io->started_ms = clock_steady_ms();
-		io->deadline_ms = io->started_ms + timeout_ms;
+		io->deadline_ms = clock_steady_ms() + timeout_ms;
 		list_append(&this_worker->timed, &io->link);
 	}
 	int64_t result = io_wait(io);
@@ -33,18 +32,6 @@ yields int net_poll(int socket, short events, uint64_t timeout_ms)
 	struct io io = {.operation = IO_POLL, .file = socket, .flags = events};
 	int64_t result = run_timed(&io, timeout_ms);
 	return result < 0 ? (int)result : 0;
-}
-
-yields int net_accept(int listener)
-{
-	for (;;) {
-		int socket = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-		if (socket >= 0)
-			return socket;
-		int error = must_wait(errno) ? net_poll(listener, POLLIN, 0) : -errno;
-		if (error)
-			return error;
-	}
 }
 
 yields ssize_t net_await(int socket, void *buffer, size_t size, uint64_t timeout_ms)

@@ -11,9 +11,6 @@
 
 #include "base/base.h"
 
-/* A new socket that is non-blocking and close-on-exec. */
-yields int net_accept(int listener);
-
 /* At least one byte, or 0 at the end of the stream. Tries at once, and waits only if it must. */
 yields ssize_t net_receive(int socket, void *buffer, size_t size, uint64_t timeout_ms);
 

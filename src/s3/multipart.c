@@ -170,6 +170,7 @@ yields enum s3_error s3_complete_upload(struct s3_request *request)
 	enum checksum_kind kind = expected.checksum.kind;
 	struct completion completion = {
 		.name = request->name,
+		.ticket = request->identity.ticket,
 		.upload_id = id,
 		.parts = list.parts,
 		.part_count = list.count,

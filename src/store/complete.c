@@ -2,7 +2,7 @@
  * the key. */
 #include "base/clock.h"
 #include "store/content.h"
-#include "store/internal.h"
+#include "store/ingest.h"
 #include "store/keys.h"
 
 struct complete_call {
@@ -10,6 +10,8 @@ struct complete_call {
 	struct etag etag;
 	uint64_t garbage_id; /* for the parts that were not chosen */
 	struct object_info info;
+	const struct ingest *part_list; /* or NULL */
+	bool repeated;
 };
 
 /* The object's checksum, from those of its parts. */
@@ -128,6 +130,15 @@ static enum status arrange_parts(struct index_txn *txn, const struct complete_ca
 	}
 }
 
+static enum status add_manifest(struct index_txn *txn, const struct complete_call *call)
+{
+	const struct ingest *list = call->part_list;
+	struct manifest_record manifest = {1, call->info.part_count,
+	                                   list ? text_str(&list->extents) : STR("")};
+	enum status status = list ? ingest_claim(list, txn) : STATUS_OK;
+	return status ? status : tables_put_manifest(txn, call->completion->upload_id, &manifest);
+}
+
 static enum status check_result(const struct complete_call *call)
 {
 	const struct condition *condition = &call->completion->result_condition;
@@ -156,20 +167,60 @@ static enum status complete(struct index_txn *txn, void *argument)
 	struct upload_info upload;
 	struct key_state state;
 	enum status status = keys_get_upload(txn, name, id, &upload);
+	call->repeated = status == STATUS_NO_UPLOAD;
 	if (status)
-		return status == STATUS_NO_UPLOAD ? repeat(txn, call) : status;
+		return call->repeated ? repeat(txn, call) : status;
 	if ((status = check_parts(txn, call, &upload)) || (status = check_result(call)) ||
 	    (status = keys_inspect(txn, name, &completion->condition, &state)))
 		return status;
 
 	struct object_record object = {id, call->info};
 	object.info.attributes = upload.attributes; /* encoded before anything moves them */
-	struct manifest_record manifest = {.references = 1, .part_count = call->info.part_count};
+
 	struct upload_name buffer;
 	if ((status = keys_replace(txn, &state, &object)) || (status = arrange_parts(txn, call)) ||
-	    (status = tables_put_manifest(txn, id, &manifest)))
+	    (status = add_manifest(txn, call)))
 		return status;
 	return names_delete(txn, uploads_space(name.bucket), upload_name_of(&buffer, name.key, id));
+}
+
+static yields enum status ingest_bytes(struct ingest *ingest, struct str bytes)
+{
+	for (size_t size; bytes.size; bytes = str_skip(bytes, size)) {
+		void *space;
+		enum status status = ingest_space(ingest, &space, &size);
+		if (status)
+			return status;
+		memcpy(space, bytes.data, size);
+		ingest_advance(ingest, size);
+	}
+	return STATUS_OK;
+}
+
+/* Without the index, only this blob can tell which parts make the object. */
+static yields enum status write_part_list(struct store *store, const struct complete_call *call,
+                                          struct ingest *ingest)
+{
+	const struct completion *completion = call->completion;
+	struct text list = {0};
+	for (size_t i = 0; i < completion->part_count; i++) {
+		wire_put(&list, completion->parts[i].number, part_list_entry_size - etag_size);
+		wire_put_bytes(&list, completion->parts[i].etag, etag_size);
+	}
+	struct arena arena = {0};
+	struct upload_info upload;
+	struct write_request request = {completion->name, completion->ticket, list.size,
+	                                completion->upload_id};
+	enum status status = ingest_begin(ingest, store, &request);
+	if (!status && !(status = ingest_bytes(ingest, text_str(&list))) &&
+	    !(status = store_upload_find(store, completion->name, completion->upload_id, &arena,
+	                                 &upload)))
+		status = ingest_finish(
+			ingest, &(struct ingest_summary){call->etag, upload.attributes.headers,
+		                                         completion->condition.check != NULL});
+	arena_clear(&arena);
+	text_free(&list);
+	return status;
 }
 
 yields enum status store_upload_complete(struct store *store, const struct completion *completion,
@@ -180,10 +231,18 @@ yields enum status store_upload_complete(struct store *store, const struct compl
 	for (size_t i = 1; i < completion->part_count; i++)
 		if (completion->parts[i].number <= completion->parts[i - 1].number)
 			return STATUS_INVALID;
+	if (completion->parts[completion->part_count - 1].number > store_parts_max)
+		return STATUS_INVALID_PART;
 	struct complete_call call = {completion, etag_of(completion)};
 	enum status status = ledger_new_ids(&store->ledger, 1, &call.garbage_id);
-	if (!status)
-		status = index_commit(store->index, complete, &call);
+	if (status)
+		return status;
+	/* The parts are durable, so a full drive is no reason to refuse: the list can be done
+	 * without. */
+	struct ingest part_list;
+	call.part_list = write_part_list(store, &call, &part_list) ? NULL : &part_list;
+	status = index_commit(store->index, complete, &call);
+	ingest_end(&part_list, call.part_list && !status && !call.repeated);
 	*info = call.info;
 	store_wake_upkeep(store);
 	return status;

@@ -108,8 +108,7 @@ static enum status release_blob(struct index_txn *txn, uint64_t id)
 	if (--blob.references)
 		return tables_put_blob(txn, id, &blob);
 	status = index_delete(txn, TABLE_CONTENT, ROW(key_of_blob(id)));
-	if (!status)
-		status = end_of_rows(index_delete(txn, TABLE_DAMAGE, ROW(key_of_id(id))));
+
 	return status ? status : content_release_place(txn, &blob.place);
 }
 

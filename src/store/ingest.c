@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "store/content.h"
 #include "telemetry/knobs.h"
 
 enum {
@@ -19,6 +20,7 @@ struct ingest_stream {
 
 struct last_words {
 	struct str etag, headers;
+	bool conditional;
 };
 
 static bool is_urgent(const struct ingest *ingest)
@@ -50,12 +52,6 @@ static struct str checksums_of(const struct ingest *ingest, const struct new_blo
 	                block_count_of(blob->size, block_shift) * block_checksum_size);
 }
 
-struct blob_record ingest_blob_record(const struct ingest *ingest, const struct new_blob *blob)
-{
-	return (struct blob_record){1,           blob->size,  ingest->request.crc_kind,
-	                            block_shift, blob->place, checksums_of(ingest, blob)};
-}
-
 static struct descriptor describe(const struct ingest *ingest, const struct new_blob *blob,
                                   const struct last_words *last)
 {
@@ -68,6 +64,7 @@ static struct descriptor describe(const struct ingest *ingest, const struct new_
 		.part_number = ingest->request.part_number,
 		.written_ms = clock_wall_ms(),
 		.last = last != NULL,
+		.conditional = last && last->conditional,
 		.size = blob->size,
 		.crc_kind = ingest->request.crc_kind,
 		.block_shift = block_shift,
@@ -349,7 +346,7 @@ static yields enum status finish_stream(struct ingest *ingest, const struct last
 	return ingest->failure;
 }
 
-yields enum status ingest_finish(struct ingest *ingest, const struct etag *etag, struct str headers)
+yields enum status ingest_finish(struct ingest *ingest, const struct ingest_summary *summary)
 {
 	if (ingest->size > STORE_WRITE_SIZE_MAX)
 		note(ingest, STATUS_TOO_LARGE);
@@ -361,11 +358,27 @@ yields enum status ingest_finish(struct ingest *ingest, const struct etag *etag,
 		wire_put(&ingest->block_checksums, ingest->block_crc, block_checksum_size);
 
 	struct text encoded = {0};
-	etag_encode(&encoded, etag);
-	struct last_words last = {text_str(&encoded), headers};
+	etag_encode(&encoded, &summary->etag);
+	struct last_words last = {text_str(&encoded), summary->headers, summary->conditional};
 	note(ingest, ingest->packed ? finish_packed(ingest, &last) : finish_stream(ingest, &last));
 	text_free(&encoded);
+	for (const struct new_blob *blob = ingest->blobs; blob < ingest->blobs + ingest->blob_count;
+	     blob++)
+		extent_append(&ingest->extents, (struct extent){blob->id, 0, blob->size});
 	return ingest->failure;
+}
+
+enum status ingest_claim(const struct ingest *ingest, struct index_txn *txn)
+{
+	enum status status = STATUS_OK;
+	for (size_t i = 0; !status && i < ingest->blob_count; i++) {
+		const struct new_blob *blob = &ingest->blobs[i];
+		struct blob_record record = {1,           blob->size,  ingest->request.crc_kind,
+		                             block_shift, blob->place, checksums_of(ingest, blob)};
+		if (!(status = content_claim_place(txn, &blob->place, blob->file_bytes)))
+			status = tables_put_blob(txn, blob->id, &record);
+	}
+	return status;
 }
 
 yields void ingest_end(struct ingest *ingest, bool claimed)
@@ -383,4 +396,5 @@ yields void ingest_end(struct ingest *ingest, bool claimed)
 	free(ingest->stream);
 	free(ingest->blobs);
 	text_free(&ingest->block_checksums);
+	text_free(&ingest->extents);
 }

@@ -48,7 +48,8 @@ struct ingest {
 
 	struct new_blob *blobs;
 	size_t blob_count;
-	uint64_t blob_end; /* where in the write the last blob will be full */
+	struct text extents; /* of all the blobs, once they are finished */
+	uint64_t blob_end;   /* where in the write the last blob will be full */
 	struct ingest_stream *stream;
 };
 
@@ -58,11 +59,18 @@ yields enum status ingest_space(struct ingest *ingest, void **space, size_t *siz
 void ingest_advance(struct ingest *ingest, size_t size);
 uint64_t ingest_crc(const struct ingest *ingest);
 
-/* Writes what is left, with `etag` and `headers` in the last descriptor, and syncs it all. */
-yields enum status ingest_finish(struct ingest *ingest, const struct etag *etag,
-                                 struct str headers);
+/* What the last blob's descriptor says of the whole write. */
+struct ingest_summary {
+	struct etag etag;
+	struct str headers;
+	bool conditional;
+};
 
-struct blob_record ingest_blob_record(const struct ingest *ingest, const struct new_blob *blob);
+/* Writes what is left, and syncs it all. */
+yields enum status ingest_finish(struct ingest *ingest, const struct ingest_summary *summary);
+
+/* Within the commit: adds the blobs' records, each with one reference for `extents` to hold. */
+enum status ingest_claim(const struct ingest *ingest, struct index_txn *txn);
 
 /* Unless they were `claimed`, the blobs' files are handed over for removal. */
 yields void ingest_end(struct ingest *ingest, bool claimed);

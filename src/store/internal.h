@@ -5,6 +5,7 @@
 #include "disk/open_files.h"
 #include "disk/packer.h"
 #include "runtime/pool.h"
+#include "store/damage.h"
 #include "store/ledger.h"
 #include "store/pins.h"
 #include "store/records.h"
@@ -35,6 +36,7 @@ struct store {
 	struct cache *cache;
 	struct open_files *open_files;
 	struct readahead *readahead;
+	struct damage_inbox damage;
 
 	pthread_mutex_t waker_lock;
 	void (*wake)(void *context);
@@ -53,8 +55,13 @@ yields enum status store_try_drives(struct store *store,
                                                                   void *argument),
                                     void *argument);
 
-/* The MD5 if there is one, else bytes that no other write has, to be shown with "-1". */
-struct etag store_make_etag(const struct store *store, const uint8_t *md5, uint64_t write_id);
+/* The MD5 if there is one, else bytes that no other seed or store gives, to be shown with "-1". */
+struct etag store_make_etag(const struct store *store, const uint8_t *md5, uint64_t seed);
+
+static inline uint64_t part_etag_seed(uint64_t upload_id, uint32_t number, uint64_t size)
+{
+	return mix_u64(mix_u64(upload_id) ^ size << 16 ^ number);
+}
 
 /* Runs `read` in a snapshot. */
 enum status store_read(struct store *store, index_change *read, void *argument);

@@ -56,7 +56,7 @@ static void start_fiber(struct readahead *readahead, const struct stream *reader
 	struct stream *stream = must_calloc(1, sizeof(*stream));
 	stream_open(stream, reader->store, reader->layout.manifest_id, reader->layout.part_count,
 	            reader->ticket);
-	stream_select(stream, from, to - from, CACHE_READAHEAD);
+	stream_select(stream, from, to - from, STREAM_READAHEAD);
 	readahead->fibers++;
 	if (fiber_spawn((unsigned)runtime_thread_number(), fill_cache, stream))
 		return;

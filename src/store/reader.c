@@ -1,9 +1,7 @@
 #include "store/reader.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "store/keys.h"
 #include "store/readahead.h"
 
@@ -78,7 +76,7 @@ void store_reader_select(struct store_reader *reader, uint64_t offset, uint64_t 
 {
 	assert(offset <= reader->info.size && size <= reader->info.size - offset);
 	stream_select(&reader->stream, offset, size,
-	              size <= SMALL_READ_BYTES ? CACHE_SMALL_READ : CACHE_LARGE_READ);
+	              size <= SMALL_READ_BYTES ? STREAM_SMALL_READ : STREAM_LARGE_READ);
 	readahead_observe(reader->stream.store->readahead, &reader->stream, reader->info.size);
 }
 
@@ -106,9 +104,7 @@ yields enum status store_reader_next(struct store_reader *reader, struct store_c
 	if (reader->failure)
 		return reader->failure;
 	if ((reader->failure = stream_next(&reader->stream, &window)))
-		log_error("cannot read s3://%.*s/%.*s: %s (blob %016" PRIx64 ")",
-		          STR_ARG(reader->name.bucket->name), STR_ARG(reader->name.key),
-		          status_text(reader->failure), reader->stream.blob_id);
+		stream_report_failure(&reader->stream, reader->name, reader->failure);
 	else if (window)
 		fill_chunk(chunk, window);
 	return reader->failure;

@@ -43,7 +43,10 @@ enum {
 	part_extents_max = 16384
 };
 
-/* An object that was put whole has its extents here; one from an upload has them in its parts. */
+/*
+ * An object that was put whole has its extents here. One from an upload has them in its parts, and
+ * here holds only the blob that lists those parts for a salvage, if it has one.
+ */
 struct manifest_record {
 	uint64_t references;
 	uint32_t part_count;

@@ -89,7 +89,9 @@ struct store *store_open(const struct store_options *options, struct problem *pr
 {
 	struct store *store = must_allocate_aligned(alignof(struct store), sizeof(*store));
 	*store = (struct store){.disk_bytes = options->disk_bytes,
+	                        .damage.lock = PTHREAD_MUTEX_INITIALIZER,
 	                        .waker_lock = PTHREAD_MUTEX_INITIALIZER};
+	mutex_init(&store->damage.saving);
 	pins_init(&store->pins);
 	store->readahead = readahead_create();
 	store->open_files = open_files_create(options->open_files_max ? options->open_files_max
@@ -122,6 +124,7 @@ void store_close(struct store *store)
 		drive_destroy(drive->drive);
 	}
 	ledger_close(&store->ledger);
+	text_free(&store->damage.rows);
 	readahead_destroy(store->readahead);
 	if (store->cache)
 		cache_destroy(store->cache);
@@ -152,7 +155,8 @@ bool store_is_new(const struct store *store)
 
 void store_update_budget(struct store *store)
 {
-	uint64_t index_bytes = min_u64(index_disk_bytes(store->index), store->disk_bytes);
+	uint64_t copies = store->present_count > 1 ? 2 : 1;
+	uint64_t index_bytes = min_u64(copies * index_disk_bytes(store->index), store->disk_bytes);
 	store->budget.limit_bytes = store->disk_bytes ? store->disk_bytes - index_bytes : INT64_MAX;
 }
 
@@ -192,7 +196,7 @@ yields enum status store_try_drives(struct store *store,
 	return status;
 }
 
-struct etag store_make_etag(const struct store *store, const uint8_t *md5, uint64_t write_id)
+struct etag store_make_etag(const struct store *store, const uint8_t *md5, uint64_t seed)
 {
 	struct etag etag = {.parts = !md5};
 	if (md5) {
@@ -201,7 +205,7 @@ struct etag store_make_etag(const struct store *store, const uint8_t *md5, uint6
 	}
 	for (size_t at = 0; at < etag_size; at += 8)
 		wire_store(etag.bytes + at,
-		           mix_u64(write_id ^ wire_load(store->record.id.bytes + at, 8)), 8);
+		           mix_u64(seed ^ wire_load(store->record.id.bytes + at, 8)), 8);
 	return etag;
 }
 

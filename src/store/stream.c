@@ -1,8 +1,16 @@
 #include "store/stream.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "telemetry/knobs.h"
+
+static const enum cache_offer offers[] = {
+	[STREAM_SMALL_READ] = CACHE_SMALL_READ,
+	[STREAM_LARGE_READ] = CACHE_LARGE_READ,
+	[STREAM_READAHEAD] = CACHE_READAHEAD,
+};
 
 void stream_open(struct stream *stream, struct store *store, uint64_t manifest_id,
                  uint32_t part_count, struct ticket ticket)
@@ -11,12 +19,13 @@ void stream_open(struct stream *stream, struct store *store, uint64_t manifest_i
 	pins_add(&store->pins, &stream->pin, manifest_id);
 }
 
-void stream_select(struct stream *stream, uint64_t offset, uint64_t size, enum cache_offer offer)
+void stream_select(struct stream *stream, uint64_t offset, uint64_t size,
+                   enum stream_purpose purpose)
 {
 	assert(!stream->windows);
 	stream->next = offset;
 	stream->end = offset + size;
-	stream->offer = offer;
+	stream->purpose = purpose;
 	stream->depth = size > knob(KNOB_IO_BYTES) ? knob(KNOB_READ_DEPTH) : 1;
 	stream->windows = must_calloc(stream->depth, sizeof(*stream->windows));
 }
@@ -50,9 +59,12 @@ static void step_over(struct stream *stream, uint32_t size)
 /* Only a stream that holds nothing may wait for a buffer. */
 static yields enum status read_from_drive(struct stream *stream, struct window *window)
 {
+	stream->drive_is_missing = !stream->store->drives[stream->blob.place.file.drive].drive;
+	if (stream->drive_is_missing)
+		return STATUS_IO_ERROR;
 	struct pool *pool = stream->store->pool;
 	size_t size = window_buffer_size(window, &stream->blob.place);
-	bool may_wait = stream->started == stream->released && stream->offer != CACHE_READAHEAD;
+	bool may_wait = stream->started == stream->released && stream->purpose != STREAM_READAHEAD;
 	window->buffer = may_wait ? pool_take(pool, size, stream->ticket.class == CLASS_SERVING)
 	                          : pool_try_take(pool, size);
 	enum status status = window->buffer.data
@@ -81,14 +93,14 @@ static yields enum status advance(struct stream *stream)
 		stream->extent.size ? STATUS_OK : store_read(stream->store, locate, stream);
 	if (status || (status = window_frame(window, &stream->blob, stream->extent)))
 		return status;
-	bool ahead = stream->offer == CACHE_READAHEAD;
+	bool ahead = stream->purpose == STREAM_READAHEAD;
 	if (ahead &&
 	    cache_contains(cache, (struct cache_key){window->blob_id, window->first_block})) {
 		step_over(stream, (uint32_t)min_u64(window->wanted,
 		                                    (1U << window->block_shift) - window->skipped));
 		return STATUS_OK;
 	}
-	if (ahead || !window_fill_from_cache(window, cache))
+	if (ahead || stream->purpose == STREAM_SCRUB || !window_fill_from_cache(window, cache))
 		status = read_from_drive(stream, window);
 	if (status)
 		return status == STATUS_NOT_FOUND ? follow_move(stream) : status;
@@ -121,13 +133,25 @@ yields enum status stream_next(struct stream *stream, const struct window **wind
 	if (!oldest->cached) {
 		if ((status = window_finish_read(oldest))) {
 			stream->blob_id = oldest->blob_id;
+			stream->drive_is_missing = false;
 			return status;
 		}
-		window_offer(oldest, stream->store->cache, stream->offer);
+		if (stream->purpose != STREAM_SCRUB)
+			window_offer(oldest, stream->store->cache, offers[stream->purpose]);
 	}
 	stream->lent = true;
 	*window = oldest;
 	return STATUS_OK;
+}
+
+void stream_report_failure(const struct stream *stream, struct object_name name, enum status status)
+{
+	log_error("cannot read s3://%.*s/%.*s: %s (blob %016" PRIx64 ")",
+	          STR_ARG(name.bucket->name), STR_ARG(name.key),
+	          stream->drive_is_missing ? "its drive is missing" : status_text(status),
+	          stream->blob_id);
+	if (!stream->drive_is_missing && (status == STATUS_DAMAGED || status == STATUS_IO_ERROR))
+		damage_note(stream->store, name, stream->layout.manifest_id, true);
 }
 
 yields void stream_close(struct stream *stream)

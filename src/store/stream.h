@@ -4,12 +4,21 @@
 #include "store/layout.h"
 #include "store/window.h"
 
+enum stream_purpose {
+	STREAM_SMALL_READ,
+	STREAM_LARGE_READ,
+	STREAM_READAHEAD, /* skips what is cached, and gives STATUS_BUSY rather than wait for a
+	                     buffer */
+	STREAM_SCRUB,     /* leaves the cache out of it */
+};
+
 struct stream {
 	struct store *store;
 	struct ticket ticket;
 	struct pin pin;
 	struct layout layout;
-	enum cache_offer offer;
+	enum stream_purpose purpose;
+	bool drive_is_missing; /* the last failure was for that reason */
 
 	uint64_t next, end;   /* what has no window yet */
 	struct extent extent; /* from `next` on; its size is 0 if it is still to be found */
@@ -26,11 +35,14 @@ struct stream {
 void stream_open(struct stream *stream, struct store *store, uint64_t manifest_id,
                  uint32_t part_count, struct ticket ticket);
 
-/* With CACHE_READAHEAD it skips what is cached, and fails with STATUS_BUSY rather than wait for a
- * buffer. */
-void stream_select(struct stream *stream, uint64_t offset, uint64_t size, enum cache_offer offer);
+void stream_select(struct stream *stream, uint64_t offset, uint64_t size,
+                   enum stream_purpose purpose);
 
-/* The next verified window, or NULL at the end. After a failure, `blob_id` says where. */
+/* The next verified window, or NULL at the end. After a failure, only report it and close. */
 yields enum status stream_next(struct stream *stream, const struct window **window);
+
+/* Logs it under the object's name, and lists the object if the stored bytes are at fault. */
+void stream_report_failure(const struct stream *stream, struct object_name name,
+                           enum status status);
 
 yields void stream_close(struct stream *stream);

@@ -19,6 +19,7 @@ struct sweep {
 	size_t count;
 	struct file_name folders[files_per_slice]; /* one file for each folder to sync */
 	size_t folder_count;
+	bool unsynced;
 };
 
 static enum status list_dead(struct index_txn *txn, void *argument)
@@ -62,14 +63,25 @@ static enum status keep_unclaimed(struct index_txn *txn, void *argument)
 	return STATUS_OK;
 }
 
-static void note_folder(struct sweep *sweep, struct file_name file)
+static yields void sync_folders(struct sweep *sweep)
 {
+	while (sweep->folder_count) {
+		struct file_name file = sweep->folders[--sweep->folder_count];
+		if (drive_sync_folder(sweep->store->drives[file.drive].drive, file))
+			sweep->unsynced = true;
+	}
+}
+
+static yields void note_folder(struct sweep *sweep, struct file_name file)
+{
+	struct file_path folder = file_folder_of(file);
 	for (size_t i = 0; i < sweep->folder_count; i++)
 		if (sweep->folders[i].drive == file.drive &&
-		    !strcmp(file_folder_of(sweep->folders[i]).text, file_folder_of(file).text))
+		    !strcmp(file_folder_of(sweep->folders[i]).text, folder.text))
 			return;
-	if (sweep->folder_count < files_per_slice)
-		sweep->folders[sweep->folder_count++] = file;
+	if (sweep->folder_count == files_per_slice)
+		sync_folders(sweep);
+	sweep->folders[sweep->folder_count++] = file;
 }
 
 static yields bool remove_from_drive(struct sweep *sweep, struct file_name file, bool charged)
@@ -79,11 +91,12 @@ static yields bool remove_from_drive(struct sweep *sweep, struct file_name file,
 	if (!drive)
 		return store->record.retired_drives >> file.drive & 1;
 	enum status status = drive_remove_file(drive, file, charged);
-	if (!status) {
+	if (!status)
 		open_files_forget(store->open_files, file.id);
-		note_folder(sweep, file);
-	}
-	return !status || status == STATUS_NOT_FOUND;
+	if (end_of_rows(status))
+		return false;
+	note_folder(sweep, file); /* a missing file may be one whose unlink was never synced */
+	return true;
 }
 
 static yields bool remove_file(struct sweep *sweep, struct file_name file)
@@ -116,11 +129,8 @@ static yields void remove_listed(struct sweep *sweep)
 	for (size_t i = 0; i < listed; i++)
 		if (remove_file(sweep, sweep->files[i]))
 			sweep->files[sweep->count++] = sweep->files[i];
-	for (size_t i = 0; i < sweep->folder_count; i++)
-		if (drive_sync_folder(store->drives[sweep->folders[i].drive].drive,
-		                      sweep->folders[i]))
-			return;
-	if (sweep->count)
+	sync_folders(sweep);
+	if (sweep->count && !sweep->unsynced)
 		index_commit(store->index, delete_rows, sweep);
 }
 

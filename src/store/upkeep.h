@@ -32,5 +32,8 @@ yields bool upkeep_compact(struct upkeep *upkeep);
 /* Allocates each drive's reserve for compaction, where it is missing. */
 yields void upkeep_restock(struct upkeep *upkeep);
 
-/* Leaves the data files what the index does not take of --disk. */
+/* Saves what readers have found damaged. */
+yields void upkeep_save_damage(struct upkeep *upkeep);
+
+/* Leaves the data files what the index and its copy do not take of --disk. */
 void store_update_budget(struct store *store);

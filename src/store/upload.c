@@ -129,6 +129,13 @@ static enum status commit_copy(struct index_txn *txn, void *argument)
 	return content_replace_part(txn, call->copy->upload_id, &call->part, call->write_id);
 }
 
+/* A copy that is repeated gets the same ETag, as a part that is sent twice does. */
+static uint64_t etag_seed(const struct part_copy *copy)
+{
+	uint64_t seed = part_etag_seed(copy->upload_id, copy->part_number, copy->size);
+	return mix_u64(seed ^ store_reader_layout(copy->source)->manifest_id) ^ copy->offset;
+}
+
 yields enum status store_upload_copy_part(struct store *store, const struct part_copy *copy,
                                           struct part_info *part)
 {
@@ -145,7 +152,7 @@ yields enum status store_upload_copy_part(struct store *store, const struct part
 		                           0,
 		                           copy->size,
 		                           clock_wall_ms(),
-		                           store_make_etag(store, copy->md5, call.write_id),
+		                           store_make_etag(store, copy->md5, etag_seed(copy)),
 		                           copy->checksum};
 		call.part = (struct part_record){*part, text_str(&call.extents)};
 		status = index_commit(store->index, commit_copy, &call);

@@ -57,6 +57,7 @@ struct completion {
 	/* The kind of checksum to take if the upload declared none, and whether it is composite. */
 	enum checksum_kind checksum_kind;
 	bool checksum_composite;
+	struct ticket ticket;
 };
 
 /*

@@ -70,8 +70,7 @@ yields enum status window_start_read(struct window *window, struct store *store,
                                      const struct place *place, struct ticket ticket)
 {
 	struct drive *drive = store->drives[place->file.drive].drive;
-	if (!drive)
-		return STATUS_IO_ERROR;
+
 	enum status status = open_files_get(store->open_files, drive, place->file, &window->file);
 	if (status)
 		return status;

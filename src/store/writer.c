@@ -18,7 +18,7 @@ struct write_call {
 	const struct ingest *ingest;
 	const struct write_commit *commit;
 	struct object_info info;
-	struct text extents;
+
 	bool replaced;
 };
 
@@ -59,13 +59,7 @@ uint64_t store_writer_crc(const struct store_writer *writer)
 static enum status add_blobs(struct index_txn *txn, const struct ingest *ingest)
 {
 	enum status status = index_check_room(txn);
-	for (size_t i = 0; !status && i < ingest->blob_count; i++) {
-		const struct new_blob *blob = &ingest->blobs[i];
-		struct blob_record record = ingest_blob_record(ingest, blob);
-		if (!(status = content_claim_place(txn, &blob->place, blob->file_bytes)))
-			status = tables_put_blob(txn, blob->id, &record);
-	}
-	return status;
+	return status ? status : ingest_claim(ingest, txn);
 }
 
 static enum status commit_object(struct index_txn *txn, void *argument)
@@ -79,7 +73,8 @@ static enum status commit_object(struct index_txn *txn, void *argument)
 		return status;
 	call->replaced = state.occupied;
 	call->info.modified_ms = clock_wall_ms();
-	struct manifest_record manifest = {.references = 1, .extents = text_str(&call->extents)};
+	struct manifest_record manifest = {.references = 1,
+	                                   .extents = text_str(&call->ingest->extents)};
 	struct object_record object = {ingest->write_id, call->info};
 	object.info.attributes = call->commit->attributes;
 	if ((status = add_blobs(txn, ingest)) ||
@@ -99,9 +94,20 @@ static enum status commit_part(struct index_txn *txn, void *argument)
 	call->info.modified_ms = clock_wall_ms();
 	struct part_record part = {{request->part_number, 0, call->info.size,
 	                            call->info.modified_ms, call->info.etag, call->info.checksum},
-	                           text_str(&call->extents)};
+	                           text_str(&call->ingest->extents)};
 	/* A part has no manifest of its own, which leaves the write's id free. */
 	return content_replace_part(txn, request->upload_id, &part, call->ingest->write_id);
+}
+
+/* A client that sends a part twice may list either answer, so the same bytes get the same ETag. */
+static uint64_t etag_seed(const struct ingest *ingest)
+{
+	const struct write_request *request = &ingest->request;
+	if (!request->upload_id)
+		return ingest->write_id;
+	struct str blocks = text_str(&ingest->block_checksums);
+	uint64_t seed = part_etag_seed(request->upload_id, request->part_number, ingest->size);
+	return mix_u64(crc_update(CRC_64NVME, seed, blocks.data, blocks.size)) ^ ingest->block_crc;
 }
 
 yields enum status store_writer_commit(struct store_writer *writer,
@@ -114,18 +120,16 @@ yields enum status store_writer_commit(struct store_writer *writer,
 	struct write_call call = {
 		ingest, commit,
 		.info = {.size = ingest->size,
-	                 .etag = store_make_etag(store, commit->md5, ingest->write_id),
+	                 .etag = store_make_etag(store, commit->md5, etag_seed(ingest)),
 	                 .checksum = commit->checksum}};
-	enum status status = ingest_finish(ingest, &call.info.etag, commit->attributes.headers);
+	struct ingest_summary summary = {call.info.etag, commit->attributes.headers,
+	                                 commit->condition.check != NULL};
+	enum status status = ingest_finish(ingest, &summary);
 	if (status)
 		return status;
-
-	for (size_t i = 0; i < ingest->blob_count; i++)
-		extent_append(&call.extents,
-		              (struct extent){ingest->blobs[i].id, 0, ingest->blobs[i].size});
 	status = index_commit(store->index, ingest->request.upload_id ? commit_part : commit_object,
 	                      &call);
-	text_free(&call.extents);
+
 	writer->committed = !status;
 	*info = call.info;
 	if (call.replaced)

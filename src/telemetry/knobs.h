@@ -28,6 +28,8 @@
 	/* What may be in flight at one drive, over all threads. */                                \
 	X(DRIVE_READ_BYTES, "drive_read_bytes", 64 * KIB, 32 * MIB, GIB)                           \
 	X(DRIVE_WRITE_BYTES, "drive_write_bytes", 64 * KIB, 32 * MIB, GIB)                         \
+	/* The pace of the scrub; 0 stops it. */                                                   \
+	X(SCRUB_BYTES_PER_SECOND, "scrub_bytes_per_second", 0, 16 * MIB, TIB)                      \
 	/* How long a fiber may keep its thread. */                                                \
 	X(TIME_SLICE_US, "time_slice_us", 20, 500, 10000)
 

@@ -35,6 +35,7 @@
 	X(CACHE_MISSES, "cache_misses", "Blocks served from the drives")                           \
 	X(READAHEAD_BYTES, "readahead_bytes", "Bytes read ahead of sequential ranges")             \
 	X(DAMAGED_BLOCKS, "damaged_blocks", "Blocks that failed their checksum")                   \
+	X(SCRUBBED_BYTES, "scrubbed_bytes", "Bytes verified by the scrub")                         \
 	X(RECLAIMED_BYTES, "reclaimed_bytes", "Bytes of files removed from the drives")            \
 	X(COMPACTED_BYTES, "compacted_bytes", "Bytes moved out of sparse packs")                   \
 	X(EXPIRED_OBJECTS, "expired_objects", "Objects deleted by lifecycle rules")

@@ -1,0 +1,42 @@
+#include "jobs/job.h"
+#include "store/upkeep.h"
+
+enum {
+	/* Lets deletes gather, so that a burst of them shares few commits. */
+	pause_ms = 100,
+	/* A reader that lets go of a deleted object, or a neighbour that frees space, wakes no one.
+	 */
+	interval_ms = 1000,
+};
+
+/* Returns whether there is more to do. Files go first: on a full drive, the rest needs their space.
+ */
+static bool reclaim_slice(struct upkeep *upkeep, bool *garbage, bool *packs)
+{
+	*garbage = *garbage && upkeep_collect_garbage(upkeep);
+	if (upkeep_remove_files(upkeep))
+		return true;
+	upkeep_restock(upkeep);
+	if (*garbage || !*packs)
+		return *garbage;
+	*packs = upkeep_compact(upkeep);
+	return *packs;
+}
+
+static void reclaim_round(struct job_signals *signals, struct upkeep *upkeep)
+{
+	bool garbage = true, packs = true;
+	while (!signals->stopping && reclaim_slice(upkeep, &garbage, &packs))
+		;
+}
+
+void job_reclaim(const struct job *job)
+{
+	struct upkeep upkeep = {job->store};
+	do {
+		job->signals->woken = false;
+		upkeep_save_damage(&upkeep);
+		reclaim_round(job->signals, &upkeep);
+	} while (job_rest(job, pause_ms, NULL) && job_rest(job, interval_ms, &job->signals->woken));
+	upkeep_save_damage(&upkeep);
+}

@@ -1,0 +1,40 @@
+#include "store/health.h"
+
+#include <sys/statvfs.h>
+
+#include "base/clock.h"
+#include "store/internal.h"
+
+enum {
+	failing_for_ms = 60 * 1000
+};
+
+static void describe(const struct drive *drive, struct drive_report *report)
+{
+	uint64_t fault_ms = drive->last_fault_ms;
+	struct statvfs about;
+	bool answers = !fstatvfs(drive->folder.file, &about);
+	report->folder = drive->folder.path;
+	report->state = answers && (!fault_ms || clock_steady_ms() > fault_ms + failing_for_ms)
+	                        ? DRIVE_WORKING
+	                        : DRIVE_FAILING;
+	if (answers) {
+		report->total_bytes = (uint64_t)about.f_blocks * about.f_frsize;
+		report->free_bytes = (uint64_t)about.f_bavail * about.f_frsize;
+	}
+}
+
+size_t store_report_drives(struct store *store, struct drive_report *reports)
+{
+	size_t count = 0;
+	for (unsigned number = 0; number < store->record.drive_count; number++) {
+		if (store->record.retired_drives >> number & 1)
+			continue;
+		reports[count] = (struct drive_report){number, DRIVE_MISSING,
+		                                       .has_index = number == store->home};
+		if (store->drives[number].drive)
+			describe(store->drives[number].drive, &reports[count]);
+		count++;
+	}
+	return count;
+}

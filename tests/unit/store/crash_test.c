@@ -1,0 +1,239 @@
+/*
+ * Runs one mixed workload again and again, with a fault at its first step, then its second, and so
+ * on. Each run ends in a power cut. What was acknowledged must then be there, and nothing else; and
+ * once that is deleted, no space may stay in use. STOKER_SOAK_SEEDS adds random workloads.
+ */
+#include "store/fixture.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "index/index.h"
+#include "store/simulated_disk.h"
+#include "telemetry/knobs.h"
+#include "telemetry/telemetry.h"
+
+enum {
+	key_count = 8,
+	random_steps = 24,
+	packed_size_max = 300 * 1024
+};
+
+static const char *const keys[key_count] = {"a", "b", "c", "d", "e", "f", "g", "h"};
+
+enum verb {
+	PUT,
+	DELETE,
+	COPY,
+	RENAME,
+	UPLOAD,
+	READ,
+	UPKEEP,
+	verb_count
+};
+
+struct action {
+	enum verb verb;
+	unsigned key;
+	uint64_t argument; /* a size, or the source's key */
+};
+
+/* Fills and seals a pack on each drive, and then makes both sparse. */
+static const struct action fixed_workload[] = {
+	{UPKEEP},
+	{PUT, 0, 100},
+	{PUT, 1, 5000},
+	{PUT, 2, 290000},
+	{PUT, 3, 290000},
+	{PUT, 2, 290000},
+	{PUT, 3, 290000},
+	{PUT, 2, 290000},
+	{PUT, 3, 290000},
+	{PUT, 2, 290000},
+	{PUT, 3, 290000},
+	{PUT, 2, 40000},
+	{PUT, 4, 3 * MIB + 77},
+	{COPY, 5, 4},
+	{DELETE, 4},
+	{UPLOAD, 6, 400000},
+	{RENAME, 7, 1},
+	{PUT, 3, 0},
+	{UPKEEP},
+	{READ, 0},
+	{READ, 6},
+	{DELETE, 5},
+	{UPKEEP},
+};
+
+struct run {
+	struct fixture fixture;
+	struct content model[key_count]; /* a seed of 0 is an empty key */
+	uint64_t seeds;
+};
+
+/* The first version of the part is replaced, and a second part is left out. */
+static enum status upload(struct run *run, const char *key, struct content content)
+{
+	struct fixture *fixture = &run->fixture;
+	struct upload_info started = {0};
+	struct part_choice part = {3}, spare = {5};
+	struct object_info info;
+	enum status status =
+		store_upload_create(fixture->store, fixture_name(fixture, key), &started);
+	if (status ||
+	    (status = fixture_put_part(fixture, key, started.id, (struct content){1, 99}, &part)) ||
+	    (status =
+	             fixture_put_part(fixture, key, started.id, (struct content){2, 99}, &spare)) ||
+	    (status = fixture_put_part(fixture, key, started.id, content, &part)))
+		return status;
+	struct completion completion = {fixture_name(fixture, key), started.id, &part, 1};
+	return store_upload_complete(fixture->store, &completion, &info);
+}
+
+static void act(struct run *run, struct action action)
+{
+	struct fixture *fixture = &run->fixture;
+	const char *key = keys[action.key];
+	struct content *held = &run->model[action.key], fresh = {++run->seeds, action.argument};
+	struct content *source = &run->model[action.argument % key_count];
+	if (action.verb == PUT && !fixture_put(fixture, key, fresh))
+		*held = fresh;
+	if (action.verb == UPLOAD && !upload(run, key, fresh))
+		*held = fresh;
+	if (action.verb == DELETE && !fixture_delete(fixture, key))
+		*held = (struct content){0};
+	if ((action.verb == COPY || action.verb == RENAME) &&
+	    !fixture_copy(fixture, keys[action.argument % key_count], key, action.verb == RENAME)) {
+		struct content moved = *source;
+		assert_int_not_equal(moved.seed, 0);
+		if (action.verb == RENAME)
+			*source = (struct content){0};
+		*held = moved;
+	}
+	if (action.verb == READ) /* it may fail, but not be wrong about what is there */
+		assert_int_equal(fixture_verify(fixture, key, *held) == STATUS_NOT_FOUND,
+		                 !held->seed);
+	if (action.verb == UPKEEP)
+		fixture_run_upkeep(fixture);
+}
+
+static void run_workload(struct run *run, uint64_t workload)
+{
+	for (size_t i = 0; !workload && i < COUNT_OF(fixed_workload); i++)
+		act(run, fixed_workload[i]);
+	for (uint64_t i = 0, seed = workload; workload && i < random_steps; i++) {
+		struct action action = {(enum verb)random_below(&seed, verb_count + 4),
+		                        (unsigned)random_below(&seed, key_count),
+		                        random_below(&seed, 3 * MIB >> 2 * random_below(&seed, 4))};
+		action.verb = action.verb < verb_count ? action.verb : PUT;
+		act(run, action);
+	}
+}
+
+static void note_upload(const struct list_entry *entry, void *context)
+{
+	struct text *found = context;
+	memcpy(text_extend(found, 8), &entry->upload->id, 8);
+	text_append(found, entry->key);
+	text_append_char(found, 0);
+}
+
+static void check_and_empty(struct run *run)
+{
+	struct fixture *fixture = &run->fixture;
+	fixture_run_upkeep(fixture); /* recovery must take nothing that is wanted */
+	for (size_t i = 0; i < key_count; i++) {
+		assert_int_equal(fixture_verify(fixture, keys[i], run->model[i]),
+		                 run->model[i].seed ? STATUS_OK : STATUS_NOT_FOUND);
+		assert_int_equal(fixture_delete(fixture, keys[i]), STATUS_OK);
+	}
+	struct text uploads = {0};
+	bool truncated;
+	struct list_request request = {&fixture->bucket, .limit = 1000};
+	assert_int_equal(
+		store_list_uploads(fixture->store, &request, note_upload, &uploads, &truncated), 0);
+	for (size_t at = 0; at < uploads.size; at += 10) {
+		uint64_t id;
+		memcpy(&id, uploads.data + at, 8);
+		assert_int_equal(store_upload_abort(fixture->store,
+		                                    fixture_name(fixture, uploads.data + at + 8),
+		                                    id),
+		                 0);
+	}
+	text_free(&uploads);
+	fixture_expect_nothing_stored(fixture);
+}
+
+/* Returns whether the workload got as far as the fault. */
+static bool run_with_fault(struct run *run, uint64_t workload, enum fault fault, uint64_t step)
+{
+	struct fixture *fixture = &run->fixture;
+	struct simulated_disk *disk = simulated_disk_create(fault, step, workload << 32 | step);
+	memset(run->model, 0, sizeof(run->model));
+	fixture->options.seam = &disk->seam;
+	fixture_reopen(fixture);
+	index_set_commit_hook(store_index(fixture->store), simulated_disk_commit, disk);
+	run_workload(run, workload);
+	fixture_close(fixture);
+	simulated_disk_cut_power(disk);
+	bool reached = disk->steps > step, rewrote = disk->rewrote_synced_bytes;
+	free(disk);
+	assert_false(rewrote);
+
+	fixture->options.seam = NULL;
+	fixture_open(fixture);
+	check_and_empty(run);
+	return reached;
+}
+
+static void sweep(enum fault fault)
+{
+	static struct run run;
+	uint64_t workloads = 0, runs = 0, compacted = telemetry_counter(COUNTER_COMPACTED_BYTES);
+	str_to_u64(str_from(getenv("STOKER_SOAK_SEEDS")), &workloads);
+	fixture_prepare(&run.fixture, 2);
+	knob_set(KNOB_PACKED_BLOB_BYTES, packed_size_max);
+	for (uint64_t workload = 0; workload <= workloads; workload++)
+		for (uint64_t step = 0; run_with_fault(&run, workload, fault, step); step++)
+			runs++;
+	fixture_destroy(&run.fixture);
+	printf("%llu runs\n", (unsigned long long)runs);
+	assert_true(runs > 150);
+	assert_true(telemetry_counter(COUNTER_COMPACTED_BYTES) > compacted);
+}
+
+static void a_power_cut_at_any_step_loses_nothing_acknowledged(void **state)
+{
+	(void)state;
+	sweep(FAULT_POWER_CUT);
+}
+
+static void an_io_error_at_any_step_loses_nothing_acknowledged(void **state)
+{
+	(void)state;
+	sweep(FAULT_EIO);
+}
+
+static void a_drive_that_fills_at_any_step_loses_nothing_acknowledged(void **state)
+{
+	(void)state;
+	sweep(FAULT_ENOSPC);
+}
+
+static void a_short_transfer_at_any_step_is_carried_through(void **state)
+{
+	(void)state;
+	sweep(FAULT_SHORT);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_power_cut_at_any_step_loses_nothing_acknowledged),
+		cmocka_unit_test(an_io_error_at_any_step_loses_nothing_acknowledged),
+		cmocka_unit_test(a_drive_that_fills_at_any_step_loses_nothing_acknowledged),
+		cmocka_unit_test(a_short_transfer_at_any_step_is_carried_through),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
