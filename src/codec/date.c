@@ -71,7 +71,7 @@ static bool date_to_time(const struct date *date, uint64_t *time_ms)
 		days += month_days(date->year, month);
 	int64_t minutes = (days * 24 + date->hour) * 60 + date->minute - date->zone_minutes;
 	int64_t since_ms = (minutes * 60 + date->second) * 1000 + date->millisecond;
-	*time_ms = since_ms < 0 ? 0 : (uint64_t)since_ms;
+	*time_ms = since_ms < 0 ? 0 : min_u64((uint64_t)since_ms, TIME_MAX_MS);
 	return true;
 }
 

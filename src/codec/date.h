@@ -1,4 +1,7 @@
-/* The forms of date in HTTP and S3. Times are in UTC, since 1970; an earlier date reads as 0. */
+/*
+ * The forms of date in HTTP and S3. Times are in UTC, from 1970 to the end of 9999; a date beyond
+ * either end reads as that end.
+ */
 #pragma once
 
 #include "base/str.h"

@@ -139,13 +139,14 @@ static const char *xml_entity(uint8_t byte)
 	}
 }
 
-static bool xml_can_hold(struct str character)
+bool xml_can_hold(struct str raw)
 {
-	uint8_t first = (uint8_t)character.data[0];
-	if (first < ' ')
-		return first == '\t' || first == '\n' || first == '\r';
-	return !str_equal(character, STR("\xef\xbf\xbe")) &&
-	       !str_equal(character, STR("\xef\xbf\xbf"));
+	for (size_t i = 0; i < raw.size; i++)
+		if ((uint8_t)raw.data[i] < ' ' && raw.data[i] != '\t' && raw.data[i] != '\n' &&
+		    raw.data[i] != '\r')
+			return false;
+	return str_is_utf8(raw) && str_find(raw, STR("\xef\xbf\xbe")) < 0 &&
+	       str_find(raw, STR("\xef\xbf\xbf")) < 0;
 }
 
 /* Appends the first character of `rest`, and returns its size. */

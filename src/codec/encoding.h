@@ -26,6 +26,9 @@ void percent_append(struct text *out, struct str raw, bool keep_slash);
 /* `out` has room for text.size bytes. */
 bool percent_decode(struct str text, bool plus_is_space, char *out, size_t *size);
 
+/* Whether it is UTF-8, with only the characters that XML 1.0 allows. */
+bool xml_can_hold(struct str raw);
+
 /*
  * As the content of an XML element or attribute. Bytes that are not UTF-8 become U+FFFD. Control
  * characters become references, as in S3: an XML 1.0 parser refuses most of those, which tells a

@@ -1,21 +1,18 @@
 #include "s3/tags.h"
 
 #include "base/pairs.h"
+#include "codec/encoding.h"
 #include "s3/query.h"
 #include "s3/xml_reader.h"
 #include "s3/xml_writer.h"
 
-/* Control characters are refused, because XML could not bring them back. */
+/* A tag that XML could not bring back would make all of its object's tags unreadable. */
 static bool is_tag_text(struct str text, size_t characters_max)
 {
 	size_t characters = 0;
-	for (size_t i = 0; i < text.size; i++) {
-		unsigned char byte = (unsigned char)text.data[i];
-		if (byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r')
-			return false;
-		characters += (byte & 0xc0) != 0x80;
-	}
-	return characters <= characters_max && str_is_utf8(text);
+	for (size_t i = 0; i < text.size; i++)
+		characters += ((unsigned char)text.data[i] & 0xc0) != 0x80;
+	return characters <= characters_max && xml_can_hold(text);
 }
 
 static enum s3_error add_tag(struct s3_tag_set *set, struct s3_tag tag)

@@ -64,6 +64,13 @@ static void times_beyond_either_end_are_clamped(void **state)
 	assert_string_equal(date.text, "9999-12-31T23:59:59.999Z");
 }
 
+static void a_date_past_the_last_year_reads_as_its_end(void **state)
+{
+	(void)state;
+	assert_parses(date_parse_iso, "9999-12-31T23:59:60Z", 253402300799999);
+	assert_parses(date_parse_iso, "9999-12-31T23:00:00-01:00", 253402300799999);
+}
+
 static void impossible_and_cut_dates_are_refused(void **state)
 {
 	(void)state;
@@ -88,6 +95,7 @@ int main(void)
 		cmocka_unit_test(dates_agree_with_the_c_library_and_read_back),
 		cmocka_unit_test(the_forms_that_clients_send_are_understood),
 		cmocka_unit_test(times_beyond_either_end_are_clamped),
+		cmocka_unit_test(a_date_past_the_last_year_reads_as_its_end),
 		cmocka_unit_test(impossible_and_cut_dates_are_refused),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

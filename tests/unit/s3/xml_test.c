@@ -155,7 +155,9 @@ static void tags_are_sorted_and_limited_in_characters(void **state)
 	                          repeated(state, "", "k%zu=&", 11, ""),
 	                          STR("k=1&k=2"),
 	                          STR("=v"),
-	                          STR("k=%01")};
+	                          STR("k=%01"),
+	                          STR("k=%EF%BF%BF"),
+	                          STR("%EF%BF%BE=v")};
 	for (size_t i = 0; i < COUNT_OF(bad); i++)
 		assert_int_equal(s3_tags_from_header(bad[i], *state, &header), S3_BAD_TAG);
 }
