@@ -93,3 +93,5 @@ if(EXISTS ${CMAKE_SOURCE_DIR}/src/cli/main.c)
   target_link_libraries(stoker stoker_cli)
   install(TARGETS stoker)
 endif()
+
+include(cmake/fuzz.cmake)

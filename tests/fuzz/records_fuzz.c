@@ -1,0 +1,100 @@
+/* The index's records: what is read is written back byte for byte, and a cut one is damaged. */
+#include "auth/keys.h"
+#include "fuzz.h"
+#include "index/index.h"
+#include "store/lifecycle.h"
+#include "store/records.h"
+
+/* From auth/internal.h, which cannot be included beside store/records.h. */
+void key_record_encode(struct text *out, const struct tenant_key *key);
+enum status key_record_load(struct index_txn *txn, struct str access_key, struct arena *arena,
+                            struct tenant_key *key);
+
+#define CHECK_RECORD(name, type, as_argument)                                                      \
+	static void check_##name(struct str bytes)                                                 \
+	{                                                                                          \
+		type record;                                                                       \
+		if (name##_decode(bytes, &record))                                                 \
+			return;                                                                    \
+		struct text *out = fuzz_text();                                                    \
+		name##_encode(out, as_argument(record));                                           \
+		assert(str_equal(text_str(out), bytes));                                           \
+		assert(name##_decode(str_head(bytes, bytes.size - 1), &record) == STATUS_DAMAGED); \
+	}
+
+CHECK_RECORD(object, struct object_record, &)
+CHECK_RECORD(upload, struct upload_info, &)
+CHECK_RECORD(manifest, struct manifest_record, &)
+CHECK_RECORD(part, struct part_record, &)
+CHECK_RECORD(blob, struct blob_record, &)
+CHECK_RECORD(pack, struct pack_record, &)
+CHECK_RECORD(bucket, struct bucket, &)
+CHECK_RECORD(usage, struct bucket_usage, &)
+CHECK_RECORD(store, struct store_record, &)
+CHECK_RECORD(dead_file, struct file_name, )
+CHECK_RECORD(number, uint64_t, )
+
+/* The next three functions stand in for an index that holds just this. */
+static struct str document;
+
+enum status index_get(struct index_txn *txn, enum index_table table, struct str key,
+                      struct str *value)
+{
+	(void)txn, (void)table, (void)key;
+	*value = document;
+	return STATUS_OK;
+}
+
+enum status store_bucket_get_document(struct store *store, const struct bucket *bucket,
+                                      struct str name, struct arena *arena, struct str *content)
+{
+	(void)store, (void)bucket, (void)name, (void)arena;
+	*content = document;
+	return STATUS_OK;
+}
+
+yields enum status store_bucket_put_document(struct store *store, const struct bucket *bucket,
+                                             struct str name, struct str content)
+{
+	(void)store, (void)bucket, (void)name;
+	document = fuzz_isolate(content);
+	return STATUS_OK;
+}
+
+static void check_access_key(struct str bytes, struct arena *arena)
+{
+	struct tenant_key key;
+	document = bytes;
+	if (key_record_load(NULL, STR("KEY"), arena, &key))
+		return;
+	struct text *out = fuzz_text();
+	key_record_encode(out, &key);
+	assert(str_equal(text_str(out), bytes));
+	document.size--;
+	assert(key_record_load(NULL, STR("KEY"), arena, &key) == STATUS_DAMAGED);
+}
+
+static void check_lifecycle(struct str bytes, struct arena *arena)
+{
+	struct lifecycle_rule *rules;
+	size_t count;
+	document = bytes;
+	if (store_lifecycle_get(NULL, NULL, arena, &rules, &count) || !count)
+		return;
+	assert(!store_lifecycle_put(NULL, NULL, rules, count) && str_equal(document, bytes));
+	document.size--;
+	assert(store_lifecycle_get(NULL, NULL, arena, &rules, &count) == STATUS_DAMAGED);
+}
+
+void fuzz_one(struct str input, struct arena *arena)
+{
+	static void (*const checks[])(struct str bytes) = {
+		check_object, check_upload,    check_manifest, check_part,
+		check_blob,   check_pack,      check_bucket,   check_usage,
+		check_store,  check_dead_file, check_number,
+	};
+	for (size_t i = 0; i < COUNT_OF(checks); i++)
+		checks[i](input);
+	check_access_key(input, arena);
+	check_lifecycle(input, arena);
+}
