@@ -38,6 +38,7 @@ struct drive {
 	/* While the reserve for compaction is missing, nothing else may take space. */
 	atomic_bool lacks_reserve;
 	_Atomic uint64_t last_fault_ms; /* on the steady clock; 0 for never */
+	_Atomic uint64_t last_full_ms;  /* likewise: when it last refused a write */
 };
 
 /* These numbers are stored. */

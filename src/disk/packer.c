@@ -17,7 +17,6 @@ enum {
 	batch_bytes_max = 8 * 1024 * 1024,
 	batch_pieces_max = 256,
 	allocation_step_bytes = 8 * 1024 * 1024,
-	reserve_bytes = 16 * 1024 * 1024,
 };
 
 struct pack {
@@ -327,9 +326,24 @@ yields void packer_seal(struct packer *packer, uint64_t pack_id)
 yields enum status packer_restock(struct packer *packer)
 {
 	mutex_lock(&packer->writing);
-	enum status status =
-		packer->spare ? STATUS_OK : create_pack(packer, reserve_bytes, &packer->spare);
+	enum status status = packer->spare
+	                             ? STATUS_OK
+	                             : create_pack(packer, packer_reserve_bytes, &packer->spare);
 	packer->drive->lacks_reserve = status == STATUS_NO_SPACE;
 	mutex_unlock(&packer->writing);
 	return status;
+}
+
+yields bool packer_trim(struct packer *packer, uint64_t *pack_id, uint64_t *file_bytes)
+{
+	mutex_lock(&packer->writing);
+	struct pack *pack = packer->current;
+	bool trimmed = pack && pack->end < pack->file.allocated_bytes &&
+	               !new_file_resize(&pack->file, pack->end);
+	if (trimmed) {
+		*pack_id = pack->file.name.id;
+		*file_bytes = pack->end;
+	}
+	mutex_unlock(&packer->writing);
+	return trimmed;
 }

@@ -10,6 +10,11 @@
 
 #include "disk/drive.h"
 
+enum {
+	/* Takes the live part of a whole pack, so that a full drive can compact. */
+	packer_reserve_bytes = 32 * 1024 * 1024
+};
+
 struct packer;
 struct pack;
 
@@ -43,3 +48,6 @@ yields void packer_seal(struct packer *packer, uint64_t pack_id);
 
 /* Allocates the spare pack, if it is missing. */
 yields enum status packer_restock(struct packer *packer);
+
+/* Gives back what the current pack has allocated ahead. False if that is nothing. */
+yields bool packer_trim(struct packer *packer, uint64_t *pack_id, uint64_t *file_bytes);

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "disk/pack_scan.h"
 #include "store/content.h"
@@ -20,6 +21,9 @@ enum {
 	packs_per_slice = 1024,
 	/* A pack that is still being filled is sealed once this much of it, and half, has died. */
 	open_pack_waste_bytes = 1024 * 1024,
+	/* Low enough that padding alone never makes compaction's own output worth compacting. */
+	full_drive_percent = 95,
+	full_drive_ms = 60 * 1000,
 };
 
 struct move {
@@ -156,11 +160,23 @@ static bool is_stuck(const struct upkeep *upkeep, uint64_t id)
 	return false;
 }
 
+/* On a drive that refuses writes a small gain is worth much copying, if the reserve can take it. */
+static uint64_t threshold_percent(const struct drive *drive, const struct pack_record *pack)
+{
+	uint64_t full_ms = drive->last_full_ms;
+	bool fits = pack->live_bytes * 100 <= (uint64_t)packer_reserve_bytes * full_drive_percent;
+	return fits && full_ms && clock_steady_ms() < full_ms + full_drive_ms
+	               ? full_drive_percent
+	               : knob(KNOB_COMPACT_BELOW_PERCENT);
+}
+
 static bool is_worth_compacting(struct upkeep *upkeep, uint64_t id, const struct pack_record *pack)
 {
-	uint64_t percent = knob(KNOB_COMPACT_BELOW_PERCENT);
-	if (pack->live_bytes * 100 >= pack->file_bytes * percent ||
-	    !upkeep->store->drives[pack->drive].drive)
+	const struct drive *drive = upkeep->store->drives[pack->drive].drive;
+	if (!drive)
+		return false;
+	uint64_t percent = threshold_percent(drive, pack);
+	if (pack->live_bytes * 100 >= pack->file_bytes * percent)
 		return false;
 	if (is_in_use(upkeep->store, pack->drive, id))
 		return pack->live_bytes * 100 < pack->committed_bytes * percent &&
@@ -209,11 +225,35 @@ static yields void compact_pack(struct upkeep *upkeep, struct file_name name, ui
 	}
 }
 
+struct trim {
+	uint64_t pack_id, file_bytes;
+};
+
+static enum status record_trim(struct index_txn *txn, void *argument)
+{
+	const struct trim *trim = argument;
+	struct pack_record pack;
+	enum status status = tables_get_pack(txn, trim->pack_id, &pack);
+	pack.file_bytes = trim->file_bytes;
+	return status ? status : tables_put_pack(txn, trim->pack_id, &pack);
+}
+
+/* What a round has gained may lie in the tail of its last pack, where writers cannot use it. */
+static yields void trim_compactors(struct store *store)
+{
+	struct trim trim;
+	for (size_t i = 0; i < store->present_count; i++)
+		if (packer_trim(store->drives[store->present[i]].compactor, &trim.pack_id,
+		                &trim.file_bytes))
+			index_commit(store->index, record_trim, &trim);
+}
+
 yields bool upkeep_compact(struct upkeep *upkeep)
 {
 	struct choice choice = {upkeep};
 	if (store_read(upkeep->store, choose_pack, &choice) || !choice.more) {
 		upkeep->pack_from = 0;
+		trim_compactors(upkeep->store);
 		return false;
 	}
 	if (choice.id)

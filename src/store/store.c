@@ -13,7 +13,7 @@
 #include "store/tables.h"
 #include "store/upkeep.h"
 
-#define DISK_BYTES_PER_DRIVE_MIN (64 * MIB)
+#define DISK_BYTES_PER_DRIVE_MIN (96 * MIB)
 
 enum {
 	open_files_default = 512,
@@ -192,6 +192,8 @@ yields enum status store_try_drives(struct store *store,
 			continue;
 		tried |= UINT64_C(1) << number;
 		status = attempt(&store->drives[number], argument);
+		if (status == STATUS_NO_SPACE)
+			store->drives[number].drive->last_full_ms = clock_steady_ms();
 	}
 	return status;
 }

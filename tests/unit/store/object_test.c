@@ -234,7 +234,7 @@ static void the_disk_limit_holds_across_a_restart_and_yields_to_a_delete(void **
 	struct content content = {1, 8 * MIB};
 	char key[16];
 	int stored = 0;
-	fixture->options.disk_bytes = 128 * MIB;
+	fixture->options.disk_bytes = 192 * MIB;
 	fixture_reopen(fixture);
 	fixture_run_upkeep(fixture);
 	do
