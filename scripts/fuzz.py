@@ -24,8 +24,8 @@ def names() -> list[str]:
     return sorted(file.stem.removesuffix("_fuzz") for file in SOURCES.glob("*_fuzz.c"))
 
 
-def build_commands(compiler: str) -> list[list[str]]:
-    options = [f"-DCMAKE_C_COMPILER={compiler}", "-DSTOKER_FUZZ=ON", "--log-level=WARNING"]
+def build_commands() -> list[list[str]]:
+    options = ["-DCMAKE_C_COMPILER=clang", "-DSTOKER_FUZZ=ON", "-DSTOKER_WERROR=ON"]
     options += ["-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=-O1 -gline-tables-only"]
     configure = ["cmake", "-S", ".", "-B", str(BUILD), "-G", "Ninja", *options]
     return [configure, ["ninja", "-C", str(BUILD), "fuzzers"]]
@@ -55,11 +55,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(names())}")
     parser.add_argument("--seconds", type=int, default=0, help="for each fuzzer")
-    parser.add_argument("--compiler", default="clang")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(names()):
         parser.error(f"unknown fuzzer: {', '.join(sorted(unknown))}")
-    if any(map(subprocess.call, build_commands(arguments.compiler))):
+    if any(map(subprocess.call, build_commands())):
         return 1
 
     def report(name: str) -> bool:

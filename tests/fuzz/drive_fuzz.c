@@ -11,9 +11,10 @@ static uint32_t crc_of(struct str bytes)
 	return (uint32_t)crc_update(CRC_32C, 0, bytes.data, bytes.size);
 }
 
-/* The choice of bit follows from the bytes, so that a failure repeats. */
+/* The choice follows from the bytes before their checksum, so that a failure repeats. */
 static struct str with_a_bit_flipped(struct str bytes)
 {
+	assert(bytes.size > 5);
 	struct str copy = fuzz_isolate(bytes);
 	uint32_t choice = crc_of(str_head(bytes, bytes.size - 5));
 	((uint8_t *)copy.data)[choice / 8 % bytes.size] ^= 1 << choice % 8;
