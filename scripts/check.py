@@ -121,9 +121,7 @@ def clang_tidy(program: str) -> Result:
     if not result.failed:
         budget = "-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={ANALYZER_STEPS_MAX}"
         command = [program, "--quiet", f"-p={SANITIZED}"]
-        # The sanitizers' headers come with the compiler, and not with clang-tidy.
-        headers = execute([os.environ.get("CC", "cc"), "-print-file-name=include"])[1].strip()
-        command += [f"--extra-arg={word}" for word in (*budget, f"-idirafter{headers}")]
+        command += [f"--extra-arg={word}" for word in budget]
         result = in_parallel(lambda file: check(*command, file), c_files("*.c"))
     return one("failed" if result.failed else "passed", result.output)
 
