@@ -1,0 +1,125 @@
+#include "unit.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/arena.h"
+#include "index/index.h"
+#include "runtime/runtime.h"
+#include "telemetry/telemetry.h"
+
+enum {
+	writer_count = 40
+};
+
+static struct index *opened;
+static char folder[] = "/tmp/stoker-index-XXXXXX";
+static atomic_int arrived;
+static int injected;
+
+struct writer {
+	char key;
+	enum status status;
+};
+
+/* Every third fails after it has written, and every third before. */
+static enum status change(struct index_txn *txn, void *argument)
+{
+	const struct writer *writer = argument;
+	if (writer->key % 3 == 1)
+		return STATUS_CONDITION_FAILED;
+	enum status status =
+		index_put(txn, TABLE_NAMES, (struct str){&writer->key, 1}, STR("value"));
+	return writer->key % 3 == 2 ? STATUS_TOO_MANY : status;
+}
+
+static yields void write_one(void *argument)
+{
+	struct writer *writer = argument;
+	arrived++;
+	writer->status = index_commit(opened, change, writer);
+}
+
+/* Holds the first commit until everyone waits for the next. */
+static int gather(void *context)
+{
+	(void)context;
+	while (arrived < writer_count)
+		fiber_sleep_ms(1);
+	fiber_sleep_ms(20);
+	return injected;
+}
+
+static void run_writers(struct writer *writers, char first_key)
+{
+	struct problem problem;
+	arrived = 0;
+	assert_true(runtime_start(&(struct runtime_options){.threads = 2}, &problem));
+	for (unsigned i = 0; i < writer_count; i++) {
+		writers[i].key = (char)(first_key + i);
+		assert_true(fiber_spawn(i % 2, write_one, &writers[i]));
+	}
+	runtime_stop();
+	struct index_txn *txn;
+	assert_int_equal(index_read_begin(opened, &txn), STATUS_OK);
+	for (unsigned i = 0; i < writer_count; i++) {
+		struct str value;
+		assert_int_equal(
+			index_get(txn, TABLE_NAMES, (struct str){&writers[i].key, 1}, &value),
+			writers[i].status ? STATUS_NOT_FOUND : STATUS_OK);
+	}
+	index_read_end(txn);
+}
+
+static void waiting_changes_share_a_commit_and_a_failed_one_leaves_nothing(void **state)
+{
+	(void)state;
+	static const enum status expected[] = {STATUS_OK, STATUS_CONDITION_FAILED, STATUS_TOO_MANY};
+	struct writer writers[writer_count];
+	run_writers(writers, 0);
+	for (unsigned i = 0; i < writer_count; i++)
+		assert_int_equal(writers[i].status, expected[i % 3]);
+	assert_in_range(telemetry_counter(COUNTER_COMMITS), 1, writer_count / 4);
+}
+
+static void no_change_is_acknowledged_from_a_commit_that_fails(void **state)
+{
+	(void)state;
+	struct writer writers[writer_count];
+	injected = ENOSPC;
+	run_writers(writers, 60);
+	for (unsigned i = 0; i < writer_count; i += 3)
+		assert_int_equal(writers[i].status, STATUS_NO_SPACE);
+}
+
+static int open_index(void **state)
+{
+	(void)state;
+	struct problem problem;
+	opened = mkdtemp(folder) ? index_open(folder, true, &problem) : NULL;
+	if (opened)
+		index_set_commit_hook(opened, gather, NULL);
+	return !opened;
+}
+
+static int remove_index(void **state)
+{
+	(void)state;
+	struct arena arena = {0};
+	index_close(opened);
+	unlink(arena_printf(&arena, "%s/data.mdb", folder).data);
+	unlink(arena_printf(&arena, "%s/lock.mdb", folder).data);
+	arena_clear(&arena);
+	return rmdir(folder);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(waiting_changes_share_a_commit_and_a_failed_one_leaves_nothing),
+		cmocka_unit_test(no_change_is_acknowledged_from_a_commit_that_fails),
+	};
+	return cmocka_run_group_tests(tests, open_index, remove_index);
+}
