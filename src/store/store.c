@@ -182,6 +182,7 @@ yields enum status store_try_drives(struct store *store,
                                     void *argument)
 {
 	size_t count = store->present_count, first = count > 1 ? store->next_drive++ : 0;
+	assert(count > 0);
 	uint64_t tried = 0;
 	enum status status = STATUS_IO_ERROR;
 	for (size_t i = 0; status && i < 2 * count; i++) {
