@@ -33,4 +33,6 @@ int serve_main(int argc, char **argv);
 int key_main(int argc, char **argv);
 int bucket_main(int argc, char **argv);
 int status_main(int argc, char **argv);
+int check_main(int argc, char **argv);
+int export_main(int argc, char **argv);
 int backup_main(int argc, char **argv);

@@ -14,6 +14,8 @@ static const struct command commands[] = {
 	{"key", "Create, list, change and delete access keys", key_main},
 	{"bucket", "Show and change a bucket's settings", bucket_main},
 	{"backup", "Save a running server's index", backup_main},
+	{"check", "Verify a stopped store, or repair it", check_main},
+	{"export", "Write a stopped store's objects as plain files", export_main},
 	{"bench", "Replay a workload against any S3 endpoint", bench_main},
 };
 
