@@ -1,6 +1,7 @@
 # The everyday commands. Each installs what it needs and the machine lacks; CMake does the building.
 
 PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 300
 PYTHON := .tools/python/bin/python
 
 .PHONY: all serve test lint bench example soak install clean
@@ -15,7 +16,7 @@ serve: all
 	@exec build/stoker serve data $(ARGS)
 
 test:
-	@scripts/install-packages build python venv lint test
+	@scripts/install-packages build python venv lint test fuzz
 	@python3 scripts/check.py $(ARGS)
 
 lint:
@@ -31,14 +32,15 @@ example: all
 	@$(PYTHON) examples/survive_a_crash.py --model .tools/resnet-50 $(ARGS)
 
 soak: all
-	@scripts/install-packages test
+	@scripts/install-packages test fuzz
 	@scripts/install-tools python model clients
 	@$(PYTHON) -m pytest -m soak --timeout 0 $(ARGS)
 	@$(PYTHON) scripts/remove_syncs.py
+	@$(PYTHON) scripts/fuzz.py --seconds $(FUZZ_SECONDS)
 
 install: all
 	cmake --install build --prefix $(PREFIX)
 
 # Keeps data/, and the downloads in .tools/.
 clean:
-	rm -rf build build-sanitize .mypy_cache .pytest_cache .ruff_cache
+	rm -rf build build-sanitize build-tsan build-fuzz .mypy_cache .pytest_cache .ruff_cache

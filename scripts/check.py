@@ -19,14 +19,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
+import fuzz
+
 CORES = len(os.sched_getaffinity(0))
 PYTEST_WORKERS_MAX = 8
 UNIT_TIMEOUT_S = 300
 CLANG_VERSION = 14
 # Steps spent on one function. The default, 225,000, makes the analyzer the slowest check by far.
 ANALYZER_STEPS_MAX = 50_000
-OPTIMISED, SANITIZED = Path("build"), Path("build-sanitize")
-PARTS = ("lint", "unit", "e2e")
+OPTIMISED, SANITIZED, THREADED = Path("build"), Path("build-sanitize"), Path("build-tsan")
+PARTS = ("lint", "unit", "fuzz", "e2e", "races")
 
 Command = Sequence[str | Path]
 
@@ -105,6 +107,31 @@ def build_optimised() -> Result:
     return result if result.failed else check("ninja", "-C", OPTIMISED, "-k", "0", "stoker")
 
 
+def build_threaded() -> Result:
+    options = (
+        "-DSTOKER_SANITIZE=thread",
+        "-DCMAKE_BUILD_TYPE=Debug",
+        "-DCMAKE_C_FLAGS_DEBUG=-O1 -g1",
+    )
+    result = configure(THREADED, *options)
+    return result if result.failed else check("ninja", "-C", THREADED, "-k", "0", "stoker")
+
+
+def run_fuzzer(name: str) -> Result:
+    passed, output = fuzz.run(name)
+    return one("passed") if passed else one("failed", output)
+
+
+def run_fuzzers() -> Result:
+    if not shutil.which("clang"):
+        return unavailable("needs clang with libFuzzer")
+    for command in fuzz.build_commands():
+        if (result := check(*command)).failed:
+            return result
+    with ThreadPoolExecutor(CORES) as pool:
+        return sum(pool.map(run_fuzzer, fuzz.names()), result)
+
+
 def with_clang(name: str, work: Callable[[str], Result]) -> Result:
     for program in filter(shutil.which, (f"{name}-{CLANG_VERSION}", name)):
         if f"version {CLANG_VERSION}." in execute([program, "--version"])[1]:
@@ -150,11 +177,12 @@ def count_junit(passed: bool, report: Path) -> Result:
     return Result(counts)
 
 
-def pytest(build: Path, markers: str) -> Result:
+def pytest(build: Path, markers: str, *files: str) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.xml")
         command = [".tools/python/bin/python", "-m", "pytest", "-q", f"--junitxml={report}"]
         command += ["-m", markers, "-n", str(min(CORES, PYTEST_WORKERS_MAX)), "--dist=loadgroup"]
+        command += files
         status = subprocess.call(command, env={**os.environ, "STOKER_BINARY": f"{build}/stoker"})
         return count_junit(status == 0, report)
 
@@ -185,20 +213,23 @@ class Run:
             self.step("mypy", lambda: check(".tools/lint/bin/mypy"))
 
     def everything(self, parts: Sequence[str]) -> None:
-        sanitized = optimised = False
+        sanitized = optimised = threaded = False
         with ThreadPoolExecutor(1) as background:
-            groups = {"lint": ["lint"], "e2e": ["python", "model", "clients"]}
+            groups = {"lint": ["lint"], "e2e": ["python", "model", "clients"], "races": ["python"]}
+            tools = dict.fromkeys(tool for part in parts for tool in groups.get(part, []))
             installs = {
-                tool: background.submit(check, "scripts/install-tools", tool)
-                for part in parts
-                for tool in groups.get(part, [])
+                tool: background.submit(check, "scripts/install-tools", tool) for tool in tools
             }
             if "unit" in parts or "e2e" in parts:
                 sanitized = self.step("build with ASan and UBSan", build_sanitized)
             if "e2e" in parts:
                 optimised = self.step("build", build_optimised)
+            if "races" in parts:
+                threaded = self.step("build with TSan", build_threaded)
             if "unit" in parts and sanitized:
                 self.step("unit tests", lambda: in_parallel(unit_test, c_files("*_test.c")))
+            if "fuzz" in parts:
+                self.step("fuzzers", run_fuzzers)
             if "lint" in parts:
                 self.lint(self.step("install lint", installs.pop("lint").result))
             have = {
@@ -209,6 +240,9 @@ class Run:
             self.step("end to end, with ASan and UBSan", lambda: pytest(SANITIZED, markers))
         if have.get("python") and optimised:
             self.step("end to end", lambda: pytest(OPTIMISED, "not soak and unsanitized"))
+        if have.get("python") and threaded:
+            file = "tests/e2e/test_consistency.py"
+            self.step("consistency, with TSan", lambda: pytest(THREADED, "not soak", file))
 
 
 def main() -> int:
@@ -219,6 +253,7 @@ def main() -> int:
         parser.error(f"unknown part: {', '.join(sorted(unknown))}")
     os.chdir(Path(__file__).resolve().parent.parent)
     os.environ.setdefault("UBSAN_OPTIONS", "print_stacktrace=1")
+    os.environ.setdefault("TSAN_OPTIONS", "atexit_sleep_ms=0")
     run = Run()
     run.everything(parts)
     if run.failures:
