@@ -81,6 +81,10 @@ yields enum s3_error s3_create_bucket(struct s3_request *request)
 	struct str name = request->address.bucket, document;
 	if (!s3_bucket_name_is_valid(name))
 		return S3_BAD_BUCKET_NAME;
+	/* rclone creates the bucket before it uploads, and goes on only if told that it exists. */
+	if (!auth_allows(&request->identity, name, STR(""), PERMISSION_WRITE))
+		return s3_find_bucket(request, name, &request->bucket) ? S3_ACCESS_DENIED
+		                                                       : S3_BUCKET_EXISTS;
 	bool names_region;
 	enum s3_error error =
 		s3_receive_document(request, configuration_size_max, CHECKSUM_OF_BODY, &document);

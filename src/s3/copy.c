@@ -1,5 +1,6 @@
 /* CopyObject, UploadPartCopy and RenameObject. They read data only to take a digest of it. */
 #include "runtime/runtime.h"
+#include "s3/client_token.h"
 #include "s3/conditions.h"
 #include "s3/handlers.h"
 #include "s3/metadata.h"
@@ -102,25 +103,46 @@ static enum s3_error read_replacements(struct s3_request *request, struct attrib
 	return s3_attributes_from_request(request, attributes);
 }
 
-/* Digests describe the version that was read, so only that one may be copied. */
+/* What a copy adds to its source, and the version of the source that this describes. */
 struct digested {
+	const struct s3_conditions *conditions;
+	enum checksum_kind kind;
+	bool wants_md5;
 	struct etag source_etag;
 	bool *source_changed;
 	struct digests digests;
 	struct etag etag;
 };
 
-static enum status check_unchanged(const struct object_info *current, const void *argument)
+static struct digests missing_digests(const struct digested *digested,
+                                      const struct object_info *info)
+{
+	struct digests digests = {0};
+	if (!has_whole_checksum(info, digested->kind))
+		digests.checksum.kind = digested->kind;
+	if (digested->wants_md5 && info->etag.parts && !info->part_count)
+		digests.md5.kind = CHECKSUM_MD5;
+	return digests;
+}
+
+/* A newer version will do if it lacks just what was taken, and that was taken of the same data. */
+static enum status check_digested(const struct object_info *current, const void *argument)
 {
 	const struct digested *digested = argument;
-	*digested->source_changed =
-		current && memcmp(current->etag.bytes, digested->source_etag.bytes, etag_size) != 0;
+	*digested->source_changed = false;
+	if (!current || s3_conditions_judge(digested->conditions, current) != VERDICT_HOLDS)
+		return STATUS_CONDITION_FAILED;
+	const struct digests *taken = &digested->digests;
+	struct digests missing = missing_digests(digested, current);
+	bool same_data = !memcmp(current->etag.bytes, digested->source_etag.bytes, etag_size);
+	*digested->source_changed = missing.checksum.kind != taken->checksum.kind ||
+	                            missing.md5.kind != taken->md5.kind ||
+	                            ((taken->checksum.kind || taken->md5.kind) && !same_data);
 	return *digested->source_changed ? STATUS_CONDITION_FAILED : STATUS_OK;
 }
 
 static yields enum s3_error digest_source(struct s3_request *request, const struct source *source,
-                                          enum checksum_kind kind, struct digested *digested,
-                                          struct copy_request *copy)
+                                          struct digested *digested, struct copy_request *copy)
 {
 	struct store_reader *reader;
 	enum s3_error error = open_source(request, source, &reader);
@@ -128,10 +150,7 @@ static yields enum s3_error digest_source(struct s3_request *request, const stru
 		return error;
 	const struct object_info *info = store_reader_info(reader);
 	struct digests *digests = &digested->digests;
-	if (kind && !has_whole_checksum(info, kind))
-		digests->checksum.kind = kind;
-	if (s3_bucket_wants_md5(&request->bucket) && info->etag.parts && !info->part_count)
-		digests->md5.kind = CHECKSUM_MD5;
+	*digests = missing_digests(digested, info);
 	digested->source_etag = info->etag;
 	error = take_digests(reader, (struct s3_range){0, info->size}, digests);
 	store_reader_close(reader);
@@ -139,7 +158,7 @@ static yields enum s3_error digest_source(struct s3_request *request, const stru
 	memcpy(digested->etag.bytes, digests->md5.bytes, etag_size);
 	copy->etag = digests->md5.kind ? &digested->etag : NULL;
 	copy->checksum = digests->checksum.kind ? &digests->checksum : NULL;
-	copy->source_condition = (struct condition){check_unchanged, digested};
+	copy->source_condition = (struct condition){check_digested, digested};
 	return error;
 }
 
@@ -150,7 +169,9 @@ static yields enum s3_error reply_copied(struct s3_request *request, const struc
 	xml_time(out, STR("LastModified"), info->modified_ms);
 	xml_etag(out, &info->etag);
 	xml_checksum_and_type(out, info);
-	return s3_reply_xml(request, STR("CopyObjectResult"));
+	s3_reply(request, 200);
+	s3_reply_expiration_of_key(request);
+	return s3_reply_end_xml(request, STR("CopyObjectResult"));
 }
 
 yields enum s3_error s3_copy_object(struct s3_request *request)
@@ -177,9 +198,14 @@ yields enum s3_error s3_copy_object(struct s3_request *request)
 	copy.source = source.name;
 	copy.source_condition = s3_condition(&source.conditions);
 	bool source_changed = false;
-	struct digested digested = {.source_changed = &source_changed};
-	if (kind || s3_bucket_wants_md5(&request->bucket))
-		error = digest_source(request, &source, kind, &digested, &copy);
+	struct digested digested = {
+		.conditions = &source.conditions,
+		.kind = kind,
+		.wants_md5 = s3_bucket_wants_md5(&request->bucket),
+		.source_changed = &source_changed,
+	};
+	if (kind || digested.wants_md5)
+		error = digest_source(request, &source, &digested, &copy);
 	struct object_info info;
 	if (!error)
 		error = s3_error_from(store_copy(request->store, &copy, &info));
@@ -261,17 +287,8 @@ static enum status rename_in_place(struct s3_request *request, const struct copy
 	return status;
 }
 
-yields enum s3_error s3_rename_object(struct s3_request *request)
+static yields enum status rename_key(struct s3_request *request, struct str key)
 {
-	struct str key;
-	enum s3_error error =
-		s3_address_parse_rename_source(s3_header(request, HEADER_RENAME_SOURCE),
-	                                       request->address.bucket, request->arena, &key);
-	if (error)
-		return s3_blame(request, error, s3_header_name(HEADER_RENAME_SOURCE));
-	if (!auth_allows(&request->identity, request->address.bucket, key, PERMISSION_WRITE))
-		return S3_ACCESS_DENIED;
-
 	struct s3_conditions source = s3_conditions_from(&request->headers, HEADER_RENAME_IF_MATCH);
 	struct s3_conditions target = s3_conditions_from(&request->headers, HEADER_IF_MATCH);
 	struct copy_request copy = {
@@ -282,8 +299,51 @@ yields enum s3_error s3_rename_object(struct s3_request *request)
 		.remove_source = true,
 	};
 	struct object_info info;
-	enum status status = str_equal(key, request->name.key)
-	                             ? rename_in_place(request, &copy)
-	                             : store_copy(request->store, &copy, &info);
-	return s3_reply_outcome(request, status, 200);
+	return str_equal(key, request->name.key) ? rename_in_place(request, &copy)
+	                                         : store_copy(request->store, &copy, &info);
+}
+
+/* A second rename would find no source, or would move a newer object over the first. */
+static yields enum s3_error rename_once(struct s3_request *request, struct str key,
+                                        struct str token)
+{
+	const struct str call[] = {
+		{(const char *)&request->bucket.id, sizeof(request->bucket.id)},
+		key,
+		request->name.key,
+		s3_header(request, HEADER_IF_MATCH),
+		s3_header(request, HEADER_IF_NONE_MATCH),
+		s3_header(request, HEADER_IF_MODIFIED_SINCE),
+		s3_header(request, HEADER_IF_UNMODIFIED_SINCE),
+		s3_header(request, HEADER_RENAME_IF_MATCH),
+		s3_header(request, HEADER_RENAME_IF_NONE_MATCH),
+		s3_header(request, HEADER_RENAME_IF_MODIFIED_SINCE),
+		s3_header(request, HEADER_RENAME_IF_UNMODIFIED_SINCE),
+	};
+	struct s3_client_token *claim;
+	enum s3_error error = s3_client_token_claim(request->identity.access_key, token, call,
+	                                            COUNT_OF(call), &claim);
+	if (error || !claim)
+		return error;
+	enum status status = rename_key(request, key);
+	s3_client_token_settle(claim, !status);
+	return s3_error_from(status);
+}
+
+yields enum s3_error s3_rename_object(struct s3_request *request)
+{
+	struct str key, token = s3_header(request, HEADER_CLIENT_TOKEN);
+	enum s3_error error =
+		s3_address_parse_rename_source(s3_header(request, HEADER_RENAME_SOURCE),
+	                                       request->address.bucket, request->arena, &key);
+	if (error)
+		return s3_blame(request, error, s3_header_name(HEADER_RENAME_SOURCE));
+	if (!auth_allows(&request->identity, request->address.bucket, key, PERMISSION_WRITE))
+		return S3_ACCESS_DENIED;
+	if (!s3_client_token_is_valid(token))
+		return s3_bad_header(request, HEADER_CLIENT_TOKEN);
+
+	error = token.size ? rename_once(request, key, token)
+	                   : s3_error_from(rename_key(request, key));
+	return error ? error : s3_reply_outcome(request, STATUS_OK, 200);
 }

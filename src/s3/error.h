@@ -53,6 +53,8 @@
 	  "At least one of the pre-conditions you specified did not hold") \
 	X(SOURCE_CHANGED, 409, "ConditionalRequestConflict", \
 	  "The source was replaced while it was being read. Try again") \
+	X(TOKEN_REUSED, 400, "IdempotencyParameterMismatch", \
+	  "The client token was used for a request with other parameters") \
 	X(BAD_RANGE, 416, "InvalidRange", "The requested range is not satisfiable") \
 	X(BAD_COPY_RANGE, 400, "InvalidRange", "The range to copy does not lie within the source") \
 	X(SCATTERED_RANGE, 400, "InvalidRequest", \

@@ -128,6 +128,7 @@ static enum s3_error reply_head(struct s3_request *request, const struct object_
 		s3_reply_checksum_type(request, &info->checksum);
 	}
 	s3_reply_attributes(request, &info->attributes);
+	s3_reply_expiration(request, info);
 	http_reply_length(request->http, selection->range.size);
 	return S3_OK;
 }

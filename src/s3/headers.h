@@ -47,6 +47,7 @@
 	X(COPY_SOURCE, "x-amz-copy-source") \
 	X(COPY_SOURCE_RANGE, "x-amz-copy-source-range") \
 	S3_CONDITION_HEADERS(X, COPY_IF, "x-amz-copy-source-") \
+	X(CLIENT_TOKEN, "x-amz-client-token") \
 	X(RENAME_SOURCE, "x-amz-rename-source") \
 	S3_CONDITION_HEADERS(X, RENAME_IF, "x-amz-rename-source-")
 

@@ -1,8 +1,11 @@
 #include "s3/metadata.h"
 
 #include "base/pairs.h"
+#include "codec/date.h"
+#include "codec/encoding.h"
 #include "s3/reply.h"
 #include "s3/tags.h"
+#include "store/lifecycle.h"
 
 static const struct standard_header {
 	struct str spelling;
@@ -132,4 +135,43 @@ void s3_reply_cache_attributes(struct s3_request *request, const struct attribut
 	for (size_t i = 0; i < COUNT_OF(standard_headers); i++)
 		if (standard_headers[i].guides_caches)
 			reply_standard(request, &standard_headers[i], attributes->headers);
+}
+
+static void reply_expiry(struct s3_request *request, uint64_t expiry_ms, struct str rule_id)
+{
+	struct text value = {0};
+	text_printf(&value, "expiry-date=\"%s\", rule-id=\"", date_format_http(expiry_ms).text);
+	percent_append(&value, rule_id, true);
+	text_append_char(&value, '"');
+	http_reply_header(request->http, STR("x-amz-expiration"), text_str(&value));
+	text_free(&value);
+}
+
+void s3_reply_expiration(struct s3_request *request, const struct object_info *object)
+{
+	/* An arena of its own, so that the rules are gone before the client sets the pace. */
+	struct arena arena = {0};
+	struct lifecycle_rule *rules;
+	size_t count;
+	if (store_lifecycle_get(request->store, &request->bucket, &arena, &rules, &count))
+		count = 0;
+	uint64_t first_ms = UINT64_MAX;
+	struct str rule_id = STR_NONE;
+	for (size_t i = 0; i < count; i++) {
+		uint64_t expiry_ms = lifecycle_expiry_ms(&rules[i], request->name.key, object);
+		if (expiry_ms && expiry_ms < first_ms) {
+			first_ms = expiry_ms;
+			rule_id = rules[i].id;
+		}
+	}
+	if (first_ms != UINT64_MAX)
+		reply_expiry(request, first_ms, rule_id);
+	arena_clear(&arena);
+}
+
+void s3_reply_expiration_of_key(struct s3_request *request)
+{
+	struct object_info info;
+	if (!store_stat(request->store, request->name, request->arena, &info))
+		s3_reply_expiration(request, &info);
 }

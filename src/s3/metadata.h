@@ -16,3 +16,8 @@ void s3_reply_attributes(struct s3_request *request, const struct attributes *at
 
 /* Only those that belong in a 304. */
 void s3_reply_cache_attributes(struct s3_request *request, const struct attributes *attributes);
+
+/* x-amz-expiration, if a lifecycle rule will delete the request's object. */
+void s3_reply_expiration(struct s3_request *request, const struct object_info *object);
+/* The same after a copy or a completion, which do not give the object's tags. */
+void s3_reply_expiration_of_key(struct s3_request *request);

@@ -144,7 +144,9 @@ static yields enum s3_error reply_completed(struct s3_request *request,
 	write_name(request);
 	xml_etag(out, &info->etag);
 	xml_checksum_and_type(out, info);
-	return s3_reply_xml(request, STR("CompleteMultipartUploadResult"));
+	s3_reply(request, 200);
+	s3_reply_expiration_of_key(request);
+	return s3_reply_end_xml(request, STR("CompleteMultipartUploadResult"));
 }
 
 /* The upload is not looked up first: when a completion is repeated, it is gone. */

@@ -122,8 +122,12 @@ static enum s3_error reply_stored(struct s3_request *request, const struct put *
 	s3_reply(request, 200);
 	s3_reply_etag(request, &put->info.etag);
 	s3_reply_checksum(request, &put->commit.checksum, 0);
-	if (!put->write.upload_id)
+	if (!put->write.upload_id) {
+		struct object_info object = put->info;
+		object.attributes = put->commit.attributes;
 		s3_reply_checksum_type(request, &put->commit.checksum);
+		s3_reply_expiration(request, &object);
+	}
 	return s3_reply_end(request);
 }
 

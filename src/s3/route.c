@@ -16,7 +16,7 @@ enum access {
 	ACCESS_LIST,   /* a grant that covers the prefix */
 	ACCESS_READ,   /* a grant that covers the key, or without one the whole bucket */
 	ACCESS_WRITE,  /* likewise */
-	ACCESS_CREATE, /* likewise, and the bucket need not exist */
+	ACCESS_CREATE, /* any grant on the bucket, which need not exist; the handler checks more */
 	ACCESS_ROOT,
 };
 
@@ -33,7 +33,32 @@ struct route {
 #define COPY_SOURCE (UINT64_C(1) << s3_parameter_count)
 #define RENAME_SOURCE (COPY_SOURCE << 1)
 #define CONDITIONS (COPY_SOURCE << 2)
-static_assert(s3_parameter_count + 3 <= 64, "a bit for each parameter");
+#define DELETE_CONDITIONS (COPY_SOURCE << 3)
+#define ABORT_CONDITION (COPY_SOURCE << 4)
+static_assert(s3_parameter_count + 5 <= 64, "a bit for each parameter");
+
+static const struct {
+	enum s3_header header;
+	uint64_t selector;
+} selecting_headers[] = {
+	{HEADER_COPY_SOURCE, COPY_SOURCE},
+	{HEADER_COPY_SOURCE_RANGE, COPY_SOURCE},
+	{HEADER_COPY_IF_MATCH, COPY_SOURCE},
+	{HEADER_COPY_IF_NONE_MATCH, COPY_SOURCE},
+	{HEADER_COPY_IF_MODIFIED_SINCE, COPY_SOURCE},
+	{HEADER_COPY_IF_UNMODIFIED_SINCE, COPY_SOURCE},
+	{HEADER_RENAME_SOURCE, RENAME_SOURCE},
+	{HEADER_RENAME_IF_MATCH, RENAME_SOURCE},
+	{HEADER_RENAME_IF_NONE_MATCH, RENAME_SOURCE},
+	{HEADER_RENAME_IF_MODIFIED_SINCE, RENAME_SOURCE},
+	{HEADER_RENAME_IF_UNMODIFIED_SINCE, RENAME_SOURCE},
+	{HEADER_IF_MATCH, CONDITIONS},
+	{HEADER_IF_NONE_MATCH, CONDITIONS},
+	{HEADER_IF_UNMODIFIED_SINCE, CONDITIONS},
+	{HEADER_IF_MATCH_SIZE, DELETE_CONDITIONS},
+	{HEADER_IF_MATCH_MODIFIED, DELETE_CONDITIONS},
+	{HEADER_IF_MATCH_INITIATED, ABORT_CONDITION},
+};
 
 #define SIGNING                                                                                    \
 	(P(ALGORITHM) | P(CREDENTIAL) | P(DATE) | P(EXPIRES) | P(SIGNED_HEADERS) | P(SIGNATURE))
@@ -54,13 +79,14 @@ static const struct route routes[] = {
 	ROUTE(HEAD, OBJECT, 0, READING, READ, s3_head_object),
 	ROUTE(PUT, OBJECT, 0, CONDITIONS, WRITE, s3_put_object),
 	ROUTE(PUT, OBJECT, P(UPLOAD_ID), P(PART_NUMBER), WRITE, s3_upload_part),
-	ROUTE(DELETE, OBJECT, 0, P(VERSION_ID) | CONDITIONS, WRITE, s3_delete_object),
+	ROUTE(DELETE, OBJECT, 0, P(VERSION_ID) | CONDITIONS | DELETE_CONDITIONS, WRITE,
+              s3_delete_object),
 	ROUTE(PUT, OBJECT, COPY_SOURCE, CONDITIONS, WRITE, s3_copy_object),
 	ROUTE(PUT, OBJECT, P(UPLOAD_ID) | COPY_SOURCE, P(PART_NUMBER), WRITE, s3_copy_part),
 	ROUTE(PUT, OBJECT, P(RENAME_OBJECT), RENAME_SOURCE | CONDITIONS, WRITE, s3_rename_object),
 	ROUTE(POST, OBJECT, P(UPLOADS), 0, WRITE, s3_create_upload),
 	ROUTE(POST, OBJECT, P(UPLOAD_ID), CONDITIONS, WRITE, s3_complete_upload),
-	ROUTE(DELETE, OBJECT, P(UPLOAD_ID), 0, WRITE, s3_abort_upload),
+	ROUTE(DELETE, OBJECT, P(UPLOAD_ID), ABORT_CONDITION, WRITE, s3_abort_upload),
 	ROUTE(GET, OBJECT, P(UPLOAD_ID), P(MAX_PARTS) | P(PART_NUMBER_MARKER) | P(ENCODING_TYPE),
               READ, s3_list_parts),
 	ROUTE(GET, OBJECT, P(ATTRIBUTES), P(VERSION_ID), READ, s3_get_attributes),
@@ -102,16 +128,11 @@ static bool is_read(struct str method)
 static uint64_t selectors_of(const struct s3_request *request)
 {
 	uint64_t selectors = request->query.present & ~SIGNING;
-	if (s3_header(request, HEADER_COPY_SOURCE).data)
-		selectors |= COPY_SOURCE;
-	if (s3_header(request, HEADER_RENAME_SOURCE).data)
-		selectors |= RENAME_SOURCE;
+	for (size_t i = 0; i < COUNT_OF(selecting_headers); i++)
+		if (s3_header(request, selecting_headers[i].header).data)
+			selectors |= selecting_headers[i].selector;
 	/* A read may ignore a condition and do no harm. A change may not. */
-	if ((s3_header(request, HEADER_IF_MATCH).data ||
-	     s3_header(request, HEADER_IF_NONE_MATCH).data) &&
-	    !is_read(request->http->method))
-		selectors |= CONDITIONS;
-	return selectors;
+	return is_read(request->http->method) ? selectors & ~CONDITIONS : selectors;
 }
 
 static const struct route *find_route(const struct s3_request *request)
@@ -145,12 +166,11 @@ static struct str describe_call(struct s3_request *request)
 	for (unsigned parameter = 0; parameter < s3_parameter_count; parameter++)
 		if (selectors >> parameter & 1)
 			text_printf(out, " ?%.*s", STR_ARG(s3_parameter_name(parameter)));
-	if (selectors & COPY_SOURCE)
-		text_append(out, STR(" with x-amz-copy-source"));
-	if (selectors & RENAME_SOURCE)
-		text_append(out, STR(" with x-amz-rename-source"));
-	if (selectors & CONDITIONS)
-		text_append(out, STR(" with If-Match or If-None-Match"));
+	for (size_t i = 0; i < COUNT_OF(selecting_headers); i++) {
+		enum s3_header header = selecting_headers[i].header;
+		if (selectors & selecting_headers[i].selector && s3_header(request, header).data)
+			text_printf(out, " with %.*s", STR_ARG(s3_header_name(header)));
+	}
 	return arena_copy(request->arena, text_str(out));
 }
 
@@ -164,6 +184,7 @@ static bool is_allowed(const struct s3_request *request, enum access access)
 	case ACCESS_ANY_KEY:
 		return true;
 	case ACCESS_KNOWN:
+	case ACCESS_CREATE:
 		return auth_knows_bucket(identity, bucket);
 	case ACCESS_LIST:
 		return auth_allows(identity, bucket, s3_parameter(request, PARAMETER_PREFIX),
@@ -171,11 +192,22 @@ static bool is_allowed(const struct s3_request *request, enum access access)
 	case ACCESS_READ:
 		return auth_allows(identity, bucket, key, PERMISSION_READ);
 	case ACCESS_WRITE:
-	case ACCESS_CREATE:
 		return auth_allows(identity, bucket, key, PERMISSION_WRITE);
 	default:
 		return false;
 	}
+}
+
+static enum s3_error refuse_header(struct s3_request *request, struct str name)
+{
+	static const char *const other_acls[] = {"public-read", "public-read-write",
+	                                         "authenticated-read", "aws-exec-read",
+	                                         "log-delivery-write"};
+	struct str value = s3_headers_join(&request->headers, name, request->arena);
+	bool valid = !str_equal(name, STR("x-amz-acl"));
+	for (size_t i = 0; i < COUNT_OF(other_acls); i++)
+		valid |= str_equal_nocase(value, str_from(other_acls[i]));
+	return s3_blame(request, valid ? S3_UNSUPPORTED_FEATURE : S3_BAD_ARGUMENT, name);
 }
 
 yields enum s3_error s3_route(struct s3_request *request)
@@ -184,7 +216,7 @@ yields enum s3_error s3_route(struct s3_request *request)
 	if (!route)
 		return s3_blame(request, S3_UNSUPPORTED_CALL, describe_call(request));
 	if (request->headers.unsupported.data)
-		return s3_blame(request, S3_UNSUPPORTED_FEATURE, request->headers.unsupported);
+		return refuse_header(request, request->headers.unsupported);
 	/* Before the lookup, so that a key cannot probe for buckets that are not its own. */
 	if (!is_allowed(request, route->access))
 		return S3_ACCESS_DENIED;

@@ -11,6 +11,7 @@ from harness import Request, error_of
 
 DENIED = (403, "AccessDenied")
 MISMATCH = (403, "SignatureDoesNotMatch")
+LONG_AGO = "Mon, 01 Jan 2001 00:00:00 GMT"
 
 
 @pytest.fixture
@@ -146,6 +147,7 @@ def test_what_is_not_implemented_is_never_taken_for_something_else(raw, bucket, 
     calls += [("DELETE", f"{path}?acl", {}), ("DELETE", f"/{bucket}?uploads", {})]
     calls += [("POST", f"/{bucket}", {}), ("POST", path, {}), ("OPTIONS", path, {})]
     calls += [("PUT", f"{path}?tagging", {"if-match": "*"})]
+    calls += [("DELETE", f"{path}?tagging", {"if-unmodified-since": LONG_AGO})]
     calls += [
         ("PUT", path, {name: value})
         for name, value in {
@@ -158,6 +160,10 @@ def test_what_is_not_implemented_is_never_taken_for_something_else(raw, bucket, 
             "x-amz-write-offset-bytes": "4",
             "x-amz-checksum-xxhash64": "AAAAAAAAAAA=",
             "x-amz-rename-source": "other",
+            "x-amz-rename-source-if-match": "*",
+            "x-amz-if-match-size": "5",
+            "x-amz-if-match-last-modified-time": LONG_AGO,
+            "x-amz-if-match-initiated-time": LONG_AGO,
             "content-range": "bytes 4-4/5",
         }.items()
     ]
@@ -166,6 +172,12 @@ def test_what_is_not_implemented_is_never_taken_for_something_else(raw, bucket, 
     assert raw.request("GET", path).body == b"data"
     harmless = {"x-amz-acl": "", "x-amz-storage-class": "STANDARD", "x-amz-user-agent": "any"}
     assert raw.request("PUT", f"{path}?x-id=PutObject", harmless).status == 200
+
+
+def test_a_copy_without_its_source_is_not_taken_for_an_empty_put(raw, path):
+    for headers in ({"x-amz-copy-source-if-match": "*"}, {"x-amz-copy-source-range": "bytes=0-1"}):
+        assert outcome(raw.request("PUT", path, headers)) == (400, "InvalidArgument")
+    assert raw.request("GET", path).body == b"data"
 
 
 def test_an_error_is_xml_whatever_the_request_held(raw, bucket):
@@ -250,3 +262,9 @@ def test_a_tenant_sees_its_own_buckets_and_administers_none(server, bucket):
     rules = {"Rules": [{"Status": "Enabled", "Filter": {}, "Expiration": {"Days": 1}}]}
     call = tenant.put_bucket_lifecycle_configuration
     assert error_of(call, Bucket=bucket, LifecycleConfiguration=rules) == DENIED
+
+
+def test_a_key_for_part_of_a_bucket_is_told_that_the_bucket_exists(server, bucket):
+    tenant = server.client(*new_key(server, f"{bucket}/mine/:rw"))
+    assert error_of(tenant.create_bucket, Bucket=bucket) == (409, "BucketAlreadyOwnedByYou")
+    assert error_of(tenant.create_bucket, Bucket=server.new_bucket()) == DENIED

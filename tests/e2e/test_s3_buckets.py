@@ -1,7 +1,7 @@
 """Buckets, their listings and their lifecycle rules."""
 
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from urllib.parse import quote, unquote_plus
 
 import pytest
@@ -73,6 +73,7 @@ def test_a_bucket_is_unversioned_and_private(s3, bucket):
         assert acl["Grants"] == [{"Grantee": grantee, "Permission": "FULL_CONTROL"}]
     assert error_of(s3.get_object_acl, Bucket=bucket, Key="missing") == (404, "NoSuchKey")
     assert error_of(s3.put_bucket_acl, Bucket=bucket, ACL="public-read")[0] == 501
+    assert error_of(s3.put_bucket_acl, Bucket=bucket, ACL="privat") == (400, "InvalidArgument")
 
     [version] = s3.list_object_versions(Bucket=bucket)["Versions"]
     assert (version["VersionId"], version["IsLatest"]) == ("null", True)
@@ -236,3 +237,29 @@ def test_lifecycle_rules_are_kept_until_replaced_or_deleted(s3, bucket):
     assert get(Bucket=bucket)["Rules"] == rules
     s3.delete_bucket_lifecycle(Bucket=bucket)
     assert error_of(get, Bucket=bucket) == absent
+
+
+def test_an_object_names_the_rule_that_will_expire_it_first(s3, bucket):
+    date = datetime(2090, 1, 1, tzinfo=timezone.utc)
+    tag = {"Tag": {"Key": "k", "Value": "v"}}
+    rules = [
+        {"ID": "late", "Filter": {"Prefix": "a/"}, "Expiration": {"Date": date}},
+        {"ID": 'soon "é"', "Filter": tag, "Expiration": {"Days": 2}},
+        {"ID": "off", "Filter": {}, "Expiration": {"Days": 1}, "Status": "Disabled"},
+    ]
+    configuration = {"Rules": [{"Status": "Enabled"} | rule for rule in rules]}
+    s3.put_bucket_lifecycle_configuration(Bucket=bucket, LifecycleConfiguration=configuration)
+    assert "Expiration" not in s3.put_object(Bucket=bucket, Key="kept")
+    late = 'expiry-date="Sun, 01 Jan 2090 00:00:00 GMT", rule-id="late"'
+    assert s3.put_object(Bucket=bucket, Key="a/plain")["Expiration"] == late
+
+    def check(key, answer):
+        name = {"Bucket": bucket, "Key": key}
+        head = s3.head_object(**name)
+        day = head["LastModified"] + timedelta(days=3)
+        soon = f'expiry-date="{day:%a, %d %b %Y} 00:00:00 GMT", rule-id="soon%20%22%C3%A9%22"'
+        assert [each["Expiration"] for each in (answer, head, s3.get_object(**name))] == [soon] * 3
+
+    check("a/put", s3.put_object(Bucket=bucket, Key="a/put", Tagging="k=v"))
+    check("copy", s3.copy_object(Bucket=bucket, Key="copy", CopySource=f"{bucket}/a/put"))
+    check("parts", Upload.begin(s3, bucket, "parts", Tagging="k=v").complete_with(b"data"))

@@ -1,7 +1,7 @@
 """Objects: keys, metadata, ranges, conditions, tags, copies, renames and deletes."""
 
 import select
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 from email.utils import format_datetime, parsedate_to_datetime
 from urllib.parse import quote
 
@@ -14,12 +14,13 @@ from s3_support import (
     checksum,
     checksum_header,
     keys_of,
+    new_key,
     outcome,
     race,
     read,
 )
 
-from harness import error_of, random_bytes
+from harness import error_of, random_bytes, wait_until
 
 FAILED = (412, "PreconditionFailed")
 NO_KEY = (404, "NoSuchKey")
@@ -276,6 +277,66 @@ def test_a_rename_moves_the_object_or_nothing(s3, bucket, form):
     assert error_of(s3.rename_object, **rename) == NO_KEY
     assert (keys_of(s3, bucket), read(s3, bucket, "target")) == (["target"], b"data")
     assert s3.head_object(Bucket=bucket, Key="target")["Metadata"] == {"m": "1"}
+
+
+def test_a_retried_rename_succeeds_and_moves_nothing_more(server, s3, bucket):
+    rename = {"Bucket": bucket, "Key": "target", "RenameSource": "source", "ClientToken": bucket}
+    assert error_of(s3.rename_object, **rename) == NO_KEY
+    s3.put_object(Bucket=bucket, Key="source", Body=b"first")
+    s3.rename_object(**rename)
+    s3.rename_object(**rename)
+    tenant = server.client(*new_key(server, f"{bucket}:rw"))
+    assert error_of(tenant.rename_object, **rename) == NO_KEY
+
+    s3.put_object(Bucket=bucket, Key="source", Body=b"second")
+    s3.rename_object(**rename)
+    for other in ({"Key": "elsewhere"}, {"RenameSource": "target"}, {"SourceIfMatch": "*"}):
+        assert error_of(s3.rename_object, **rename | other) == (400, "IdempotencyParameterMismatch")
+    for token in ("x" * 65, "a b"):
+        assert error_of(s3.rename_object, **rename | {"ClientToken": token})[1] == "InvalidArgument"
+    assert (read(s3, bucket, "source"), read(s3, bucket, "target")) == (b"second", b"first")
+
+
+def test_a_retry_that_races_its_rename_succeeds_too(raw, s3, bucket):
+    s3.put_object(Bucket=bucket, Key="source", Body=b"data")
+    headers = {"x-amz-rename-source": "source", "x-amz-client-token": bucket}
+    renames = [raw.sign("PUT", f"/{bucket}/target?renameObject", headers) for _ in range(8)]
+    assert [response.status for response in race(raw, renames)] == [200] * 8
+    assert keys_of(s3, bucket) == ["target"]
+
+
+def test_a_copy_that_takes_no_digest_survives_an_overwrite_of_its_source(server, raw, bucket):
+    server.run("bucket", "set", bucket, "etag=md5")
+    raw.request("PUT", f"/{bucket}/source", body=b"old")
+    source = {"x-amz-copy-source": f"{bucket}/source"}
+    for number in range(20):
+        overwrite = raw.sign("PUT", f"/{bucket}/source", body=b"%d" % number)
+        copies = [raw.sign("PUT", f"/{bucket}/copy{n}", source) for n in range(16)]
+        assert {response.status for response in race(raw, [overwrite, *copies])} == {200}
+
+
+def test_a_copy_judges_its_source_again_after_taking_a_digest(raw, s3, bucket):
+    data = random_bytes(MIB)
+    s3.put_object(Bucket=bucket, Key="source", Body=data)
+    modified = raw.request("HEAD", f"/{bucket}/source").headers["last-modified"]
+    later = parsedate_to_datetime(modified) + timedelta(seconds=1)
+    wait_until(lambda: datetime.now(timezone.utc) > later)
+    headers = {
+        "x-amz-copy-source": f"{bucket}/source",
+        "x-amz-copy-source-if-unmodified-since": modified,
+        "x-amz-checksum-algorithm": "SHA256",
+    }
+    copies = [raw.sign("PUT", f"/{bucket}/copy{n}", headers) for n in range(32)]
+    # The same bytes keep their ETag, so only the date tells the two versions apart.
+    touch = {
+        "x-amz-copy-source": f"{bucket}/source",
+        "x-amz-metadata-directive": "REPLACE",
+        "x-amz-meta-version": "newer",
+    }
+    responses = race(raw, [*copies, raw.sign("PUT", f"/{bucket}/source", touch)])
+    assert {response.status for response in responses} <= {200, 412}
+    for key in keys_of(s3, bucket, Prefix="copy"):
+        assert s3.head_object(Bucket=bucket, Key=key)["Metadata"] == {}
 
 
 def test_a_delete_may_be_conditional_or_name_the_null_version(s3, bucket):
