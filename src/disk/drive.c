@@ -5,11 +5,17 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "telemetry/telemetry.h"
+
+enum {
+	faulty_for_ms = 10000,
+	full_for_ms = 1000
+};
 
 /* Files with neighbouring ids share a folder, and so the blocks that its sync writes. */
 static unsigned blob_folder_of(uint64_t id)
@@ -60,6 +66,38 @@ void drive_destroy(struct drive *drive)
 	free(drive);
 }
 
+struct drive_space drive_measure(const struct drive *drive)
+{
+	struct statvfs about;
+	if (fstatvfs(drive->folder.file, &about))
+		return (struct drive_space){0};
+	return (struct drive_space){(uint64_t)about.f_blocks * about.f_frsize,
+	                            (uint64_t)about.f_bfree * about.f_frsize};
+}
+
+static bool was_within(uint64_t time_ms, uint64_t duration_ms)
+{
+	return time_ms && clock_steady_ms() < time_ms + duration_ms;
+}
+
+bool drive_is_faulty(const struct drive *drive)
+{
+	return was_within(drive->last_fault_ms, faulty_for_ms);
+}
+
+bool drive_is_troubled(const struct drive *drive)
+{
+	return drive_is_faulty(drive) || was_within(drive->last_full_ms, full_for_ms);
+}
+
+/* Spares a full drive the work of making and removing a file for each write that it refuses. */
+static bool has_room(const struct drive *drive, uint64_t bytes)
+{
+	struct drive_space space = drive_measure(drive);
+	return drive->budget->used_bytes + bytes <= drive->budget->limit_bytes &&
+	       (!space.total_bytes || space.free_bytes >= bytes + drive->margin_bytes);
+}
+
 void drive_start(struct drive *drive, struct io *io)
 {
 	if (io->operation == IO_SYNC || io->operation == IO_SYNC_DATA)
@@ -82,7 +120,9 @@ enum status drive_status(struct drive *drive, struct file_name name, const char 
 	if (result >= 0)
 		return STATUS_OK;
 	enum status status = status_from_errno((int)-result);
-	if (status != STATUS_NO_SPACE) {
+	if (status == STATUS_BUSY) {
+		log_warning("cannot %s a data file just now: %s", action, strerror((int)-result));
+	} else if (status != STATUS_NO_SPACE) {
 		telemetry_add(COUNTER_DRIVE_ERRORS, 1);
 		drive->last_fault_ms = clock_steady_ms();
 		log_error("cannot %s %s/%s: %s", action, drive->folder.path,
@@ -118,7 +158,7 @@ static yields int64_t truncate_to(struct new_file *file, uint64_t bytes)
 static yields int64_t grow(struct new_file *file, uint64_t bytes)
 {
 	uint64_t more = bytes - file->allocated_bytes;
-	if (!charge(file->drive->budget, more))
+	if (!has_room(file->drive, more) || !charge(file->drive->budget, more))
 		return -ENOSPC;
 	int64_t result =
 		drive_call(file->drive, (struct io){IO_ALLOCATE, file->file,
@@ -148,7 +188,7 @@ yields enum status new_file_create(struct new_file *file, struct drive *drive, e
                                    const struct file_ledger *ledger, uint64_t bytes)
 {
 	*file = (struct new_file){drive, {.drive = drive->number, .kind = kind}, .file = -1};
-	if (drive->budget->used_bytes + bytes > drive->budget->limit_bytes)
+	if (!has_room(drive, bytes))
 		return STATUS_NO_SPACE;
 	enum status status = ledger->reserve(ledger->context, &file->name.id);
 	if (status)

@@ -37,6 +37,7 @@ struct drive {
 	struct disk_budget *budget;
 	/* While the reserve for compaction is missing, nothing else may take space. */
 	atomic_bool lacks_reserve;
+	uint64_t margin_bytes;          /* that data files leave free */
 	_Atomic uint64_t last_fault_ms; /* on the steady clock; 0 for never */
 	_Atomic uint64_t last_full_ms;  /* likewise: when it last refused a write */
 };
@@ -76,6 +77,17 @@ struct file_ledger {
 struct drive *drive_create(struct folder *folder, const struct disk_seam *seam,
                            struct disk_budget *budget);
 void drive_destroy(struct drive *drive);
+
+struct drive_space {
+	uint64_t total_bytes, free_bytes; /* both 0 if the file system does not say */
+};
+
+struct drive_space drive_measure(const struct drive *drive);
+
+/* A call failed a moment ago. */
+bool drive_is_faulty(const struct drive *drive);
+/* That, or it was full a moment ago. */
+bool drive_is_troubled(const struct drive *drive);
 
 void drive_start(struct drive *drive, struct io *io);
 yields int64_t drive_call(struct drive *drive, struct io io);

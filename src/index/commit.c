@@ -6,7 +6,9 @@
 #include "telemetry/telemetry.h"
 
 enum {
-	batch_changes_max = 512
+	batch_changes_max = 512,
+	/* Each row may dirty a page, which takes memory, and spare space on a full drive. */
+	batch_rows_max = 2000,
 };
 
 struct change {
@@ -18,23 +20,36 @@ struct change {
 	struct event decided;
 };
 
+/* Puts the changes from `first` on back at the head of the queue. */
+static void postpone(struct index *index, struct list *batch, const struct list *first)
+{
+	pthread_mutex_lock(&index->lock);
+	for (struct list *last = NULL; last != first;) {
+		last = batch->previous;
+		list_remove(last);
+		list_prepend(&index->queue, last);
+	}
+	pthread_mutex_unlock(&index->lock);
+}
+
 /* False if a change left half of itself in the transaction. */
 static bool apply_batch(struct index_txn *txn, struct list *batch)
 {
-	bool wrote = false;
+	txn->rows_written = 0;
 	list_for_each (link, batch) {
 		struct change *change = CONTAINER_OF(link, struct change, link);
+		size_t rows_before = txn->rows_written;
+		if (rows_before >= batch_rows_max) {
+			postpone(txn->index, batch, link);
+			break;
+		}
 		if (change->withdrawn)
 			continue;
-		txn->wrote = false;
 		change->status = change->apply(txn, change->argument);
-		if (change->status && txn->wrote) {
-			change->withdrawn = true;
+		change->withdrawn = change->status && txn->rows_written > rows_before;
+		if (change->withdrawn)
 			return false;
-		}
-		wrote |= txn->wrote;
 	}
-	txn->wrote = wrote;
 	return true;
 }
 
@@ -51,7 +66,7 @@ static int run_batch(struct index_txn *txn, struct list *batch)
 			break;
 		mdb_txn_abort(txn->lmdb);
 	}
-	int error = txn->wrote && index->commit_hook
+	int error = txn->rows_written && index->commit_hook
 	                    ? index->commit_hook(index->commit_hook_context)
 	                    : 0;
 	if (!error)
@@ -82,6 +97,7 @@ void *index_commit_main(void *argument)
 	struct index *index = argument;
 	struct index_txn txn = {.index = index};
 	pthread_setname_np(pthread_self(), "stoker-commit");
+	index_in_use++;
 	for (;;) {
 		struct list batch;
 		list_init(&batch);

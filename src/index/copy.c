@@ -56,7 +56,9 @@ enum status index_copy(struct index *index, int file)
 	}
 	if (status)
 		return status;
+	index_in_use++;
 	int error = mdb_env_copyfd2(index->environment, file, MDB_CP_COMPACT);
+	index_in_use--;
 	return index_status(error ? error : append_mark(file));
 }
 

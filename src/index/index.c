@@ -34,6 +34,8 @@ enum status index_status(int lmdb_error)
 	if (lmdb_error == MDB_SUCCESS || lmdb_error == MDB_NOTFOUND)
 		return lmdb_error ? STATUS_NOT_FOUND : STATUS_OK;
 	log_error("the index failed: %s", mdb_strerror(lmdb_error));
+	if (lmdb_error == MDB_PANIC) /* it will not even read now, and a new start is safe */
+		_exit(EXIT_FAILURE);
 	if (lmdb_error == MDB_CORRUPTED || lmdb_error == MDB_PAGE_NOTFOUND)
 		return STATUS_DAMAGED;
 	if (lmdb_error == MDB_MAP_FULL)
@@ -158,7 +160,11 @@ struct index *index_open(const char *folder, bool create, struct problem *proble
 	pthread_cond_init(&index->work, NULL);
 	list_init(&index->queue);
 
+	index->page_size = (size_t)sysconf(_SC_PAGESIZE);
+	index_explain_crashes();
+	index_in_use++;
 	int error = open_files(index, folder, create);
+	index_in_use--;
 	if (!error) {
 		/* A page fault stops a whole request thread, so start reading the pages now. */
 		posix_fadvise(index->file, 0, WARM_BYTES_MAX, POSIX_FADV_WILLNEED);
@@ -219,6 +225,8 @@ enum status index_read_begin(struct index *index, struct index_txn **txn)
 	                    : mdb_txn_begin(index->environment, NULL, MDB_RDONLY, &reader->lmdb);
 	if (error)
 		reader->sequence++;
+	else
+		index_in_use++;
 	*txn = reader;
 	return index_status(error);
 }
@@ -226,6 +234,7 @@ enum status index_read_begin(struct index *index, struct index_txn **txn)
 void index_read_end(struct index_txn *txn)
 {
 	mdb_txn_reset(txn->lmdb);
+	index_in_use--;
 	txn->sequence++;
 }
 

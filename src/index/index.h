@@ -44,7 +44,7 @@ struct index_txn;
 struct index *index_open(const char *folder, bool create, struct problem *problem);
 void index_close(struct index *index);
 
-/* A snapshot with every change that was acknowledged. A thread has one at a time. */
+/* A snapshot with every change that was acknowledged. Snapshots may nest. */
 enum status index_read_begin(struct index *index, struct index_txn **txn);
 void index_read_end(struct index_txn *txn);
 

@@ -20,7 +20,7 @@ struct index_txn {
 	MDB_txn *lmdb;
 	MDB_cursor *cursors[index_table_count];
 	uint32_t stale_cursors; /* a bit per table whose cursor is from an earlier snapshot */
-	bool wrote;
+	size_t rows_written;
 	struct text scratch;
 };
 
@@ -28,6 +28,7 @@ struct index {
 	MDB_env *environment;
 	MDB_dbi tables[index_table_count];
 	int file;
+	size_t page_size;
 	_Atomic uint64_t allocated_bytes;
 	bool short_of_space; /* the commit thread's */
 
@@ -47,6 +48,13 @@ enum status index_status(int lmdb_error);
 
 /* On the commit thread, or before it starts. */
 void index_keep_spare_space(struct index *index);
+
+/*
+ * LMDB trusts its pages, so a damaged one can end the process. While `index_in_use` is set on the
+ * thread that faults, the last words then say what to do.
+ */
+extern _Thread_local unsigned index_in_use;
+void index_explain_crashes(void);
 
 bool index_file_is_copy(int file);
 

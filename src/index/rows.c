@@ -1,12 +1,16 @@
 /* Rows within a transaction. A stored value ends in the CRC32C of its table, key and bytes. */
 #include "index/internal.h"
 
+#include <errno.h>
+#include <sys/mman.h>
+
 #include "base/log.h"
 #include "base/wire.h"
 #include "codec/crc.h"
 
 enum {
-	seal_size = 4
+	seal_size = 4,
+	value_size_max = 1024 * 1024,
 };
 
 static MDB_val to_lmdb(struct str string)
@@ -25,9 +29,21 @@ static uint32_t seal_of(enum index_table table, struct str key, struct str value
 	return (uint32_t)crc_update(CRC_32C, crc, value.data, value.size);
 }
 
-static enum status unseal(enum index_table table, struct str key, MDB_val stored, struct str *value)
+/* A damaged length can lead past the end of the file, where a read would be SIGBUS. */
+static bool is_readable(const struct index *index, MDB_val stored)
 {
-	if (stored.mv_size >= seal_size) {
+	uintptr_t start = align_down((uintptr_t)stored.mv_data, index->page_size);
+	size_t span = (uintptr_t)stored.mv_data + stored.mv_size - start;
+	if (stored.mv_size < seal_size || stored.mv_size > value_size_max)
+		return false;
+	return span <= index->page_size || !madvise((void *)start, span, MADV_POPULATE_READ) ||
+	       errno == EINVAL;
+}
+
+static enum status unseal(const struct index *index, enum index_table table, struct str key,
+                          MDB_val stored, struct str *value)
+{
+	if (is_readable(index, stored)) {
 		*value = str_head(from_lmdb(stored), stored.mv_size - seal_size);
 		if (wire_load(value->data + value->size, seal_size) == seal_of(table, key, *value))
 			return STATUS_OK;
@@ -49,7 +65,7 @@ enum status index_get(struct index_txn *txn, enum index_table table, struct str 
 		return STATUS_NOT_FOUND;
 	MDB_val name = to_lmdb(key), stored;
 	int error = mdb_get(txn->lmdb, txn->index->tables[table], &name, &stored);
-	return error ? index_status(error) : unseal(table, key, stored, value);
+	return error ? index_status(error) : unseal(txn->index, table, key, stored, value);
 }
 
 /* The caller's strings may lie in a page that the write moves, so LMDB is given copies. */
@@ -63,14 +79,14 @@ static MDB_val copy_key(struct index_txn *txn, struct str key)
 enum status index_put(struct index_txn *txn, enum index_table table, struct str key,
                       struct str value)
 {
-	if (!is_valid_key(key))
+	if (!is_valid_key(key) || value.size + seal_size > value_size_max)
 		return STATUS_INVALID;
 	copy_key(txn, key);
 	text_append(&txn->scratch, value);
 	wire_put(&txn->scratch, seal_of(table, key, value), seal_size);
 	MDB_val name = to_lmdb(str_head(text_str(&txn->scratch), key.size));
 	MDB_val stored = to_lmdb(str_skip(text_str(&txn->scratch), key.size));
-	txn->wrote = true;
+	txn->rows_written++;
 	return index_status(mdb_put(txn->lmdb, txn->index->tables[table], &name, &stored, 0));
 }
 
@@ -80,7 +96,7 @@ enum status index_delete(struct index_txn *txn, enum index_table table, struct s
 		return STATUS_NOT_FOUND;
 	MDB_val name = copy_key(txn, key);
 	int error = mdb_del(txn->lmdb, txn->index->tables[table], &name, NULL);
-	txn->wrote |= error != MDB_NOTFOUND;
+	txn->rows_written += error != MDB_NOTFOUND;
 	return index_status(error);
 }
 
@@ -92,8 +108,12 @@ static enum status move(struct index_txn *txn, enum index_table table, MDB_curso
 	int error = mdb_cursor_get(txn->cursors[table], &name, &stored, how);
 	if (error) /* without a row to step over, damage is an error like any other */
 		return index_status(error) == STATUS_NOT_FOUND ? STATUS_NOT_FOUND : STATUS_IO_ERROR;
+	if (!is_valid_key(from_lmdb(name))) {
+		index_status(MDB_CORRUPTED);
+		return STATUS_IO_ERROR;
+	}
 	row->key = from_lmdb(name);
-	return unseal(table, row->key, stored, &row->value);
+	return unseal(txn->index, table, row->key, stored, &row->value);
 }
 
 enum status index_seek(struct index_txn *txn, enum index_table table, struct str key,

@@ -89,6 +89,7 @@ struct jobs *jobs_start(struct store *store, struct problem *problem)
 	pthread_condattr_init(&attributes);
 	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
 	pthread_cond_init(&jobs->changed, &attributes);
+	upkeep_prepare(&(struct upkeep){store});
 	store_set_waker(store, wake, jobs);
 	for (; jobs->thread_count < COUNT_OF(kinds); jobs->thread_count++) {
 		struct job_thread *thread = &jobs->threads[jobs->thread_count];

@@ -1,7 +1,6 @@
 #include "runtime/net.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -59,25 +58,4 @@ yields ssize_t net_receive(int socket, void *buffer, size_t size, uint64_t timeo
 	if (got >= 0 || !must_wait(errno))
 		return got >= 0 ? got : -errno;
 	return net_await(socket, buffer, size, timeout_ms);
-}
-
-yields int net_send(int socket, struct iovec *pieces, size_t count, uint64_t timeout_ms)
-{
-	while (count) {
-		struct msghdr message = {.msg_iov = pieces, .msg_iovlen = min_u64(count, IOV_MAX)};
-		ssize_t sent = sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-		if (sent < 0 && !must_wait(errno))
-			return -errno;
-		size_t left = sent < 0 ? 0 : (size_t)sent;
-		for (; count && left >= pieces->iov_len; pieces++, count--)
-			left -= pieces->iov_len;
-		if (!count)
-			break;
-		pieces->iov_base = (char *)pieces->iov_base + left;
-		pieces->iov_len -= left;
-		int error = net_poll(socket, POLLOUT, timeout_ms);
-		if (error)
-			return error;
-	}
-	return 0;
 }

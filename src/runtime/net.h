@@ -7,7 +7,6 @@
 #pragma once
 
 #include <sys/types.h>
-#include <sys/uio.h>
 
 #include "base/base.h"
 
@@ -16,9 +15,6 @@ yields ssize_t net_receive(int socket, void *buffer, size_t size, uint64_t timeo
 
 /* The same where the bytes are unlikely to have arrived, as for a next request: waits first. */
 yields ssize_t net_await(int socket, void *buffer, size_t size, uint64_t timeout_ms);
-
-/* Sends everything and returns 0. Changes `pieces`. Raises no SIGPIPE. */
-yields int net_send(int socket, struct iovec *pieces, size_t count, uint64_t timeout_ms);
 
 /* Waits for POLLIN or POLLOUT, or for an error on the socket, and returns 0. */
 yields int net_poll(int socket, short events, uint64_t timeout_ms);

@@ -14,6 +14,7 @@
 enum {
 	order_count = 9,
 	not_free = 0xff,
+	small_size_max = 16 * 1024,
 	huge_page_size = 2 * 1024 * 1024,
 	urgent_reserve_share = 16, /* 1/16 of the pool is for urgent requests alone */
 	spare_share = 4,           /* extra buffers come only from above the last quarter */
@@ -143,6 +144,7 @@ void pool_destroy(struct pool *pool)
 yields struct buffer pool_take(struct pool *pool, size_t size, bool urgent)
 {
 	struct waiter waiter = {.order = order_for(size)};
+	urgent |= size <= small_size_max;
 	pthread_mutex_lock(&pool->lock);
 	if (list_is_empty(&pool->waiters[true]) && (urgent || !pool->waiting))
 		waiter.data = allocate_for(pool, waiter.order, urgent);

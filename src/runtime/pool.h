@@ -23,7 +23,7 @@ struct buffer {
 struct pool *pool_create(uint64_t bytes, struct problem *problem);
 void pool_destroy(struct pool *pool);
 
-/* An `urgent` request, such as a serving read, goes ahead of others and may use a reserve. */
+/* An `urgent` request, such as a serving read, or a tiny one, goes first and may use a reserve. */
 yields struct buffer pool_take(struct pool *pool, size_t size, bool urgent);
 
 /* No buffer if anyone waits or the pool is running low. */

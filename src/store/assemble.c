@@ -216,15 +216,29 @@ static void warn_of_missing(const struct assembly *assembly, uint64_t missing)
 	}
 }
 
+/* The first folder gets the index. A first start that was cut short may have begun it in another.
+ */
+static void begin_new_store(struct assembly *assembly)
+{
+	random_bytes(assembly->store->record.id.bytes, store_id_size);
+	for (size_t i = 1; i < assembly->count; i++) {
+		struct folder begun = assembly->folders[i];
+		if (begun.has_index) {
+			assembly->folders[i] = assembly->folders[0];
+			assembly->folders[0] = begun;
+		}
+	}
+}
+
 static bool assemble(struct assembly *assembly)
 {
 	struct store *store = assembly->store;
 	const struct folder *labelled = find_folder(assembly, FOLDER_LABELLED);
-	const struct folder *unreadable = find_folder(assembly, FOLDER_UNREADABLE);
 	uint64_t missing = 0;
 	store->is_new = !labelled;
 	if (store->is_new)
-		random_bytes(store->record.id.bytes, store_id_size);
+		begin_new_store(assembly);
+	const struct folder *unreadable = find_folder(assembly, FOLDER_UNREADABLE);
 	if ((labelled && !open_existing(assembly, labelled)) || !take_roll(assembly, &missing))
 		return false;
 	if (missing)

@@ -112,7 +112,6 @@ static yields enum status add_record(struct run *run, const struct scanned_recor
 	return STATUS_OK;
 }
 
-/* STATUS_IO_ERROR if some of the pack could not be read. */
 static yields enum status move_live_blobs(struct store *store, struct file_name name)
 {
 	struct drive *drive = store->drives[name.drive].drive;
@@ -136,7 +135,7 @@ static yields enum status move_live_blobs(struct store *store, struct file_name 
 	open_files_put(store->open_files, file);
 	free(run->append.records);
 	free(run);
-	return status || !scan.skipped_unreadable ? status : STATUS_IO_ERROR;
+	return status;
 }
 
 struct choice {
@@ -173,7 +172,7 @@ static uint64_t threshold_percent(const struct drive *drive, const struct pack_r
 static bool is_worth_compacting(struct upkeep *upkeep, uint64_t id, const struct pack_record *pack)
 {
 	const struct drive *drive = upkeep->store->drives[pack->drive].drive;
-	if (!drive)
+	if (!drive || drive_is_faulty(drive))
 		return false;
 	uint64_t percent = threshold_percent(drive, pack);
 	if (pack->live_bytes * 100 >= pack->file_bytes * percent)

@@ -61,11 +61,13 @@ static bool still_applies(struct index_txn *txn, const struct index_row *row,
 	struct str bytes;
 	struct bucket bucket;
 	struct object_record object;
-	return !in.failed && row->key.size == row_key_size &&
-	       !index_get(txn, TABLE_BUCKETS, report->bucket, &bytes) &&
-	       !bucket_decode(bytes, &bucket) &&
-	       !keys_get_object(txn, (struct object_name){&bucket, report->key}, &object) &&
-	       object.manifest_id == wire_load(row->key.data, 8);
+	if (in.failed || row->key.size != row_key_size ||
+	    index_get(txn, TABLE_BUCKETS, report->bucket, &bytes) || bucket_decode(bytes, &bucket))
+		return false;
+	enum status status =
+		keys_get_object(txn, (struct object_name){&bucket, report->key}, &object);
+	return status == STATUS_DAMAGED ||
+	       (!status && object.manifest_id == wire_load(row->key.data, 8));
 }
 
 static enum status apply_rows(struct index_txn *txn, void *argument)

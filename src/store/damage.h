@@ -16,5 +16,6 @@ struct damage_inbox {
 	struct mutex saving;
 };
 
-/* With `damaged` false it takes the object off the list, if it is there. */
+/* With `damaged` false it takes the object off the list, if it is there. 0 is the manifest of a
+ * damaged record. */
 void damage_note(struct store *store, struct object_name name, uint64_t manifest_id, bool damaged);

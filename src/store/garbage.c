@@ -92,6 +92,9 @@ yields bool upkeep_collect_garbage(struct upkeep *upkeep)
 			slice.ids[slice.count++] = slice.ids[i];
 	if (slice.count && index_commit(store->index, collect, &slice))
 		return false;
-	upkeep->garbage_from = slice.finished < slice.count ? slice.ids[slice.finished] : next;
-	return true;
+	if (slice.finished < slice.count)
+		upkeep->garbage_from = slice.ids[slice.finished];
+	else if (listed == manifests_per_slice)
+		upkeep->garbage_from = next;
+	return upkeep->garbage_from != 0;
 }

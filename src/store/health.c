@@ -1,7 +1,5 @@
 #include "store/health.h"
 
-#include <sys/statvfs.h>
-
 #include "base/clock.h"
 #include "store/internal.h"
 
@@ -12,16 +10,12 @@ enum {
 static void describe(const struct drive *drive, struct drive_report *report)
 {
 	uint64_t fault_ms = drive->last_fault_ms;
-	struct statvfs about;
-	bool answers = !fstatvfs(drive->folder.file, &about);
+	struct drive_space space = drive_measure(drive);
 	report->folder = drive->folder.path;
-	report->state = answers && (!fault_ms || clock_steady_ms() > fault_ms + failing_for_ms)
-	                        ? DRIVE_WORKING
-	                        : DRIVE_FAILING;
-	if (answers) {
-		report->total_bytes = (uint64_t)about.f_blocks * about.f_frsize;
-		report->free_bytes = (uint64_t)about.f_bavail * about.f_frsize;
-	}
+	report->state = fault_ms && clock_steady_ms() < fault_ms + failing_for_ms ? DRIVE_FAILING
+	                                                                          : DRIVE_WORKING;
+	report->total_bytes = space.total_bytes;
+	report->free_bytes = space.free_bytes;
 }
 
 size_t store_report_drives(struct store *store, struct drive_report *reports)

@@ -163,9 +163,10 @@ static yields enum status start_write(struct ingest *ingest, const struct last_w
 	struct blob_file *file = file_of(ingest, ingest->blob_count - 1);
 	struct ingest_write *write = &stream->writes[stream->writes_started % ingest_depth_max];
 	size_t padded = align_up(ingest->fill, disk_alignment), count = 0;
-	memset(ingest->buffer.data + ingest->fill, 0, padded - ingest->fill);
-	if (padded)
+	if (padded) {
+		memset(ingest->buffer.data + ingest->fill, 0, padded - ingest->fill);
 		write->pieces[count++] = (struct iovec){ingest->buffer.data, padded};
+	}
 	if (last || ingest->size == ingest->blob_end) {
 		blob->size = (uint32_t)(ingest->size - blob->offset);
 		struct descriptor descriptor = describe(ingest, blob, last);
@@ -236,13 +237,18 @@ yields enum status ingest_begin(struct ingest *ingest, struct store *store,
 	if (request->size > packed_max && request->size != STORE_SIZE_UNKNOWN)
 		return begin_stream(ingest);
 
+	size_t room = request->size == STORE_SIZE_UNKNOWN
+	                      ? pool_buffer_size_max
+	                      : pack_head_size + request->size + packed_descriptor_size_max;
+	/* In a crowd, slow clients must not sit on large buffers: a file of its own needs none. */
+	ingest->buffer = room <= crowded_buffer_size
+	                         ? pool_take(store->pool, room, is_urgent(ingest))
+	                         : pool_try_take(store->pool, room);
+	if (!ingest->buffer.data)
+		return begin_stream(ingest);
 	ingest->packed = true;
 	ingest->start = pack_head_size;
 	ingest->limit = min_u64(request->size, packed_max);
-	size_t room = request->size == STORE_SIZE_UNKNOWN
-	                      ? pool_buffer_size_max
-	                      : pack_head_size + ingest->limit + packed_descriptor_size_max;
-	ingest->buffer = pool_take(store->pool, room, is_urgent(ingest));
 	return STATUS_OK;
 }
 

@@ -48,7 +48,7 @@ void store_wake_upkeep(struct store *store);
 
 /*
  * Calls `attempt` on one drive after another, in turn between callers, until it succeeds. Drives
- * that have just failed come last.
+ * that have just failed or filled come last.
  */
 yields enum status store_try_drives(struct store *store,
                                     yields enum status (*attempt)(struct store_drive *drive,

@@ -1,6 +1,7 @@
 #include "store/scrub.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "store/keys.h"
 #include "store/stream.h"
 #include "telemetry/telemetry.h"
@@ -91,8 +92,15 @@ static enum status open_next_object(struct index_txn *txn, struct step *step)
 	for (; !status || status == STATUS_DAMAGED; status = names_next(&cursor)) {
 		struct object_record object;
 		bool same = str_equal(cursor.name, text_str(&scrub->key));
-		if ((same && scrub->offset == OBJECT_DONE) || object_decode(cursor.record, &object))
+		if (same && scrub->offset == OBJECT_DONE)
 			continue;
+		if (object_decode(cursor.record, &object)) {
+			log_error("the record of s3://%.*s/%.*s is damaged",
+			          STR_ARG(step->bucket.name), STR_ARG(cursor.name));
+			damage_note(scrub->store, (struct object_name){&step->bucket, cursor.name},
+			            0, true);
+			continue;
+		}
 		if (!same || scrub->offset > object.info.size) {
 			set_text(&scrub->key, cursor.name);
 			scrub->offset = scrub->found_damage = 0;
@@ -102,6 +110,9 @@ static enum status open_next_object(struct index_txn *txn, struct step *step)
 		            TICKET_BACKGROUND);
 		return STATUS_OK;
 	}
+	if (status != STATUS_NOT_FOUND)
+		log_error("the scrub cannot list all of s3://%.*s: run `stoker check`",
+		          STR_ARG(step->bucket.name));
 	return status;
 }
 

@@ -16,8 +16,7 @@
 #define DISK_BYTES_PER_DRIVE_MIN (96 * MIB)
 
 enum {
-	open_files_default = 512,
-	avoid_faulty_drive_ms = 10000
+	open_files_default = 512
 };
 
 static yields enum status reserve_file(void *context, uint64_t *id)
@@ -47,6 +46,36 @@ static enum status sum_file_bytes(struct index_txn *txn, void *argument)
 	return end_of_rows(status);
 }
 
+/* Dead files still take their space, and are refunded when they go. */
+static enum status charge_dead_files(struct index_txn *txn, void *argument)
+{
+	struct store *store = argument;
+	struct index_row row;
+	for (index_seek(txn, TABLE_DEAD_FILES, STR(""), &row); row.key.size;
+	     index_next(txn, TABLE_DEAD_FILES, &row)) {
+		struct file_name name;
+		if (dead_file_decode(row.value, &name) || !store->drives[name.drive].drive)
+			continue;
+		struct file_path path = file_path_of(name);
+		int64_t size = io_execute(&(struct io){
+			IO_SIZE, store->drives[name.drive].drive->folder.file, .path = path.text});
+		store->budget.used_bytes += size > 0 ? (uint64_t)size : 0;
+	}
+	return STATUS_OK;
+}
+
+/* Data must leave the index room to grow for as long as other drives can take more. */
+static void set_index_margin(struct store *store)
+{
+	uint64_t total_bytes = 0;
+	for (size_t i = 0; i < store->present_count; i++)
+		total_bytes += drive_measure(store->drives[store->present[i]].drive).total_bytes;
+	struct drive *home = store->drives[store->home].drive;
+	if (store->present_count > 1)
+		home->margin_bytes =
+			min_u64(total_bytes / 100, drive_measure(home).total_bytes / 8);
+}
+
 static bool open_ledger(struct store *store, struct problem *problem)
 {
 	uint64_t used_bytes = 0;
@@ -57,6 +86,9 @@ static bool open_ledger(struct store *store, struct problem *problem)
 		return problem_set(problem, "cannot use the index in %s: %s", store_home(store),
 		                   status_text(status));
 	store->budget.used_bytes = used_bytes;
+	if (store->disk_bytes)
+		store_read(store, charge_dead_files, store);
+	set_index_margin(store);
 	store->file_ledger = (struct file_ledger){reserve_file, settle_file, store};
 	store_update_budget(store);
 	return true;
@@ -187,9 +219,8 @@ yields enum status store_try_drives(struct store *store,
 	enum status status = STATUS_IO_ERROR;
 	for (size_t i = 0; status && i < 2 * count; i++) {
 		uint16_t number = store->present[(first + i) % count];
-		uint64_t fault_ms = store->drives[number].drive->last_fault_ms;
 		if (tried >> number & 1 ||
-		    (i < count && fault_ms && clock_steady_ms() < fault_ms + avoid_faulty_drive_ms))
+		    (i < count && drive_is_troubled(store->drives[number].drive)))
 			continue;
 		tried |= UINT64_C(1) << number;
 		status = attempt(&store->drives[number], argument);

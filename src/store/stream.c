@@ -56,17 +56,22 @@ static void step_over(struct stream *stream, uint32_t size)
 	stream->extent.size -= size;
 }
 
-/* Only a stream that holds nothing may wait for a buffer. */
+/* Only a stream that holds nothing may wait for a buffer, and then for the smallest that will do.
+ */
 static yields enum status read_from_drive(struct stream *stream, struct window *window)
 {
 	stream->drive_is_missing = !stream->store->drives[stream->blob.place.file.drive].drive;
 	if (stream->drive_is_missing)
 		return STATUS_IO_ERROR;
 	struct pool *pool = stream->store->pool;
-	size_t size = window_buffer_size(window, &stream->blob.place);
-	bool may_wait = stream->started == stream->released && stream->purpose != STREAM_READAHEAD;
-	window->buffer = may_wait ? pool_take(pool, size, stream->ticket.class == CLASS_SERVING)
-	                          : pool_try_take(pool, size);
+	const struct place *place = &stream->blob.place;
+	window->buffer = pool_try_take(pool, window_buffer_size(window, place));
+	if (!window->buffer.data && stream->started == stream->released &&
+	    stream->purpose != STREAM_READAHEAD) {
+		window_keep_blocks(window, 1);
+		window->buffer = pool_take(pool, window_buffer_size(window, place),
+		                           stream->ticket.class == CLASS_SERVING);
+	}
 	enum status status = window->buffer.data
 	                             ? window_start_read(window, stream->store, &stream->blob.place,
 	                                                 stream->ticket)

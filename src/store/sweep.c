@@ -8,6 +8,7 @@
 
 enum {
 	files_per_slice = 256,
+	slices_before_serving_max = 4,
 	unknown_drive = UINT16_MAX
 };
 
@@ -90,6 +91,8 @@ static yields bool remove_from_drive(struct sweep *sweep, struct file_name file,
 	struct drive *drive = store->drives[file.drive].drive;
 	if (!drive)
 		return store->record.retired_drives >> file.drive & 1;
+	if (drive_is_faulty(drive))
+		return false;
 	enum status status = drive_remove_file(drive, file, charged);
 	if (!status)
 		open_files_forget(store->open_files, file.id);
@@ -170,6 +173,19 @@ yields void upkeep_restock(struct upkeep *upkeep)
 {
 	struct store *store = upkeep->store;
 	store_update_budget(store);
-	for (size_t i = 0; i < store->present_count; i++)
-		packer_restock(store->drives[store->present[i]].compactor);
+	for (size_t i = 0; i < store->present_count; i++) {
+		struct store_drive *drive = &store->drives[store->present[i]];
+		if (!drive_is_faulty(drive->drive))
+			packer_restock(drive->compactor);
+	}
+}
+
+yields void upkeep_prepare(struct upkeep *upkeep)
+{
+	for (size_t slice = 0;
+	     slice < slices_before_serving_max &&
+	     sweep_table(upkeep->store, TABLE_RESERVED, list_left_over, &upkeep->reserved_from);
+	     slice++)
+		;
+	upkeep_restock(upkeep);
 }

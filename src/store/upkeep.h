@@ -18,6 +18,10 @@ struct upkeep {
 /* `wake` is called, from any thread, when there may be space to reclaim. NULL removes it. */
 void store_set_waker(struct store *store, void (*wake)(void *context), void *context);
 
+/* Before serving: swaps the last run's reserves for new ones, while no writer can take their space.
+ */
+yields void upkeep_prepare(struct upkeep *upkeep);
+
 /* Each returns whether its round has more to do. */
 
 /* Releases the blobs of deleted objects that no one is reading. */

@@ -8,7 +8,7 @@ static uint64_t start_of(const struct window *window)
 	return (uint64_t)window->first_block << window->block_shift;
 }
 
-static void keep_blocks(struct window *window, uint32_t count)
+void window_keep_blocks(struct window *window, uint32_t count)
 {
 	window->block_count = count;
 	window->size = (uint32_t)min_u64(window->size, (uint64_t)count << window->block_shift);
@@ -34,8 +34,8 @@ enum status window_frame(struct window *window, const struct blob_record *blob,
 		pool_buffer_size_max - (blob->place.offset % disk_alignment ? disk_alignment : 0);
 	uint64_t count =
 		min_u64(min_u64(knob(KNOB_IO_BYTES), room) >> blob->block_shift, window_blocks_max);
-	keep_blocks(window, (uint32_t)min_u64(count, block_count_of(end, blob->block_shift) -
-	                                                     window->first_block));
+	window_keep_blocks(window, (uint32_t)min_u64(count, block_count_of(end, blob->block_shift) -
+	                                                            window->first_block));
 	memcpy(window->checksums,
 	       blob->block_checksums.data + (size_t)window->first_block * block_checksum_size,
 	       (size_t)window->block_count * block_checksum_size);
@@ -56,7 +56,7 @@ bool window_fill_from_cache(struct window *window, struct cache *cache)
 		count++;
 	window->cached = count > 0;
 	if (count)
-		keep_blocks(window, count);
+		window_keep_blocks(window, count);
 	telemetry_add(count ? COUNTER_CACHE_HITS : COUNTER_CACHE_MISSES, window->block_count);
 	return window->cached;
 }

@@ -33,6 +33,8 @@ struct window {
 enum status window_frame(struct window *window, const struct blob_record *blob,
                          struct extent extent);
 
+void window_keep_blocks(struct window *window, uint32_t count);
+
 /* True if the first block is in RAM. The window then shrinks to the run of those that are. */
 bool window_fill_from_cache(struct window *window, struct cache *cache);
 

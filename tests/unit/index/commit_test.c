@@ -94,6 +94,37 @@ static void no_change_is_acknowledged_from_a_commit_that_fails(void **state)
 		assert_int_equal(writers[i].status, STATUS_NO_SPACE);
 }
 
+static enum status write_many_rows(struct index_txn *txn, void *argument)
+{
+	enum status status = STATUS_OK;
+	for (uint16_t row = 0; !status && row < 1000; row++)
+		status = index_put(txn, TABLE_CONTENT, (struct str){(const char *)&row, 2},
+		                   STR("value"));
+	(void)argument;
+	return status;
+}
+
+static yields void write_bulk(void *argument)
+{
+	arrived++;
+	*(atomic_int *)argument += !index_commit(opened, write_many_rows, NULL);
+}
+
+static void bulk_changes_are_spread_over_several_commits(void **state)
+{
+	(void)state;
+	struct problem problem;
+	atomic_int done = 0;
+	uint64_t before = telemetry_counter(COUNTER_COMMITS);
+	arrived = injected = 0;
+	assert_true(runtime_start(&(struct runtime_options){.threads = 1}, &problem));
+	for (unsigned i = 0; i < writer_count; i++)
+		assert_true(fiber_spawn(0, write_bulk, &done));
+	runtime_stop();
+	assert_int_equal(done, writer_count);
+	assert_true(telemetry_counter(COUNTER_COMMITS) - before >= writer_count / 2 - 1);
+}
+
 static int open_index(void **state)
 {
 	(void)state;
@@ -119,6 +150,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(waiting_changes_share_a_commit_and_a_failed_one_leaves_nothing),
+		cmocka_unit_test(bulk_changes_are_spread_over_several_commits),
 		cmocka_unit_test(no_change_is_acknowledged_from_a_commit_that_fails),
 	};
 	return cmocka_run_group_tests(tests, open_index, remove_index);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -104,11 +105,12 @@ struct stream {
 static void send_stream(void *argument)
 {
 	struct stream *stream = argument;
-	struct iovec pieces[] = {
-		{stream->sent, 7}, {stream->sent, 0}, {stream->sent + 7, stream_size - 7}};
 	char byte;
 	stream->silence = net_await(stream->sockets[0], &byte, 1, 50);
-	stream->send_result = net_send(stream->sockets[0], pieces, COUNT_OF(pieces), 10000);
+	for (size_t done = 0; done < stream_size && !(stream->send_result = net_poll(
+							      stream->sockets[0], POLLOUT, 10000));)
+		done += (size_t)send(stream->sockets[0], stream->sent + done, stream_size - done,
+		                     0);
 	shutdown(stream->sockets[0], SHUT_WR);
 }
 

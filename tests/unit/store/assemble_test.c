@@ -106,10 +106,25 @@ static void a_first_start_that_was_cut_short_is_finished(void **state)
 	                 0);
 }
 
+static void a_first_start_redone_in_another_order_makes_one_index(void **state)
+{
+	struct fixture *fixture = *state;
+	assert_int_equal(store_bucket_delete(fixture->store, STR("bucket")), STATUS_OK);
+	fixture_close(fixture);
+	assert_int_equal(rename(path_in(fixture, "0/label"), path_in(fixture, "0/label.draft")), 0);
+	assert_int_equal(rename(path_in(fixture, "1/label"), path_in(fixture, "1/label.draft")), 0);
+	fixture->folders[0] = fixture->paths[1];
+	fixture->folders[1] = fixture->paths[0];
+	fixture_open(fixture);
+	fixture_reopen(fixture);
+	assert_string_equal(store_home(fixture->store), fixture->paths[0]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		FIXTURE_TEST(folders_that_do_not_belong_are_refused_and_left_alone),
+		FIXTURE_TEST(a_first_start_redone_in_another_order_makes_one_index),
 		FIXTURE_TEST(drives_may_be_reordered_and_added),
 		FIXTURE_TEST(what_is_deleted_while_a_drive_is_away_is_freed_on_its_return),
 		FIXTURE_TEST(a_first_start_that_was_cut_short_is_finished),

@@ -1,8 +1,10 @@
 #include "store/fixture.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "disk/descriptor.h"
+#include "store/upkeep.h"
 #include "telemetry/knobs.h"
 #include "telemetry/telemetry.h"
 
@@ -249,11 +251,52 @@ static void the_disk_limit_holds_across_a_restart_and_yields_to_a_delete(void **
 	assert_int_equal(fixture_put(fixture, key, content), STATUS_OK);
 }
 
+static void files_that_were_dead_at_a_restart_are_refunded_only_once(void **state)
+{
+	struct fixture *fixture = *state;
+	fixture->options.disk_bytes = 192 * MIB;
+	fixture_reopen(fixture);
+	assert_int_equal(fixture_put(fixture, "dead", (struct content){1, 60 * MIB}), STATUS_OK);
+	assert_int_equal(fixture_put(fixture, "kept", (struct content){1, 60 * MIB}), STATUS_OK);
+	assert_int_equal(fixture_delete(fixture, "dead"), STATUS_OK);
+	upkeep_collect_garbage(&(struct upkeep){fixture->store});
+	fixture_reopen(fixture);
+	fixture_run_upkeep(fixture);
+	assert_int_equal(fixture_put(fixture, "over", (struct content){1, 60 * MIB}),
+	                 STATUS_NO_SPACE);
+}
+
+/* On this one thread, any wait for a buffer would never end. */
+static void stalled_readers_leave_buffers_for_others(void **state)
+{
+	struct fixture *fixture = *state;
+	struct store_reader *stalled[48];
+	struct store_chunk chunk;
+	assert_int_equal(fixture_put(fixture, "key", (struct content){1, COUNT_OF(stalled) * MIB}),
+	                 STATUS_OK);
+	alarm(60);
+	for (size_t i = 0; i < COUNT_OF(stalled); i++) {
+		stalled[i] = open_reader(fixture, "key");
+		store_reader_select(stalled[i], i * MIB, (COUNT_OF(stalled) - i) * MIB);
+		assert_int_equal(store_reader_next(stalled[i], &chunk), STATUS_OK);
+	}
+	for (uint64_t size = 1; size < 4 * MIB; size *= 30)
+		assert_int_equal(
+			fixture_put(fixture, "other", (struct content){2, size}) |
+				fixture_verify(fixture, "other", (struct content){2, size}),
+			0);
+	alarm(0);
+	for (size_t i = 0; i < COUNT_OF(stalled); i++)
+		store_reader_close(stalled[i]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		FIXTURE_TEST(every_size_and_range_reads_back_whether_or_not_its_size_was_known),
 		FIXTURE_TEST(a_refused_or_abandoned_write_leaves_the_old_object_and_no_file),
+		FIXTURE_TEST(files_that_were_dead_at_a_restart_are_refunded_only_once),
+		FIXTURE_TEST(stalled_readers_leave_buffers_for_others),
 		FIXTURE_TEST(a_reader_outlives_the_delete_of_its_object),
 		FIXTURE_TEST(a_reader_follows_its_blob_when_compaction_moves_it),
 		FIXTURE_TEST(completing_and_copying_move_no_data_and_keep_shared_blobs),

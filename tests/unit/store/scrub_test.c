@@ -89,10 +89,10 @@ static void a_copy_of_the_index_is_never_served_as_it_is(void **state)
 	assert_non_null(strstr(problem.text, "it is a copy"));
 }
 
-static void a_damaged_record_is_an_error_and_never_replaces_a_good_copy(void **state)
+/* Flips a byte at `distance` from the key, in each of the index's pages that has it. */
+static void damage_record_and_go_on(struct fixture *fixture, ptrdiff_t distance)
 {
 	static char bytes[MIB];
-	struct fixture *fixture = *state;
 	assert_int_equal(fixture_put(fixture, "the-damaged-key", small) |
 	                         fixture_put(fixture, "other", small),
 	                 0);
@@ -104,14 +104,28 @@ static void a_damaged_record_is_an_error_and_never_replaces_a_good_copy(void **s
 	close(file);
 	for (ptrdiff_t at; (at = str_find(rest, STR("the-damaged-key"))) >= 0;
 	     rest = str_skip(rest, (size_t)at + 1))
-		flip_byte(path, (uint64_t)(rest.data - bytes + at) + 24);
+		flip_byte(path, (uint64_t)(rest.data - bytes + at + distance));
 
 	fixture_open(fixture);
 	assert_int_equal(fixture_verify(fixture, "the-damaged-key", small), STATUS_DAMAGED);
 	assert_int_equal(fixture_verify(fixture, "other", small), STATUS_OK);
 	assert_int_equal(store_copy_index(fixture->store), STATUS_DAMAGED);
+	scrub_steps(fixture, SIZE_MAX);
+	expect_damaged(fixture, "the-damaged-key");
+}
+
+static void a_damaged_record_is_an_error_and_never_replaces_a_good_copy(void **state)
+{
+	struct fixture *fixture = *state;
+	damage_record_and_go_on(fixture, 24);
 	assert_int_equal(fixture_delete(fixture, "the-damaged-key"), STATUS_OK);
 	assert_int_equal(store_copy_index(fixture->store), STATUS_OK);
+}
+
+static void a_record_whose_length_leads_past_the_file_is_no_crash(void **state)
+{
+	/* LMDB's node has the third byte of its length 14 bytes before our name. */
+	damage_record_and_go_on(*state, -14);
 }
 
 int main(void)
@@ -119,6 +133,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		FIXTURE_TEST(a_pass_goes_on_after_a_restart_and_reads_each_byte_once),
 		FIXTURE_TEST(damage_is_found_behind_the_cache_and_listed_until_it_is_gone),
+		FIXTURE_TEST(a_record_whose_length_leads_past_the_file_is_no_crash),
 		FIXTURE_TEST(a_copy_of_the_index_is_never_served_as_it_is),
 		FIXTURE_TEST(a_damaged_record_is_an_error_and_never_replaces_a_good_copy),
 	};
