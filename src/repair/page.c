@@ -190,7 +190,8 @@ static void keep_sound_nodes(struct page *page, const struct page_head *head, si
 	uint64_t bytes = 0;
 	page->count = 0;
 	for (size_t i = 0; i < listed; i++) {
-		uint64_t size = measure_node(page, i, head->lower, page_size);
+		/* Below `upper` lie the remains of deleted rows, with checksums that still fit. */
+		uint64_t size = measure_node(page, i, max_u64(head->lower, head->upper), page_size);
 		if (!size || (page->count > unordered &&
 		              page_compare_keys(page->tree, page_node_at(page, page->count - 1).key,
 		                                page_node_at(page, i).key) >= 0))

@@ -11,6 +11,7 @@ enum {
 /* Keys that may have been lost. The bounds are included. */
 struct gap {
 	struct str low, high;
+	bool has_row_below, has_row_above;
 };
 
 struct table {
@@ -25,6 +26,7 @@ struct tree {
 	struct arena arena;
 	uint8_t *claimed; /* a bit for each page, during the survey */
 	uint64_t claimed_count;
+	uint8_t *freed; /* a bit for each page in the list of free pages */
 };
 
 const char *tree_table_name(unsigned table)
@@ -66,6 +68,12 @@ static bool is_in_gap(const struct table *table, struct str key)
 			return true;
 	}
 	return table->flaws > gaps_max;
+}
+
+/* A free page holds what was once a sound part of the tree, so a bad pointer to it looks right. */
+static bool is_free(const struct tree *tree, uint64_t number)
+{
+	return number <= tree->file.last_page && tree->freed[number / 8] >> number % 8 & 1;
 }
 
 /* A page that is used twice, or both used and free, would be overwritten while in use. */
@@ -129,7 +137,8 @@ static void descend(struct tree_cursor *cursor, uint64_t number, struct str low,
 {
 	struct tree *tree = cursor->tree;
 	bool leaf = cursor->depth + 1 == tree->tables[cursor->table].root.depth;
-	const struct page *page = page_load(&tree->file, cursor->table, number, leaf);
+	const struct page *page =
+		is_free(tree, number) ? NULL : page_load(&tree->file, cursor->table, number, leaf);
 	if (!page) {
 		if (cursor->surveying)
 			add_gap(tree, cursor->table, low, high);
@@ -263,21 +272,53 @@ static void note_free_pages(struct tree *tree, struct str key, struct str pages)
 		add_gap(tree, tree_of_free_pages, STR_NONE, STR_NONE);
 		return;
 	}
-	for (uint64_t i = 1; i <= page_u64(pages.data); i++)
-		claim_page(tree, page_u64(pages.data + 8 * i));
+	for (uint64_t i = 1; i <= page_u64(pages.data); i++) {
+		uint64_t number = page_u64(pages.data + 8 * i);
+		claim_page(tree, number);
+		if (number <= tree->file.last_page)
+			tree->freed[number / 8] |= 1 << number % 8;
+	}
+}
+
+/*
+ * A gap's bounds come from branches, which have no checksums, so it is widened to the sound rows on
+ * either side. `key` follows `previous`, and has no data at the end of the table.
+ */
+static void widen_gaps(struct tree *tree, struct table *table, size_t *first_open,
+                       struct str previous, struct str key)
+{
+	for (size_t i = *first_open; i < min_u64(table->flaws, gaps_max); i++) {
+		struct gap *gap = &table->gaps[i];
+		if (!gap->has_row_below && str_compare(previous, gap->low) < 0)
+			gap->low = arena_copy(&tree->arena, previous);
+		gap->has_row_below = true;
+		if (!gap->has_row_above &&
+		    (!key.data || !gap->high.data || str_compare(key, gap->high) >= 0)) {
+			gap->high = gap->high.data ? arena_copy(&tree->arena, key) : STR_NONE;
+			gap->has_row_above = true;
+		}
+		*first_open += i == *first_open && gap->has_row_above;
+	}
 }
 
 static void survey(struct tree *tree, unsigned number)
 {
 	struct table *table = &tree->tables[number];
 	struct tree_cursor cursor;
+	struct text previous = {0};
+	size_t first_open = 0;
 	uint64_t rows = 0;
 	for (start(&cursor, tree, number, STR(""), true); tree_next(&cursor); rows++) {
 		if (number == tree_of_tables)
 			note_table(tree, cursor.key, cursor.value);
 		else if (number == tree_of_free_pages)
 			note_free_pages(tree, cursor.key, cursor.value);
+		widen_gaps(tree, table, &first_open, text_str(&previous), cursor.key);
+		previous.size = 0;
+		text_append(&previous, cursor.key);
 	}
+	widen_gaps(tree, table, &first_open, text_str(&previous), STR_NONE);
+	text_free(&previous);
 	/* An empty table has all ones for a root; one that was never found has zeros. */
 	if (!table->flaws &&
 	    (rows != table->root.rows || (!rows && table->root.page != UINT64_MAX) ||
@@ -295,10 +336,11 @@ struct tree *tree_open(const char *path, bool previous, struct problem *problem)
 	tree->claimed = must_calloc(tree->file.last_page / 8 + 1, 1);
 	tree->tables[tree_of_tables].root = tree->file.tables;
 	tree->tables[tree_of_free_pages].root = tree->file.free_pages;
+	tree->freed = must_calloc(tree->file.last_page / 8 + 1, 1);
+	survey(tree, tree_of_free_pages);
 	survey(tree, tree_of_tables);
 	for (unsigned i = 0; i < index_table_count; i++)
 		survey(tree, i);
-	survey(tree, tree_of_free_pages);
 	if (tree_is_sound(tree) && tree->claimed_count + 1 != tree->file.last_page)
 		add_gap(tree, tree_of_free_pages, STR_NONE, STR_NONE);
 	free(tree->claimed);
@@ -312,6 +354,7 @@ void tree_close(struct tree *tree)
 		return;
 	page_file_close(&tree->file);
 	arena_clear(&tree->arena);
+	free(tree->freed);
 	free(tree);
 }
 
