@@ -1,9 +1,10 @@
-/* Signature Version 4, in the Authorization header or in a presigned address. */
+/* Signature Version 4, in the Authorization header or a presigned address; 2 in an address. */
 #include "base/clock.h"
 #include "codec/date.h"
 #include "codec/encoding.h"
 #include "s3/credential.h"
 #include "s3/request.h"
+#include "s3/sigv2.h"
 
 #define EMPTY_SHA256 STR("e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855")
 
@@ -19,8 +20,6 @@ static enum s3_error read_credential(const struct s3_request *request,
 	if (present & (PARAMETER_BIT(ALGORITHM) | PARAMETER_BIT(SIGNATURE)))
 		return authorization.data ? S3_TWO_SIGNATURES
 		                          : s3_credential_from_query(&request->query, credential);
-	if (present & PARAMETER_BIT(OLD_ACCESS_KEY))
-		return S3_OLD_SIGNATURE;
 	return s3_credential_from_header(authorization, credential);
 }
 
@@ -153,17 +152,43 @@ static enum s3_error verify(struct s3_request *request, const struct s3_credenti
 	               : S3_WRONG_SIGNATURE;
 }
 
+static enum s3_error find_identity(struct s3_request *request, struct str access_key)
+{
+	enum status status =
+		auth_find(request->service->auth, access_key, request->arena, &request->identity);
+	return status == STATUS_NOT_FOUND ? S3_UNKNOWN_ACCESS_KEY : s3_error_from(status);
+}
+
+static enum s3_error authenticate_version_2(struct s3_request *request)
+{
+	if (s3_header(request, HEADER_AUTHORIZATION).data ||
+	    request->query.present & (PARAMETER_BIT(ALGORITHM) | PARAMETER_BIT(SIGNATURE)))
+		return S3_TWO_SIGNATURES;
+	struct s3_sigv2 claim;
+	enum s3_error error =
+		s3_sigv2_read(request->http, &request->query, &request->address, &claim);
+	if (!error)
+		error = s3_sigv2_check_time(&claim, clock_wall_ms());
+	if (!error)
+		error = find_identity(request, claim.access_key);
+	if (error)
+		return s3_blame(request, error, claim.culprit);
+	if (!s3_sigv2_matches(&claim, request->identity.secret_key))
+		return S3_WRONG_SIGNATURE;
+	request->query = claim.query;
+	request->headers = claim.headers;
+	return S3_OK;
+}
+
 enum s3_error s3_authenticate(struct s3_request *request)
 {
+	if (request->query.present & PARAMETER_BIT(OLD_ACCESS_KEY))
+		return authenticate_version_2(request);
 	struct s3_credential credential;
 	enum s3_error error = read_credential(request, &credential);
 	if (!error)
 		error = read_scope(request, &credential, &request->signing.scope);
-	if (error)
-		return error;
-	enum status status = auth_find(request->service->auth, credential.access_key,
-	                               request->arena, &request->identity);
-	if (status)
-		return status == STATUS_NOT_FOUND ? S3_UNKNOWN_ACCESS_KEY : s3_error_from(status);
-	return verify(request, &credential);
+	if (!error)
+		error = find_identity(request, credential.access_key);
+	return error ? error : verify(request, &credential);
 }

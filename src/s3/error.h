@@ -23,6 +23,17 @@
 	X(OLD_SIGNATURE, 400, "InvalidRequest", \
 	  "The authorization mechanism you have provided is not supported. " \
 	  "Please use AWS4-HMAC-SHA256. In boto3, that is Config(signature_version='s3v4')") \
+	X(OLD_BAD_PRESIGNED, 403, "AccessDenied", \
+	  "A version 2 address needs AWSAccessKeyId, Signature and Expires in seconds since 1970") \
+	X(OLD_BAD_EXPIRY, 403, "AccessDenied", "Expires may be at most 7 days from now") \
+	X(OLD_NOT_OBJECT, 400, "InvalidRequest", \
+	  "A version 2 address is accepted only for a call on an object. " \
+	  "Please use AWS4-HMAC-SHA256. In boto3, that is Config(signature_version='s3v4')") \
+	X(OLD_UNSIGNED, 400, "InvalidRequest", \
+	  "Only AWS4-HMAC-SHA256, in boto3 Config(signature_version='s3v4'), is accepted for an " \
+	  "address with this parameter") \
+	X(OLD_COPY_DIFFERS, 403, "SignatureDoesNotMatch", \
+	  "A header differs from its copy in the presigned address") \
 	X(TWO_SIGNATURES, 400, "InvalidArgument", "Sign in the header or in the query, not in both") \
 	X(BAD_AUTHORIZATION, 400, "AuthorizationHeaderMalformed", \
 	  "The Authorization header needs Credential=KEY/DATE/REGION/s3/aws4_request with the " \

@@ -53,7 +53,9 @@ enum {
 	X(EXPIRES, "X-Amz-Expires") \
 	X(SIGNED_HEADERS, "X-Amz-SignedHeaders") \
 	X(SIGNATURE, "X-Amz-Signature") \
-	X(OLD_ACCESS_KEY, "AWSAccessKeyId")
+	X(OLD_ACCESS_KEY, "AWSAccessKeyId") \
+	X(OLD_EXPIRES, "Expires") \
+	X(OLD_SIGNATURE, "Signature")
 /* clang-format on */
 
 #define X(constant, name) PARAMETER_##constant,

@@ -5,8 +5,11 @@ import hashlib
 import uuid
 import zlib
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from awscrt import checksums
+
+from harness import Request
 
 KIB, MIB = 1 << 10, 1 << 20
 PART_MIN = 5 * MIB
@@ -93,3 +96,10 @@ class Upload:
     def complete_with(self, *bodies, **arguments):
         parts = [self.part(number, body) for number, body in enumerate(bodies, 1)]
         return self.complete(parts, **arguments)
+
+
+def follow(raw, method, address, headers=None, body=b""):
+    """Use a presigned address as a browser would."""
+    url = urlsplit(address)
+    fields = {"host": url.netloc, "content-length": len(body), **(headers or {})}
+    return raw.send(Request(method, f"{url.path}?{url.query}", fields, body, b"", ""))

@@ -2,12 +2,11 @@
 
 import re
 from datetime import datetime, timedelta, timezone
-from urllib.parse import urlsplit
 
 import pytest
-from s3_support import Upload, keys_of, new_key, outcome, read
+from s3_support import Upload, follow, keys_of, new_key, outcome, read
 
-from harness import Request, error_of
+from harness import error_of
 
 DENIED = (403, "AccessDenied")
 MISMATCH = (403, "SignatureDoesNotMatch")
@@ -18,13 +17,6 @@ LONG_AGO = "Mon, 01 Jan 2001 00:00:00 GMT"
 def path(raw, bucket):
     assert raw.request("PUT", f"/{bucket}/key", body=b"data").status == 200
     return f"/{bucket}/key"
-
-
-def follow(raw, method, address, headers=None, body=b""):
-    """Use a presigned address as a browser would."""
-    url = urlsplit(address)
-    fields = {"host": url.netloc, "content-length": len(body), **(headers or {})}
-    return raw.send(Request(method, f"{url.path}?{url.query}", fields, body, b"", ""))
 
 
 def test_only_health_needs_no_signature(server, raw, bucket, path):
@@ -71,7 +63,7 @@ def test_a_clock_may_be_a_quarter_of_an_hour_off(raw, path):
         assert response.code == ("RequestTimeTooSkewed" if abs(minutes) > 15 else None)
 
 
-def test_a_malformed_or_old_signature_is_named_as_such(server, raw, bucket, path):
+def test_a_malformed_or_old_signature_is_named_as_such(raw, path):
     for pattern, replacement, expected in [
         (r"/\d{8}/", "/20200101/", (400, "AuthorizationHeaderMalformed")),
         (r"/s3/", "/sts/", (400, "AuthorizationHeaderMalformed")),
@@ -85,11 +77,6 @@ def test_a_malformed_or_old_signature_is_named_as_such(server, raw, bucket, path
             pattern, replacement, request.headers["authorization"]
         )
         assert outcome(raw.send(request)) == expected, pattern
-    old = server.client(signature_version="s3")
-    response = follow(
-        raw, "GET", old.generate_presigned_url("get_object", {"Bucket": bucket, "Key": "key"})
-    )
-    assert response.status == 400 and b"AWS4-HMAC-SHA256" in response.body
 
 
 def test_a_presigned_address_allows_just_what_was_signed(s3, raw, bucket):

@@ -3,6 +3,7 @@
 #include "codec/encoding.h"
 #include "fuzz.h"
 #include "s3/credential.h"
+#include "s3/sigv2.h"
 
 static void append_field(struct text *query, const char *name, struct str value)
 {
@@ -45,6 +46,19 @@ static void check_claim(const struct s3_credential *claim, struct arena *arena)
 	check_as_presigned(claim, arena);
 }
 
+static void check_version_2(const struct s3_query *query, struct arena *arena)
+{
+	struct http_request http = {.method = STR("GET"), .path = STR("/b/k"), .arena = arena};
+	struct s3_address address = {.bucket = STR("b"), .key = STR("k")};
+	struct s3_sigv2 claim;
+	if (s3_sigv2_read(&http, query, &address, &claim))
+		return;
+	for (unsigned parameter = 0; parameter < s3_parameter_count; parameter++)
+		if (claim.query.present >> parameter & 1)
+			assert(str_find(claim.signed_text, s3_parameter_name(parameter)) >= 0);
+	assert(!s3_sigv2_matches(&claim, STR("secret")));
+}
+
 void fuzz_one(struct str input, struct arena *arena)
 {
 	struct s3_credential claim;
@@ -53,7 +67,10 @@ void fuzz_one(struct str input, struct arena *arena)
 		check_claim(&claim, arena);
 	}
 	struct s3_query query;
-	if (!s3_query_parse(input, arena, &query) && !s3_credential_from_query(&query, &claim)) {
+	if (s3_query_parse(input, arena, &query))
+		return;
+	check_version_2(&query, arena);
+	if (!s3_credential_from_query(&query, &claim)) {
 		assert(claim.lifetime_s);
 		check_claim(&claim, arena);
 	}
