@@ -28,12 +28,13 @@ def tracing_files(output):
 class Unsynced:
     """What a power cut could still undo under `root`: names, and the contents of files.
 
-    With `atomic_renames`, a file must be synced before it is given its final name.
+    With `atomic_renames`, a file is synced before its rename, and that before the next one.
     """
 
     def __init__(self, root, atomic_renames=True):
         self.root, self.atomic_renames = root, atomic_renames
         self.names, self.contents, self.seen = set(), set(), set()
+        self.renamed = set()
         self.synchronous = set()  # descriptors whose writes are durable on return
 
     def matters(self, path):
@@ -59,6 +60,7 @@ class Unsynced:
 
     def rename(self, old, new):
         if self.atomic_renames:
+            assert not self.renamed & self.names, f"{old} is renamed before the last rename holds"
             assert old not in self.contents, f"{old} is renamed before it is synced"
             assert old / "data.mdb" not in self.names | self.contents, f"{old} is unsynced"
             assert new.parent not in self.names, f"{old} is moved to a folder that may vanish"
@@ -69,6 +71,7 @@ class Unsynced:
             self.require_clean(f"{new} declares its drive whole")
         self.names.discard(old)
         self.seen -= {old, new}
+        self.renamed.add(new)
         self.create(new)
 
     def follow(self, trace):

@@ -128,16 +128,21 @@ class Machine:
 
     def cut_power(self):
         """An answer that arrives once `powered` is false would not have left a real machine."""
-        if self.server and self.server.process:
+        process = self.server and self.server.process
+        was_alive = process and process.poll() is None
+        if process:
             # Not waited for, so that the cut can fall within a write or a sync.
-            self.server.process.send_signal(signal.SIGSTOP)
+            process.send_signal(signal.SIGSTOP)
         self.powered = False
         try:
             for volume in self.volumes:
                 volume.shut_down()
         finally:
-            if self.server and self.server.process:
-                self.server.kill()
+            if process:
+                process.kill()
+                # A server that sees its index fail in the middle of a commit exits by itself.
+                status = self.server.wait()
+                assert was_alive and status in (-signal.SIGKILL, 1), self.server.log
 
     def power_on(self):
         for volume in self.volumes:
