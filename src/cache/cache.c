@@ -11,13 +11,16 @@
 
 enum {
 	segment_size = 1024 * 1024,
-	shards_max = 32,
+	shards_max = 16,
 	shard_segments_min = 32,
-	probation_share = 8,
+	/* Small, so that a scan keeps reusing memory that is mapped and warm. */
+	probation_segments = 2,
+	ahead_share = 8,
 	entry_footprint_min = 512, /* bounds the length of the hash chains */
 	bytes_per_chain = 4096,
 	evictions_per_insert_max = 4,
 	ghost_ways = 8,
+	tiny_block_size_max = 16 * 1024,
 };
 
 struct entry {
@@ -43,7 +46,7 @@ struct part {
 
 struct shard {
 	pthread_mutex_t lock;
-	struct part probation, main;
+	struct part probation, ahead, main;
 	struct entry **chains;
 	uint32_t *ghosts; /* fingerprints of blocks that were lately seen and not kept */
 	size_t chain_count, ghost_count;
@@ -229,6 +232,13 @@ bool cache_contains(struct cache *cache, struct cache_key key)
 	return found;
 }
 
+/* Reading a tiny block again costs more than the memory that no one has used yet. */
+static bool is_cheap(const struct shard *shard, struct str block, enum cache_offer why)
+{
+	return why == CACHE_SMALL_READ && block.size <= tiny_block_size_max &&
+	       !list_is_empty(&shard->main.unused);
+}
+
 void cache_offer(struct cache *cache, struct cache_key key, struct str block, enum cache_offer why)
 {
 	assert(block.size <= cache_block_size_max);
@@ -236,10 +246,10 @@ void cache_offer(struct cache *cache, struct cache_key key, struct str block, en
 	if (*find_link(shard, key)) {
 		/* Another reader was quicker. */
 	} else if (why == CACHE_READAHEAD) {
-		struct entry *entry = insert(shard, &shard->probation, key, block);
+		struct entry *entry = insert(shard, &shard->ahead, key, block);
 		if (entry)
 			entry->uses = -1;
-	} else if (haunts(shard, key)) {
+	} else if (is_cheap(shard, block, why) || haunts(shard, key)) {
 		insert(shard, &shard->main, key, block);
 	} else if (why == CACHE_SMALL_READ) {
 		insert(shard, &shard->probation, key, block);
@@ -247,17 +257,21 @@ void cache_offer(struct cache *cache, struct cache_key key, struct str block, en
 	pthread_mutex_unlock(&shard->lock);
 }
 
+static void init_part(struct part *part, struct cache_segment *segments, size_t count)
+{
+	list_init(&part->segments);
+	list_init(&part->unused);
+	for (size_t i = 0; i < count; i++)
+		list_append(&part->unused, &segments[i].link);
+}
+
 static void init_shard(struct shard *shard, struct cache_segment *segments, size_t count)
 {
 	pthread_mutex_init(&shard->lock, NULL);
-	list_init(&shard->probation.segments);
-	list_init(&shard->probation.unused);
-	list_init(&shard->main.segments);
-	list_init(&shard->main.unused);
-	size_t probation_count = max_u64(count / probation_share, 2);
-	for (size_t i = 0; i < count; i++)
-		list_append(i < probation_count ? &shard->probation.unused : &shard->main.unused,
-		            &segments[i].link);
+	size_t waiting = probation_segments + max_u64(count / ahead_share, 2);
+	init_part(&shard->probation, segments, probation_segments);
+	init_part(&shard->ahead, segments + probation_segments, waiting - probation_segments);
+	init_part(&shard->main, segments + waiting, count - waiting);
 	shard->chain_count = count * (segment_size / bytes_per_chain);
 	shard->chains = must_calloc(shard->chain_count, sizeof(void *));
 	shard->ghost_count = count * (segment_size / cache_block_size_max);
@@ -267,7 +281,7 @@ static void init_shard(struct shard *shard, struct cache_segment *segments, size
 struct cache *cache_create(uint64_t bytes, struct problem *problem)
 {
 	/* The tables come out of the same budget. */
-	size_t segment_count = max_u64(bytes / (segment_size + segment_size / 256), 4);
+	size_t segment_count = max_u64(bytes / (segment_size + segment_size / 256), 8);
 	size_t shard_count = min_u64(max_u64(segment_count / shard_segments_min, 1), shards_max);
 	size_t per_shard = segment_count / shard_count;
 	segment_count = per_shard * shard_count;

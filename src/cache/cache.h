@@ -3,8 +3,9 @@
  * reused, so nothing is ever invalidated. Any thread may call; nothing yields.
  *
  * It resists scans as S3-FIFO does. A block gets into the main part only on its second use; until
- * then it waits in a small probation part, or only its name is remembered. The main part gives
- * each block that was used since the last round another one.
+ * then it waits in a small probation part, or only its name is remembered. Blocks read ahead wait
+ * in a part of their own. The main part gives each block that was used since the last round another
+ * one.
  */
 #pragma once
 

@@ -6,7 +6,7 @@
 #include "store/readahead.h"
 
 /* Up to here a read is worth a place in the cache on its first use. */
-#define SMALL_READ_BYTES MIB
+#define SMALL_READ_BYTES (64 * KIB)
 
 struct store_reader {
 	struct object_name name;
