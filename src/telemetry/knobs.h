@@ -11,9 +11,9 @@
 /* X(constant, name, least, default, most) */
 #define KNOBS(X)                                                                                   \
 	/* The size of one read or write in a stream. */                                           \
-	X(IO_BYTES, "io_bytes", 64 * KIB, 512 * KIB, MIB)                                          \
+	X(IO_BYTES, "io_bytes", 64 * KIB, MIB, MIB)                                                \
 	/* How many of those one stream keeps in flight. */                                        \
-	X(WRITE_DEPTH, "write_depth", 1, 4, 8)                                                     \
+	X(WRITE_DEPTH, "write_depth", 1, 3, 8)                                                     \
 	X(READ_DEPTH, "read_depth", 1, 3, 8)                                                       \
 	/* Where a stream is cut into blobs, with one drive and with several. */                   \
 	X(BLOB_BYTES, "blob_bytes", MIB, 64 * MIB, 64 * MIB)                                       \
