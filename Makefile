@@ -35,6 +35,8 @@ soak: all
 	@scripts/install-packages test fuzz
 	@scripts/install-tools python model clients
 	@$(PYTHON) -m pytest -m soak --timeout 0 $(ARGS)
+	@python3 scripts/check.py unit
+	@STOKER_SOAK_SEEDS=20 build-sanitize/tests/store_crash_test
 	@$(PYTHON) scripts/remove_syncs.py
 	@$(PYTHON) scripts/fuzz.py --seconds $(FUZZ_SECONDS)
 

@@ -18,7 +18,7 @@ add_library(fuzzed STATIC ${parsers}
   src/http/head.c
   src/s3/checksums.c src/s3/conditions.c src/s3/credential.c src/s3/documents.c src/s3/framing.c
   src/s3/headers.c src/s3/lifecycle_xml.c src/s3/query.c src/s3/range.c src/s3/tags.c
-  src/s3/xml_reader.c src/s3/xml_writer.c
+  src/s3/sigv2.c src/s3/xml_reader.c src/s3/xml_writer.c
   src/s3client/profile.c
   src/store/lifecycle.c src/store/records.c
   tests/fuzz/fuzz.c)

@@ -110,8 +110,16 @@ static int run_on(enum runtime_backend backend, const struct CMUnitTest *tests, 
 	int failed = 0;
 	for (int secure = 0; secure <= 1; secure++) {
 		fixture.secure = secure;
-		print_message("%s on %s\n", secure ? "https" : "http", runtime_backend_name());
-		failed += _cmocka_run_group_tests(runtime_backend_name(), tests, count, NULL, NULL);
+		const char *scheme = secure ? "https" : "http";
+		struct CMUnitTest *chosen = must_calloc(count, sizeof(*chosen));
+		size_t chosen_count = 0;
+		for (size_t i = 0; i < count; i++)
+			if (!tests[i].initial_state || !strcmp(tests[i].initial_state, scheme))
+				chosen[chosen_count++] = tests[i];
+		print_message("%s on %s\n", scheme, runtime_backend_name());
+		failed += _cmocka_run_group_tests(runtime_backend_name(), chosen, chosen_count,
+		                                  NULL, NULL);
+		free(chosen);
 	}
 	runtime_stop();
 	return failed;

@@ -40,6 +40,9 @@ extern struct fixture {
 /* Runs the tests on both back ends, without and with TLS. Returns the number that failed. */
 int fixture_run(const struct CMUnitTest *tests, size_t count);
 #define FIXTURE_TEST(test) cmocka_unit_test_teardown(test, fixture_clean_up)
+/* For a test that makes sense over one scheme alone. */
+#define FIXTURE_TEST_ON(scheme, test)                                                              \
+	cmocka_unit_test_prestate_setup_teardown(test, NULL, fixture_clean_up, scheme)
 int fixture_clean_up(void **state);
 
 void fixture_start(struct http_options options);

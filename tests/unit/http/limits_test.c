@@ -177,8 +177,7 @@ static void requests_beyond_the_memory_wait_their_turn(void **state)
 static void unfinished_heads_do_not_shut_others_out(void **state)
 {
 	(void)state;
-	if (fixture.secure)
-		skip(); /* the cap would be too low for this crowd */
+
 	fixture_start((struct http_options){.memory_bytes = 512 * KIB});
 	struct client *small[100], *large[8];
 	for (size_t i = 0; i < COUNT_OF(large); i++)
@@ -318,7 +317,8 @@ int main(void)
 		FIXTURE_TEST(at_the_cap_with_none_idle_newcomers_get_503),
 		FIXTURE_TEST(memory_caps_the_connections),
 		FIXTURE_TEST(requests_beyond_the_memory_wait_their_turn),
-		FIXTURE_TEST(unfinished_heads_do_not_shut_others_out),
+		/* With TLS the cap would be too low for this crowd. */
+		FIXTURE_TEST_ON("http", unfinished_heads_do_not_shut_others_out),
 		FIXTURE_TEST(a_crowd_of_idle_connections_costs_little),
 		FIXTURE_TEST(busy_connections_spread_over_the_threads),
 		FIXTURE_TEST(running_out_of_descriptors_is_survived_without_spinning),

@@ -1,5 +1,6 @@
 /* Addresses, certificates and versions of TLS. */
 #include <netinet/in.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -54,7 +55,7 @@ static void ipv6_is_served(void **state)
 	int probe = socket(AF_INET6, SOCK_STREAM, 0);
 	bool has_ipv6 = probe >= 0 && !bind(probe, (struct sockaddr *)&loopback, sizeof(loopback));
 	close(probe);
-	if (!has_ipv6)
+	if (!has_ipv6 && !getenv("CI"))
 		skip();
 	fixture_start((struct http_options){"[::1]:0"});
 	assert_true(str_starts_with(str_from(http_server_address(fixture.server)),
@@ -116,8 +117,7 @@ static void the_wrong_scheme_fails_at_once(void **state)
 
 static void start_secure(void)
 {
-	if (!fixture.secure)
-		skip();
+
 	fixture_start((struct http_options){0});
 }
 
@@ -188,9 +188,12 @@ int main(void)
 		FIXTURE_TEST(a_server_that_never_started_can_be_destroyed),
 		FIXTURE_TEST(unusable_certificates_are_named),
 		FIXTURE_TEST(the_wrong_scheme_fails_at_once),
-		FIXTURE_TEST(tls_1_2_and_1_3_choose_aes_128_gcm_and_older_versions_fail),
-		FIXTURE_TEST(a_key_update_is_followed_and_a_forged_record_fails_the_read),
-		FIXTURE_TEST(a_reload_serves_new_connections_and_a_failed_one_changes_nothing),
+		FIXTURE_TEST_ON("https",
+	                        tls_1_2_and_1_3_choose_aes_128_gcm_and_older_versions_fail),
+		FIXTURE_TEST_ON("https",
+	                        a_key_update_is_followed_and_a_forged_record_fails_the_read),
+		FIXTURE_TEST_ON("https",
+	                        a_reload_serves_new_connections_and_a_failed_one_changes_nothing),
 	};
 	return fixture_run(tests, COUNT_OF(tests)) != 0;
 }

@@ -181,7 +181,7 @@ static bool run_with_fault(struct run *run, uint64_t workload, enum fault fault,
 	free(disk);
 	assert_false(rewrote);
 
-	fixture->options.seam = NULL;
+	fixture->options.seam = &sparse_disk;
 	fixture_open(fixture);
 	check_and_empty(run);
 	return reached;

@@ -11,6 +11,16 @@ enum {
 	sector_size = 512
 };
 
+static int64_t execute_sparsely(void *context, const struct drive *drive, const struct io *io)
+{
+	(void)context, (void)drive;
+	if (io->operation != IO_ALLOCATE)
+		return io_execute(io);
+	return ftruncate(io->file, (off_t)(io->offset + io->size)) ? -errno : 0;
+}
+
+const struct disk_seam sparse_disk = {execute_sparsely};
+
 static struct simulated_file *file_at(struct simulated_disk *disk, const char *path)
 {
 	for (size_t i = 0; i < disk->file_count; i++)
@@ -117,11 +127,8 @@ static int64_t perform(struct simulated_disk *disk, const char *path, const stru
 	case IO_SYNC:
 		sync_folder(disk, disk->paths[io->file]);
 		break;
-	case IO_ALLOCATE:
-		result = ftruncate(io->file, (off_t)(io->offset + io->size)) ? -errno : 0;
-		break;
 	default:
-		result = io_execute(io);
+		result = execute_sparsely(NULL, NULL, io);
 	}
 	return result;
 }

@@ -43,6 +43,9 @@ struct simulated_disk {
 	char paths[simulated_descriptors_max][160];
 };
 
+/* A sound disk that allocates nothing ahead, which would be most of a short test's time. */
+extern const struct disk_seam sparse_disk;
+
 struct simulated_disk *simulated_disk_create(enum fault fault, uint64_t fault_step, uint64_t seed);
 
 /* For index_set_commit_hook. */
