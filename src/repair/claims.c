@@ -11,6 +11,7 @@ enum origin {
 	ORIGIN_CURRENT_INDEX,
 	ORIGIN_OLDER_INDEX,
 	ORIGIN_DRIVES,
+	ORIGIN_DOUBTFUL_WRITE, /* on the drives, conditional, and confirmed by no index */
 };
 
 bool claims_source_covers(const struct source *source, const struct found_write *write)
@@ -71,9 +72,14 @@ static void claim_from_index(struct rebuild *rebuild, size_t source, const struc
 	catalog_stop(&names);
 }
 
-/* The object that has claimed the write's key so far. Its strings are in `bytes`. */
+struct rival {
+	enum origin origin;
+	struct object_record object;
+};
+
+/* What has claimed the write's key so far. Its strings are in `bytes`. */
 static bool find_rival(struct rebuild *rebuild, const struct found_write *write, struct text *bytes,
-                       struct object_record *rival)
+                       struct rival *rival)
 {
 	struct bucket bucket;
 	struct str claim;
@@ -83,19 +89,25 @@ static bool find_rival(struct rebuild *rebuild, const struct found_write *write,
 		return false;
 	bytes->size = 0;
 	text_append(bytes, str_skip(claim, 1));
-	return !object_decode(text_str(bytes), rival);
+	rival->origin = (enum origin)claim.data[0];
+	return !object_decode(text_str(bytes), &rival->object);
+}
+
+static bool is_later(const struct object_record *object, uint64_t id, uint64_t written_ms)
+{
+	return object->info.modified_ms > written_ms ||
+	       (object->info.modified_ms == written_ms && object->manifest_id > id);
 }
 
 /* Whether the key is claimed for this very manifest, or for something later. */
-static bool is_outdone(struct rebuild *rebuild, const struct found_write *write, uint64_t id,
-                       uint64_t written_ms)
+static bool is_outdone(struct rebuild *rebuild, const struct found_write *write)
 {
 	struct text bytes = {0};
-	struct object_record rival;
+	struct rival rival;
 	bool claimed = find_rival(rebuild, write, &bytes, &rival);
 	text_free(&bytes);
-	return claimed && (rival.manifest_id == id || rival.info.modified_ms > written_ms ||
-	                   (rival.info.modified_ms == written_ms && rival.manifest_id > id));
+	return claimed && (rival.object.manifest_id == write->id ||
+	                   is_later(&rival.object, write->id, write->written_ms));
 }
 
 /* Whether the write that made this manifest may be what its key holds, for all the indexes know. */
@@ -113,19 +125,27 @@ static bool may_be_live(struct rebuild *rebuild, const struct found_write *write
 	       tree_has(source->tree, TABLE_CONTENT, ROW(key_of_manifest(id))) != STATUS_OK;
 }
 
+/* Writes are met in the order in which they began, and so either of two may be the later one. */
 static void claim_from_drives(struct rebuild *rebuild, const struct found_write *write,
                               const struct object_record *object)
 {
-	if (is_outdone(rebuild, write, object->manifest_id, object->info.modified_ms))
-		return;
-	struct text record = {0};
-	struct object_record rival;
-	uint32_t part_count;
-	if (write->conditional && !plan_find_manifest(rebuild, object->manifest_id, &part_count) &&
-	    find_rival(rebuild, write, &record, &rival))
-		rescue_displaced(rebuild, write, &rival);
-	object_encode(&record, object);
-	put_claim(rebuild, write->bucket, write->key, ORIGIN_DRIVES, text_str(&record));
+	uint64_t id = object->manifest_id;
+	struct text bytes = {0}, record = {0};
+	struct rival rival;
+	bool claimed = find_rival(rebuild, write, &bytes, &rival);
+	bool same = claimed && rival.object.manifest_id == id;
+	if (!claimed || (!same && !is_later(&rival.object, id, object->info.modified_ms))) {
+		uint32_t part_count;
+		bool doubtful = write->conditional && !plan_find_manifest(rebuild, id, &part_count);
+		if (doubtful && claimed)
+			rescue_displaced(rebuild, write, &rival.object);
+		object_encode(&record, object);
+		put_claim(rebuild, write->bucket, write->key,
+		          doubtful ? ORIGIN_DOUBTFUL_WRITE : ORIGIN_DRIVES, text_str(&record));
+	} else if (!same && rival.origin == ORIGIN_DOUBTFUL_WRITE) {
+		rescue_displaced(rebuild, write, object);
+	}
+	text_free(&bytes);
 	text_free(&record);
 }
 
@@ -149,7 +169,7 @@ static void visit_writes(struct rebuild *rebuild, bool whole)
 			{write.size, write.written_ms, write.etag, .attributes = {write.headers}}};
 		if (whole)
 			claim_from_drives(rebuild, &write, &object);
-		else if (!is_outdone(rebuild, &write, write.id, write.written_ms))
+		else if (!is_outdone(rebuild, &write))
 			site_report(rebuild->site, FINDING_LOST, write.bucket, write.key,
 			            "only pieces of the write of %s are on the drives: it was cut "
 			            "short, "
@@ -209,7 +229,7 @@ static void install_claim(struct rebuild *rebuild, struct object_name name, stru
 	struct plan plan;
 	plan_for_object(rebuild, &object, &plan);
 	if (install_object(rebuild, name, &object, &plan, claim.data[0] == ORIGIN_CURRENT_INDEX))
-		rebuild->salvaged += claim.data[0] == ORIGIN_DRIVES;
+		rebuild->salvaged += claim.data[0] >= ORIGIN_DRIVES;
 	plan_free(&plan);
 }
 

@@ -21,6 +21,13 @@ void file_walk_begin(struct file_walk *walk, const struct folder *folder)
 	*walk = (struct file_walk){.folder = folder};
 }
 
+/* A folder that is missing hides no file, so it must not hide one that cannot be listed. */
+static void note_error(struct file_walk *walk, int error)
+{
+	if (error && (!walk->error || walk->error == ENOENT))
+		walk->error = error;
+}
+
 static void list_next_folder(struct file_walk *walk)
 {
 	unsigned step = walk->step++;
@@ -35,7 +42,7 @@ static void list_next_folder(struct file_walk *walk)
 	walk->listing = file < 0 ? NULL : fdopendir(file);
 	if (walk->listing)
 		return;
-	walk->error = walk->error ? walk->error : errno;
+	note_error(walk, errno);
 	if (file >= 0)
 		close(file);
 }
@@ -68,7 +75,7 @@ bool file_walk_next(struct file_walk *walk)
 		errno = 0;
 		const struct dirent *entry = readdir(walk->listing);
 		if (!entry) {
-			walk->error = walk->error ? walk->error : errno;
+			note_error(walk, errno);
 			closedir(walk->listing);
 			walk->listing = NULL;
 		} else if (!is_expected(walk, entry->d_name)) {

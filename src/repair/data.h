@@ -10,7 +10,7 @@
 struct file_walk {
 	char path[NAME_MAX + 32]; /* below the drive's folder */
 	struct file_name name;    /* with id 0 unless it is a data file in its proper place */
-	int error;                /* the first with which a folder could not be listed */
+	int error;                /* with which a folder could not be listed */
 
 	const struct folder *folder;
 	unsigned step;

@@ -67,6 +67,11 @@ static void explain(struct rebuild *rebuild)
 		         "were not yet reclaimed, may have reappeared, and so may refused writes. "
 		         "Copies "
 		         "and renames that no index recorded are undone");
+	if (site->record.retired_drives &&
+	    (!tree || tree_flaws(tree, TABLE_NAMES) || tree_flaws(tree, TABLE_BUCKETS)))
+		site_say(site, FINDING_NOTE,
+		         "writes that lay on a retired drive and that no index lists cannot be "
+		         "named: their keys are missing or hold something older");
 	if (site->record_is_deduced && !site->source_count)
 		site_say(
 			site, FINDING_NOTE,

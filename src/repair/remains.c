@@ -1,5 +1,6 @@
 /* What the descriptors on the drives say, gathered in the scratch index. */
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,7 +12,8 @@
 
 enum {
 	block_shift_min = 12,
-	parts_key_size = 18
+	parts_key_size = 18,
+	gap_read_size = 64 * 1024,
 };
 
 static void put_write(struct rebuild *rebuild, const struct descriptor *descriptor)
@@ -146,16 +148,64 @@ static void add_blob(struct rebuild *rebuild, const struct descriptor *descripto
 	draft_put(scratch, SCRATCH_PARTS, (struct str){key, parts_key_size}, STR(""));
 }
 
+/* Then no live blob needs its descriptor to be found. */
+static bool knows_every_blob(const struct rebuild *rebuild)
+{
+	return rebuild->current && !tree_flaws(rebuild->current->tree, TABLE_CONTENT);
+}
+
+static void report_undescribed(struct rebuild *rebuild, const struct folder *folder,
+                               struct file_name name, uint64_t offset)
+{
+	site_say(rebuild->site, FINDING_LOST,
+	         "nothing tells whose data lies in %s/%s from byte %" PRIu64
+	         ": that write was cut short or is damaged. Unless an index lists it, its key is "
+	         "missing or holds something older",
+	         folder->path, file_path_of(name).text, offset);
+}
+
+/* Between a pack's records there are only zeros. */
+static void check_gap(struct rebuild *rebuild, const struct pack_scan *scan, uint64_t from,
+                      uint64_t to)
+{
+	char bytes[gap_read_size];
+	for (; from < to && !knows_every_blob(rebuild); from += sizeof(bytes)) {
+		size_t size = min_u64(sizeof(bytes), to - from);
+		if (pread(scan->file, bytes, size, (off_t)from) != (ssize_t)size || bytes[0] ||
+		    memcmp(bytes, bytes + 1, size - 1)) {
+			report_undescribed(rebuild, &scan->drive->folder, scan->name, from);
+			return;
+		}
+	}
+}
+
+static void check_undescribed_file(struct rebuild *rebuild, const struct folder *folder,
+                                   struct file_name name)
+{
+	bool listed = false;
+	for (size_t i = 0; i < rebuild->site->source_count; i++)
+		listed |= !tree_has(rebuild->site->sources[i].tree, TABLE_CONTENT,
+		                    ROW(key_of_blob(name.id)));
+	if (!listed && !knows_every_blob(rebuild))
+		report_undescribed(rebuild, folder, name, 0);
+}
+
 static void scan_pack(struct rebuild *rebuild, struct drive *drive, struct file_name name, int file)
 {
 	struct pack_scan scan = {drive, name, file, TICKET_BACKGROUND};
 	struct scanned_record record;
 	enum status status = pack_scan_begin(&scan);
-	while (!status && rebuild_step(rebuild) && pack_scan_next(&scan, &record))
+	uint64_t end = 0;
+	while (!status && rebuild_step(rebuild) && pack_scan_next(&scan, &record)) {
+		check_gap(rebuild, &scan, end, record.offset);
+		end = record.offset + record.bytes.size;
 		add_blob(rebuild, &record.descriptor,
 		         (struct place){name, (uint32_t)record.offset + pack_head_size,
 		                        (uint32_t)record.bytes.size},
 		         str_head(str_skip(record.bytes, pack_head_size), record.descriptor.size));
+	}
+	if (rebuild_step(rebuild))
+		check_gap(rebuild, &scan, end, scan.file_bytes);
 	if (status || scan.skipped_unreadable)
 		site_say(rebuild->site, FINDING_NOTE, "some of %s/%s cannot be read",
 		         drive->folder.path, file_path_of(name).text);
@@ -173,6 +223,8 @@ static void scan_blob_file(struct rebuild *rebuild, const struct folder *folder,
 		                        (uint32_t)align_up(descriptor.size, disk_alignment) +
 		                                trailer_size},
 		         STR(""));
+	else
+		check_undescribed_file(rebuild, folder, name);
 	text_free(&bytes);
 }
 
@@ -197,6 +249,8 @@ static void scan_drive(struct rebuild *rebuild, const struct folder *folder, uin
 		if (file < 0) {
 			if (errno == EACCES || status_from_errno(errno) == STATUS_BUSY)
 				give_up(rebuild, folder, walk.path, errno);
+			else
+				check_undescribed_file(rebuild, folder, walk.name);
 			continue;
 		}
 		if (walk.name.kind == FILE_PACK)

@@ -221,6 +221,14 @@ static bool seat_drive(struct site *site, struct folder *folder)
 		return problem_set(site->problem,
 		                   "%s is no longer a drive of this store: leave it out",
 		                   folder->path);
+	/* All of its files would be taken for strays. */
+	if (number >= site->record.drive_count && !site->record_is_deduced &&
+	    tree_is_latest(site->index))
+		return problem_set(
+			site->problem,
+			"the index in %s was made without %s: to get that drive's objects "
+			"back, move the index folder away and repair with all the drives",
+			site->home->path, folder->path);
 	if (site->drives[number])
 		return problem_set(site->problem,
 		                   "%s and %s are copies of the same drive: name only one",

@@ -2,9 +2,11 @@
 
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -92,6 +94,65 @@ def test_what_a_conditional_write_replaced_is_kept_in_case_it_was_refused(store)
     assert keys_of(store.repair(), "uncertain") - {None} == {"counter"}
     found = {key.split("/")[0]: body for key, body in store.exported().items() if "counter" in key}
     assert found == {"counter": b"2", "lost+found": b"1"}
+
+
+@pytest.mark.parametrize("winner", ["put", "upload"])
+def test_the_winner_of_a_race_is_kept_when_the_refused_write_ended_later(store, winner):
+    with store.serving():
+        raw = store.server.raw()
+        headers = {"if-none-match": "*", "expect": "100-continue"}
+        loser = raw.sign("PUT", f"/{BUCKET}/raced", headers, b"refused")
+        with raw.connect() as connection:
+            connection.send(loser.head())
+            assert connection.response().status == 100
+            if winner == "put":
+                store.put("raced", 100, IfNoneMatch="*")
+            else:
+                store.upload("raced", {1: 100}, chosen=[1])
+            time.sleep(0.01)  # descriptors tell the time in milliseconds
+            connection.send(loser.body)
+            assert connection.response().status == 412
+    store.without_index_copy().index.unlink()
+    assert "raced" in keys_of(store.repair(), "uncertain")
+    assert store.objects["raced"] in store.exported().values()
+
+
+@pytest.mark.parametrize("key", ["small/040", "large/a"])
+def test_a_write_whose_descriptor_is_damaged_is_reported_as_lost(store, key):
+    path, offset = store.find(key)
+    flip(path, path.read_bytes().index(b"STKB", offset + len(store.objects.pop(key))) + 30)
+    store.index.unlink()
+    (lost,) = [finding for finding in store.repair()["findings"] if finding["kind"] == "lost"]
+    assert path.name in lost["text"]
+    assert store.exported() == store.objects
+
+
+def test_a_drive_that_an_earlier_repair_left_out_is_not_emptied_as_strays(store):
+    store.index.unlink()
+    forgotten = store.drives.pop()
+    moves = re.findall(r"moved (.*), which .* to (.*)", text_of(store.repair(status=None)))
+    store.drives.append(forgotten)
+    files = store.data_files()
+    assert f"made without {forgotten}" in store.repair(status=1)["error"]
+    assert store.data_files() == files
+
+    for place, stray in moves:
+        (store.drives[0] / stray).rename(place)
+    shutil.rmtree(store.index.parent)
+    store.repair()
+    assert store.exported() == store.objects
+
+
+def test_no_index_is_built_while_a_folder_of_data_cannot_be_listed(store):
+    missing, *_, unlistable = sorted(
+        folder for folder in store.drives[1].glob("blobs/*") if not any(folder.iterdir())
+    )
+    missing.rmdir()
+    unlistable.rmdir()
+    unlistable.touch()
+    store.index.unlink()
+    assert "Not a directory" in store.repair(status=1)["error"]
+    assert not store.index.exists()
 
 
 @pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.8])
@@ -190,7 +251,9 @@ def test_the_index_is_built_on_a_survivor_when_its_drive_has_died(store):
     shutil.rmtree(store.drives.pop(0))
     assert "--retire-drive 0" in store.repair(status=1)["error"]
     assert not (store.drives[0] / "index").exists()
-    dropped = keys_of(store.repair("--retire-drive", 0, "--drop-damaged"), "dropped")
+    report = store.repair("--retire-drive", 0, "--drop-damaged")
+    assert "lay on a retired drive" in text_of(report)
+    dropped = keys_of(report, "dropped")
     assert 0 < len(dropped) < len(store.objects)
     assert store.served() == {k: v for k, v in store.objects.items() if k not in dropped}
     assert "warning" not in store.server.log
