@@ -71,8 +71,9 @@ struct drive_space drive_measure(const struct drive *drive)
 	struct statvfs about;
 	if (fstatvfs(drive->folder.file, &about))
 		return (struct drive_space){0};
+	uint64_t free_blocks = geteuid() ? about.f_bavail : about.f_bfree;
 	return (struct drive_space){(uint64_t)about.f_blocks * about.f_frsize,
-	                            (uint64_t)about.f_bfree * about.f_frsize};
+	                            free_blocks * about.f_frsize};
 }
 
 static bool was_within(uint64_t time_ms, uint64_t duration_ms)

@@ -50,7 +50,9 @@ enum status index_copy(struct index *index, int file)
 	enum status status = STATUS_OK;
 	for (unsigned table = 0; !status && table < index_table_count; table++) {
 		if (!(status = index_read_begin(index, &txn))) {
+			txn->unawaited = true;
 			status = verify_table(txn, table);
+			txn->unawaited = false;
 			index_read_end(txn);
 		}
 	}

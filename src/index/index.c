@@ -29,6 +29,11 @@ static const char *const table_names[index_table_count] = {
 	[TABLE_DAMAGE] = "damage",
 };
 
+const char *index_table_name(enum index_table table)
+{
+	return table_names[table];
+}
+
 enum status index_status(int lmdb_error)
 {
 	if (lmdb_error == MDB_SUCCESS || lmdb_error == MDB_NOTFOUND)
@@ -242,7 +247,8 @@ yields void index_await_readers(struct index *index)
 {
 	for (size_t i = 0; i < index_readers_max; i++) {
 		uint64_t sequence = index->readers[i].sequence;
-		while (sequence % 2 && index->readers[i].sequence == sequence)
+		while (sequence % 2 && index->readers[i].sequence == sequence &&
+		       !index->readers[i].unawaited)
 			fiber_sleep_ms(1);
 	}
 }

@@ -37,6 +37,11 @@ enum {
 	index_table_count = 11
 };
 
+const char *index_table_name(enum index_table table);
+
+/* What a stored value ends in. */
+uint32_t index_row_checksum(enum index_table table, struct str key, struct str value);
+
 struct index;
 struct index_txn;
 

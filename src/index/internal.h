@@ -16,6 +16,7 @@ enum {
 
 struct index_txn {
 	alignas(64) _Atomic uint64_t sequence; /* of a reader: odd while it is in use */
+	atomic_bool unawaited;                 /* it pins nothing, and may last long */
 	struct index *index;
 	MDB_txn *lmdb;
 	MDB_cursor *cursors[index_table_count];

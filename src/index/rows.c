@@ -23,7 +23,7 @@ static struct str from_lmdb(MDB_val value)
 	return (struct str){value.mv_data, value.mv_size};
 }
 
-static uint32_t seal_of(enum index_table table, struct str key, struct str value)
+uint32_t index_row_checksum(enum index_table table, struct str key, struct str value)
 {
 	uint64_t crc = crc_update(CRC_32C, table, key.data, key.size);
 	return (uint32_t)crc_update(CRC_32C, crc, value.data, value.size);
@@ -45,7 +45,8 @@ static enum status unseal(const struct index *index, enum index_table table, str
 {
 	if (is_readable(index, stored)) {
 		*value = str_head(from_lmdb(stored), stored.mv_size - seal_size);
-		if (wire_load(value->data + value->size, seal_size) == seal_of(table, key, *value))
+		if (wire_load(value->data + value->size, seal_size) ==
+		    index_row_checksum(table, key, *value))
 			return STATUS_OK;
 	}
 	log_error("a record in table %d of the index fails its checksum", table);
@@ -83,7 +84,7 @@ enum status index_put(struct index_txn *txn, enum index_table table, struct str 
 		return STATUS_INVALID;
 	copy_key(txn, key);
 	text_append(&txn->scratch, value);
-	wire_put(&txn->scratch, seal_of(table, key, value), seal_size);
+	wire_put(&txn->scratch, index_row_checksum(table, key, value), seal_size);
 	MDB_val name = to_lmdb(str_head(text_str(&txn->scratch), key.size));
 	MDB_val stored = to_lmdb(str_skip(text_str(&txn->scratch), key.size));
 	txn->rows_written++;

@@ -17,17 +17,16 @@ enum {
 static uint64_t time_until_pass(const struct scrub *scrub)
 {
 	uint64_t now_ms = clock_wall_ms();
-	if (scrub->bucket.size || scrub->finished_ms < scrub->started_ms ||
-	    now_ms < scrub->finished_ms)
+	if (scrub->bucket.size || now_ms < scrub->finished_ms)
 		return 0;
-	uint64_t rest_ms = (scrub->finished_ms - scrub->started_ms) * rest_factor;
+	uint64_t rest_ms = scrub->worked_ms * rest_factor;
 	rest_ms = min_u64(max_u64(rest_ms, rest_ms_min), rest_ms_max);
 	return rest_ms - min_u64(rest_ms, now_ms - scrub->finished_ms);
 }
 
 static void run_pass(const struct job *job, struct scrub *scrub)
 {
-	uint64_t saved_ms = clock_steady_ms(), owed_bytes = 0;
+	uint64_t saved_ms = clock_steady_ms(), counted_ms = saved_ms, owed_bytes = 0;
 	for (uint64_t rate, cost;
 	     (rate = knob(KNOB_SCRUB_BYTES_PER_SECOND)) && (cost = scrub_step(scrub));) {
 		owed_bytes += cost;
@@ -36,9 +35,12 @@ static void run_pass(const struct job *job, struct scrub *scrub)
 		owed_bytes = rest_ms ? 0 : owed_bytes;
 		if (!job_rest(job, rest_ms, NULL))
 			break;
-		if (clock_steady_ms() > saved_ms + save_interval_ms) {
+		uint64_t now_ms = clock_steady_ms();
+		scrub->worked_ms += now_ms - counted_ms;
+		counted_ms = now_ms;
+		if (now_ms > saved_ms + save_interval_ms) {
 			scrub_save(scrub);
-			saved_ms = clock_steady_ms();
+			saved_ms = now_ms;
 		}
 	}
 	scrub_save(scrub);

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/wire.h"
-#include "codec/crc.h"
 #include "index/internal.h"
 
 #define HEAD_MAGIC UINT32_C(0xbeefc0de)
@@ -156,8 +155,7 @@ static bool is_sealed(unsigned tree, struct str key, struct str value)
 	if (value.size < seal_size)
 		return false;
 	size_t size = value.size - seal_size;
-	uint64_t crc = crc_update(CRC_32C, tree, key.data, key.size);
-	return crc_update(CRC_32C, crc, value.data, size) ==
+	return index_row_checksum(tree, key, str_head(value, size)) ==
 	       wire_load(value.data + size, seal_size);
 }
 

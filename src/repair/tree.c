@@ -31,23 +31,9 @@ struct tree {
 
 const char *tree_table_name(unsigned table)
 {
-	static const char *const names[] = {
-		[TABLE_META] = "meta",
-		[TABLE_BUCKETS] = "buckets",
-		[TABLE_USAGE] = "usage",
-		[TABLE_NAMES] = "names",
-		[TABLE_CONTENT] = "content",
-		[TABLE_PACKS] = "packs",
-		[TABLE_RESERVED] = "reserved",
-		[TABLE_GARBAGE] = "garbage",
-		[TABLE_DEAD_FILES] = "dead_files",
-		[TABLE_ACCESS_KEYS] = "access_keys",
-		[TABLE_DAMAGE] = "damage",
-		[tree_of_tables] = "list of tables",
-		[tree_of_free_pages] = "list of free pages",
-	};
-	assert(names[table]);
-	return names[table];
+	if (table < index_table_count)
+		return index_table_name(table);
+	return table == tree_of_tables ? "list of tables" : "list of free pages";
 }
 
 static void add_gap(struct tree *tree, unsigned number, struct str low, struct str high)

@@ -28,8 +28,9 @@ static enum status load_position(struct index_txn *txn, void *argument)
 	enum status status = index_get(txn, TABLE_META, META_SCRUB, &in.rest);
 	if (status || wire_get(&in, 1) != scrub_version)
 		return status;
-	scrub->started_ms = wire_get(&in, 8);
+	scrub->worked_ms = wire_get(&in, 8);
 	scrub->finished_ms = wire_get(&in, 8);
+	scrub->manifest_id = wire_get(&in, 8);
 	scrub->offset = wire_get(&in, 8);
 	scrub->found_damage = wire_get(&in, 1);
 	set_text(&scrub->bucket, wire_get_str(&in, 1));
@@ -42,8 +43,9 @@ static enum status save_position(struct index_txn *txn, void *argument)
 	const struct scrub *scrub = argument;
 	struct text record = {0};
 	wire_put(&record, scrub_version, 1);
-	wire_put(&record, scrub->started_ms, 8);
+	wire_put(&record, scrub->worked_ms, 8);
 	wire_put(&record, scrub->finished_ms, 8);
+	wire_put(&record, scrub->manifest_id, 8);
 	wire_put(&record, scrub->offset, 8);
 	wire_put(&record, scrub->found_damage, 1);
 	wire_put_str(&record, text_str(&scrub->bucket), 1);
@@ -101,7 +103,9 @@ static enum status open_next_object(struct index_txn *txn, struct step *step)
 			            0, true);
 			continue;
 		}
-		if (!same || scrub->offset > object.info.size) {
+		if (!same || scrub->manifest_id != object.manifest_id ||
+		    scrub->offset > object.info.size) {
+			scrub->manifest_id = object.manifest_id;
 			set_text(&scrub->key, cursor.name);
 			scrub->offset = scrub->found_damage = 0;
 		}
@@ -164,7 +168,7 @@ yields uint64_t scrub_step(struct scrub *scrub)
 {
 	struct step step = {scrub};
 	if (!scrub->bucket.size)
-		scrub->started_ms = clock_wall_ms();
+		scrub->worked_ms = 0;
 	enum status status = store_read(scrub->store, open_next, &step);
 	if (status == STATUS_NOT_FOUND) {
 		scrub->bucket.size = scrub->key.size = 0;

@@ -11,9 +11,11 @@ struct scrub {
 	struct store *store;
 	/* Where the pass has got to. Between passes the bucket is empty. */
 	struct text bucket, key;
-	uint64_t offset;                  /* in the object `key`; UINT64_MAX once it is done */
-	bool found_damage;                /* in that object */
-	uint64_t started_ms, finished_ms; /* of this pass, and of the last whole one */
+	uint64_t manifest_id; /* of what the key held then */
+	uint64_t offset;      /* in the object `key`; UINT64_MAX once it is done */
+	bool found_damage;    /* in that object */
+	uint64_t worked_ms; /* on this pass, or between passes on the last; the caller adds to it */
+	uint64_t finished_ms; /* when the last whole pass ended */
 };
 
 /* Takes up the position that was last saved. */

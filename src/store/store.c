@@ -187,7 +187,7 @@ bool store_is_new(const struct store *store)
 
 void store_update_budget(struct store *store)
 {
-	uint64_t copies = store->present_count > 1 ? 2 : 1;
+	uint64_t copies = store->present_count > 1 ? 3 : 1; /* with its copy, and the next one */
 	uint64_t index_bytes = min_u64(copies * index_disk_bytes(store->index), store->disk_bytes);
 	store->budget.limit_bytes = store->disk_bytes ? store->disk_bytes - index_bytes : INT64_MAX;
 }

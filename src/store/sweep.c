@@ -129,9 +129,13 @@ static yields void remove_listed(struct sweep *sweep)
 	struct store *store = sweep->store;
 	size_t listed = sweep->count;
 	sweep->count = 0;
-	for (size_t i = 0; i < listed; i++)
-		if (remove_file(sweep, sweep->files[i]))
-			sweep->files[sweep->count++] = sweep->files[i];
+	for (size_t i = 0; i < listed; i++) {
+		struct file_name file = sweep->files[i];
+		if (remove_file(sweep, file))
+			sweep->files[sweep->count++] = file;
+		else if (!sweep->from) /* a settled file, which no round over a table would find */
+			ledger_settle(&store->ledger, file);
+	}
 	sync_folders(sweep);
 	if (sweep->count && !sweep->unsynced)
 		index_commit(store->index, delete_rows, sweep);
@@ -155,8 +159,9 @@ static yields bool sweep_settled(struct store *store)
 	sweep.count = ledger_take_settled(&store->ledger, sweep.files, files_per_slice);
 	if (!sweep.count || store_read(store, keep_unclaimed, &sweep))
 		return false;
+	size_t unclaimed = sweep.count;
 	remove_listed(&sweep);
-	return true;
+	return sweep.count == unclaimed;
 }
 
 yields bool upkeep_remove_files(struct upkeep *upkeep)

@@ -3,7 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "disk/descriptor.h"
+#include "base/clock.h"
+#include "store/internal.h"
 #include "store/upkeep.h"
 #include "telemetry/knobs.h"
 #include "telemetry/telemetry.h"
@@ -290,6 +291,22 @@ static void stalled_readers_leave_buffers_for_others(void **state)
 		store_reader_close(stalled[i]);
 }
 
+static void an_abandoned_file_on_a_faulty_drive_goes_once_the_drive_recovers(void **state)
+{
+	struct fixture *fixture = *state;
+	struct write_request request = {fixture_name(fixture, "key"), TEST_TICKET, 3 * MIB};
+	struct store_writer *writer;
+	assert_int_equal(store_writer_open(fixture->store, &request, &writer), STATUS_OK);
+	store_writer_close(writer);
+	for (int faulty = 1; faulty >= 0; faulty--) {
+		for (size_t i = 0; i < 2; i++)
+			fixture->store->drives[i].drive->last_fault_ms =
+				faulty ? clock_steady_ms() : 0;
+		fixture_run_upkeep(fixture);
+		assert_int_equal(fixture_count_files(fixture, "blobs").blobs, faulty);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -297,6 +314,7 @@ int main(void)
 		FIXTURE_TEST(a_refused_or_abandoned_write_leaves_the_old_object_and_no_file),
 		FIXTURE_TEST(files_that_were_dead_at_a_restart_are_refunded_only_once),
 		FIXTURE_TEST(stalled_readers_leave_buffers_for_others),
+		FIXTURE_TEST(an_abandoned_file_on_a_faulty_drive_goes_once_the_drive_recovers),
 		FIXTURE_TEST(a_reader_outlives_the_delete_of_its_object),
 		FIXTURE_TEST(a_reader_follows_its_blob_when_compaction_moves_it),
 		FIXTURE_TEST(completing_and_copying_move_no_data_and_keep_shared_blobs),

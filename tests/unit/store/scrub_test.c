@@ -52,6 +52,15 @@ static void a_pass_goes_on_after_a_restart_and_reads_each_byte_once(void **state
 	expect_damaged(fixture, NULL);
 }
 
+static void an_object_replaced_in_mid_scrub_is_read_from_its_start(void **state)
+{
+	struct fixture *fixture = *state;
+	assert_int_equal(fixture_put(fixture, "key", large), STATUS_OK);
+	scrub_steps(fixture, 1);
+	assert_int_equal(fixture_put(fixture, "key", large), STATUS_OK);
+	assert_int_equal(scrub_steps(fixture, SIZE_MAX), large.size);
+}
+
 static void damage_is_found_behind_the_cache_and_listed_until_it_is_gone(void **state)
 {
 	struct fixture *fixture = *state;
@@ -132,6 +141,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		FIXTURE_TEST(a_pass_goes_on_after_a_restart_and_reads_each_byte_once),
+		FIXTURE_TEST(an_object_replaced_in_mid_scrub_is_read_from_its_start),
 		FIXTURE_TEST(damage_is_found_behind_the_cache_and_listed_until_it_is_gone),
 		FIXTURE_TEST(a_record_whose_length_leads_past_the_file_is_no_crash),
 		FIXTURE_TEST(a_copy_of_the_index_is_never_served_as_it_is),
