@@ -22,6 +22,12 @@ static inline uint64_t clock_steady_ms(void)
 	return clock_steady_ns() / 1000000;
 }
 
+/* Whether a time on the steady clock, with 0 for never, is less than `duration_ms` ago. */
+static inline bool clock_was_within(uint64_t time_ms, uint64_t duration_ms)
+{
+	return time_ms && clock_steady_ms() < time_ms + duration_ms;
+}
+
 /* Since 1970, UTC. */
 static inline uint64_t clock_wall_ms(void)
 {

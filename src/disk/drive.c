@@ -76,19 +76,14 @@ struct drive_space drive_measure(const struct drive *drive)
 	                            free_blocks * about.f_frsize};
 }
 
-static bool was_within(uint64_t time_ms, uint64_t duration_ms)
-{
-	return time_ms && clock_steady_ms() < time_ms + duration_ms;
-}
-
 bool drive_is_faulty(const struct drive *drive)
 {
-	return was_within(drive->last_fault_ms, faulty_for_ms);
+	return clock_was_within(drive->last_fault_ms, faulty_for_ms);
 }
 
 bool drive_is_troubled(const struct drive *drive)
 {
-	return drive_is_faulty(drive) || was_within(drive->last_full_ms, full_for_ms);
+	return drive_is_faulty(drive) || clock_was_within(drive->last_full_ms, full_for_ms);
 }
 
 /* Spares a full drive the work of making and removing a file for each write that it refuses. */

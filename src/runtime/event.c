@@ -37,8 +37,3 @@ yields void event_wait(struct event *event)
 			;
 	sem_destroy(&waiter.semaphore);
 }
-
-bool event_is_set(struct event *event)
-{
-	return atomic_load(&event->waiter) == &no_more_waiting;
-}

@@ -14,5 +14,3 @@ struct event {
 
 void event_set(struct event *event);
 yields void event_wait(struct event *event);
-
-bool event_is_set(struct event *event);

@@ -102,12 +102,6 @@ bool s3client_create_bucket(struct s3client *client, struct str bucket)
 	return done;
 }
 
-bool s3client_head_bucket(struct s3client *client, struct str bucket)
-{
-	return client_send_to(client, (struct s3client_name){bucket},
-	                      &(struct s3client_request){"HEAD"});
-}
-
 bool s3client_delete_bucket(struct s3client *client, struct str bucket)
 {
 	return client_send_to(client, (struct s3client_name){bucket},

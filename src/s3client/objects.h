@@ -27,7 +27,6 @@ struct s3client_object {
 };
 
 bool s3client_create_bucket(struct s3client *client, struct str bucket);
-bool s3client_head_bucket(struct s3client *client, struct str bucket);
 bool s3client_delete_bucket(struct s3client *client, struct str bucket);
 bool s3client_list_buckets(struct s3client *client, const struct str **names, size_t *count);
 

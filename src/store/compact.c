@@ -162,9 +162,8 @@ static bool is_stuck(const struct upkeep *upkeep, uint64_t id)
 /* On a drive that refuses writes a small gain is worth much copying, if the reserve can take it. */
 static uint64_t threshold_percent(const struct drive *drive, const struct pack_record *pack)
 {
-	uint64_t full_ms = drive->last_full_ms;
 	bool fits = pack->live_bytes * 100 <= (uint64_t)packer_reserve_bytes * full_drive_percent;
-	return fits && full_ms && clock_steady_ms() < full_ms + full_drive_ms
+	return fits && clock_was_within(drive->last_full_ms, full_drive_ms)
 	               ? full_drive_percent
 	               : knob(KNOB_COMPACT_BELOW_PERCENT);
 }

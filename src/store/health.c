@@ -9,11 +9,10 @@ enum {
 
 static void describe(const struct drive *drive, struct drive_report *report)
 {
-	uint64_t fault_ms = drive->last_fault_ms;
 	struct drive_space space = drive_measure(drive);
 	report->folder = drive->folder.path;
-	report->state = fault_ms && clock_steady_ms() < fault_ms + failing_for_ms ? DRIVE_FAILING
-	                                                                          : DRIVE_WORKING;
+	report->state = clock_was_within(drive->last_fault_ms, failing_for_ms) ? DRIVE_FAILING
+	                                                                       : DRIVE_WORKING;
 	report->total_bytes = space.total_bytes;
 	report->free_bytes = space.free_bytes;
 }

@@ -9,6 +9,7 @@ aws_variables points the AWS_* variables at `server`, for clients that read them
 start_server  starts a server for this test alone, to give flags to, kill or restart
 io            "uring", then "epoll", for start_server(io=io)
 authority     a harness.Authority; `certificate` is one that it issued for loopback
+store         a stopped harness.stopped.Store with objects in it, for this test alone
 
 Every server must end with status 0 and no sanitizer report. A test that fails shows what its
 servers logged. The tests see no proxy, no AWS settings and an empty home folder.
@@ -21,6 +22,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Authority, Server, environment  # noqa: E402
+from harness.stopped import Store  # noqa: E402
 
 SHARED_FLAGS = ("--memory", "256MiB")
 LOG_SHOWN_MAX = 8000
@@ -146,3 +148,13 @@ def start_server(tmp_path):
             return stack.enter_context(serving(folder, *flags, **options))
 
         yield start
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    return Store(tmp_path_factory.mktemp("filled")).fill()
+
+
+@pytest.fixture
+def store(filled, tmp_path):
+    return filled.copy(tmp_path)

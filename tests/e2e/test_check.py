@@ -14,16 +14,6 @@ from harness.stopped import BUCKET, Store, flip, keys_of, kinds_of, rewrite_row,
 TABLE_USAGE = 2
 
 
-@pytest.fixture(scope="module")
-def filled(tmp_path_factory):
-    return Store(tmp_path_factory.mktemp("filled")).fill()
-
-
-@pytest.fixture
-def store(filled, tmp_path):
-    return filled.copy(tmp_path)
-
-
 def test_a_sound_store_passes_and_neither_check_nor_repair_changes_it(store):
     before = store.digest()
     for report in (store.check(), store.repair()):

@@ -16,16 +16,6 @@ AWKWARD = [
 ]
 
 
-@pytest.fixture(scope="module")
-def filled(tmp_path_factory):
-    return Store(tmp_path_factory.mktemp("filled")).fill()
-
-
-@pytest.fixture
-def store(filled, tmp_path):
-    return filled.copy(tmp_path)
-
-
 def files_in(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
 

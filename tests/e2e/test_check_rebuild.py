@@ -27,16 +27,6 @@ from harness.stopped import (
 )
 
 
-@pytest.fixture(scope="module")
-def filled(tmp_path_factory):
-    return Store(tmp_path_factory.mktemp("filled")).fill()
-
-
-@pytest.fixture
-def store(filled, tmp_path):
-    return filled.copy(tmp_path)
-
-
 def back_up(store):
     backup = store.folder / "backup.mdb"
     store.server.run("backup", backup)
