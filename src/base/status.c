@@ -24,6 +24,11 @@ const char *status_text(enum status status)
 		[STATUS_BUSY] = "out of descriptors or memory",
 		[STATUS_DAMAGED] = "stored bytes are damaged",
 		[STATUS_IO_ERROR] = "input/output error",
+		[STATUS_UNAVAILABLE] = "the backing store is unavailable",
+		[STATUS_REFUSED] = "the backing store refused it",
+		[STATUS_CHANGED] = "it was changed in the backing store",
+		[STATUS_BAD_KEY] = "the backing store cannot hold this key",
+		[STATUS_READ_ONLY] = "the bucket is read-only",
 	};
 	assert(status < COUNT_OF(texts) && texts[status]);
 	return texts[status];

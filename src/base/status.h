@@ -21,6 +21,11 @@ enum status {
 	STATUS_BUSY,    /* out of descriptors or memory for now: try again */
 	STATUS_DAMAGED, /* stored bytes fail their checksum */
 	STATUS_IO_ERROR,
+	STATUS_UNAVAILABLE, /* the backing store does not work */
+	STATUS_REFUSED,     /* it works, and has turned this down */
+	STATUS_CHANGED,     /* it no longer has the version that was being read */
+	STATUS_BAD_KEY,     /* it could not hold this key */
+	STATUS_READ_ONLY,
 };
 
 const char *status_text(enum status status);

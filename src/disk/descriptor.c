@@ -10,6 +10,7 @@ enum {
 	codec_none = 0,
 	flag_last = 1,
 	flag_conditional = 2,
+	flag_cached = 4,
 	fixed_size = 85, /* all but the strings' own bytes */
 };
 
@@ -33,7 +34,8 @@ static size_t encode(char *out, size_t room, const struct descriptor *descriptor
 	wire_put(&text, descriptor_version, 1);
 	wire_put(&text,
 	         (descriptor->last ? flag_last : 0) |
-	                 (descriptor->conditional ? flag_conditional : 0),
+	                 (descriptor->conditional ? flag_conditional : 0) |
+	                 (descriptor->cached ? flag_cached : 0),
 	         1);
 	wire_put_bytes(&text, descriptor->store.bytes, store_id_size);
 	wire_put(&text, descriptor->blob_id, 8);
@@ -69,6 +71,7 @@ bool descriptor_decode(struct str bytes, struct descriptor *descriptor)
 	uint64_t flags = wire_get(&in, 1);
 	descriptor->last = flags & flag_last;
 	descriptor->conditional = flags & flag_conditional;
+	descriptor->cached = flags & flag_cached;
 	wire_get_bytes(&in, descriptor->store.bytes, store_id_size);
 	descriptor->blob_id = wire_get(&in, 8);
 	descriptor->write_id = wire_get(&in, 8);

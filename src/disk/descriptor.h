@@ -29,6 +29,7 @@ struct descriptor {
 	uint64_t written_ms;
 	bool last;        /* the write was received whole and verified, and ends with this blob */
 	bool conditional; /* with `last`: the commit that followed may well have been refused */
+	bool cached;      /* a copy of bytes in a backing store, and no object of its own */
 	uint32_t size;
 	enum crc_kind crc_kind;
 	uint8_t block_shift;

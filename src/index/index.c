@@ -27,6 +27,7 @@ static const char *const table_names[index_table_count] = {
 	[TABLE_DEAD_FILES] = "dead_files",
 	[TABLE_ACCESS_KEYS] = "access_keys",
 	[TABLE_DAMAGE] = "damage",
+	[TABLE_TIER] = "tier",
 };
 
 const char *index_table_name(enum index_table table)

@@ -31,10 +31,11 @@ enum index_table {
 	TABLE_DEAD_FILES = 8,
 	TABLE_ACCESS_KEYS = 9,
 	TABLE_DAMAGE = 10,
+	TABLE_TIER = 11,
 };
 
 enum {
-	index_table_count = 11
+	index_table_count = 12
 };
 
 const char *index_table_name(enum index_table table);

@@ -97,19 +97,6 @@ struct phrase s3_etag_format(const struct etag *etag)
 	return text;
 }
 
-bool s3_etag_parse(struct str text, struct etag *etag)
-{
-	text = str_trim(text);
-	if (text.size >= 2 && text.data[0] == '"' && text.data[text.size - 1] == '"')
-		text = str_head(str_skip(text, 1), text.size - 2);
-	struct str digits = str_cut(&text, '-');
-	uint64_t parts = 0;
-	if (text.data && (!str_to_u64(text, &parts) || !parts || parts > UINT16_MAX))
-		return false;
-	etag->parts = (uint16_t)parts;
-	return hex_decode(digits, etag->bytes, sizeof(etag->bytes));
-}
-
 struct phrase s3_upload_id_format(uint64_t id)
 {
 	uint8_t bytes[sizeof(id)];

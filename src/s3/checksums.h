@@ -22,8 +22,7 @@ enum checksum_kind s3_checksum_from_element(struct str name);
 struct phrase s3_checksum_format(const struct checksum *checksum, uint32_t part_count);
 bool s3_checksum_parse(enum checksum_kind kind, struct str text, struct checksum *checksum);
 
-struct phrase s3_etag_format(const struct etag *etag);  /* with its quotes */
-bool s3_etag_parse(struct str text, struct etag *etag); /* with or without them */
+struct phrase s3_etag_format(const struct etag *etag); /* with its quotes */
 
 /* Of one width, so that ids sort as text the way that they do as numbers. */
 struct phrase s3_upload_id_format(uint64_t id);

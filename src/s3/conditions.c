@@ -40,7 +40,7 @@ struct s3_conditions s3_conditions_for_write(const struct s3_headers *headers)
 static bool names_etag(struct str text, const struct etag *etag)
 {
 	struct etag named;
-	return s3_etag_parse(text, &named) && named.parts == etag->parts &&
+	return etag_parse(text, &named) && named.parts == etag->parts &&
 	       !memcmp(named.bytes, etag->bytes, sizeof(named.bytes));
 }
 

@@ -88,7 +88,7 @@ static enum s3_error visit_part_field(struct part_reader *reader, struct str nam
 	}
 	if (str_equal(name, STR("ETag"))) {
 		struct etag etag;
-		if (!s3_etag_parse(text, &etag))
+		if (!etag_parse(text, &etag))
 			return S3_INVALID_PART;
 		memcpy(part->etag, etag.bytes, sizeof(part->etag));
 		reader->has_etag = true;

@@ -3,6 +3,7 @@
 #include "base/pairs.h"
 #include "store/internal.h"
 #include "store/keys.h"
+#include "store/tier_rows.h"
 
 enum {
 	aborts_per_commit = 1000,
@@ -103,13 +104,17 @@ static enum status delete_slice(struct index_txn *txn, void *argument)
 	enum status status = get_bucket(txn, call->name, &bucket);
 	if (status)
 		return status;
-	struct names_cursor objects = {txn, objects_space(&bucket)};
-	status = names_seek(&objects, STR(""));
-	if (status != STATUS_NOT_FOUND)
-		return status == STATUS_IO_ERROR ? status : STATUS_NOT_EMPTY;
+	const uint64_t spaces[] = {objects_space(&bucket), pending_space(&bucket),
+	                           stubs_space(&bucket)};
+	for (size_t i = 0; i < COUNT_OF(spaces); i++) {
+		status = names_seek(&(struct names_cursor){txn, spaces[i]}, STR(""));
+		if (status != STATUS_NOT_FOUND)
+			return status == STATUS_IO_ERROR ? status : STATUS_NOT_EMPTY;
+	}
 	status = abort_uploads(txn, &bucket);
 	call->again = !status;
-	if (status != STATUS_NOT_FOUND || (status = delete_own_rows(txn, &bucket)))
+	if (status != STATUS_NOT_FOUND || (status = delete_own_rows(txn, &bucket)) ||
+	    (status = tier_rows_delete(txn, tier_key_of(TIER_ROW_BACKLOG, bucket.id))))
 		return status;
 	return index_delete(txn, TABLE_BUCKETS, call->name);
 }
@@ -179,26 +184,37 @@ enum status store_bucket_usage(struct store *store, const struct bucket *bucket,
 	return store_read(store, read_usage, &(struct bucket_call){.bucket = bucket, .out = usage});
 }
 
-static enum status configure(struct index_txn *txn, void *argument)
+void store_merge_settings(struct text *settings, struct str old, struct str changes)
 {
-	struct bucket_call *call = argument;
+	struct str name, value;
+	while (pairs_next(&old, &name, &value))
+		if (!pairs_find(changes, name).data)
+			pairs_append(settings, name, value);
+	while (pairs_next(&changes, &name, &value))
+		if (value.size && !pairs_find(changes, name).data)
+			pairs_append(settings, name, value);
+}
+
+enum status store_change_settings(struct index_txn *txn, const struct bucket *known,
+                                  struct str changes)
+{
 	struct bucket bucket;
-	enum status status = get_bucket(txn, call->bucket->name, &bucket);
-	if (status || bucket.id != call->bucket->id)
+	enum status status = get_bucket(txn, known->name, &bucket);
+	if (status || bucket.id != known->id)
 		return status ? status : STATUS_NO_BUCKET;
 	struct text settings = {0};
-	struct str name, value;
-	for (struct str old = bucket.settings; pairs_next(&old, &name, &value);)
-		if (!pairs_find(call->content, name).data)
-			pairs_append(&settings, name, value);
-	for (struct str changes = call->content; pairs_next(&changes, &name, &value);)
-		if (value.size && !pairs_find(changes, name).data)
-			pairs_append(&settings, name, value);
+	store_merge_settings(&settings, bucket.settings, changes);
 	bucket.settings = text_str(&settings);
 	status = settings.size > store_setting_size_max ? STATUS_TOO_LARGE
 	                                                : put_bucket(txn, &bucket);
 	text_free(&settings);
 	return status;
+}
+
+static enum status configure(struct index_txn *txn, void *argument)
+{
+	struct bucket_call *call = argument;
+	return store_change_settings(txn, call->bucket, call->content);
 }
 
 yields enum status store_bucket_configure(struct store *store, const struct bucket *bucket,

@@ -4,6 +4,7 @@
 #include "store/content.h"
 #include "store/ingest.h"
 #include "store/keys.h"
+#include "store/stage.h"
 
 struct complete_call {
 	const struct completion *completion;
@@ -174,7 +175,11 @@ static enum status complete(struct index_txn *txn, void *argument)
 	    (status = keys_inspect(txn, name, &completion->condition, &state)))
 		return status;
 
+	if (completion->through)
+		call->info.modified_ms = completion->through->modified_ms;
 	struct object_record object = {id, call->info};
+	if (completion->through)
+		object.mark = completion->through->mark;
 	object.info.attributes = upload.attributes; /* encoded before anything moves them */
 
 	struct upload_name buffer;
@@ -182,19 +187,6 @@ static enum status complete(struct index_txn *txn, void *argument)
 	    (status = add_manifest(txn, call)))
 		return status;
 	return names_delete(txn, uploads_space(name.bucket), upload_name_of(&buffer, name.key, id));
-}
-
-static yields enum status ingest_bytes(struct ingest *ingest, struct str bytes)
-{
-	for (size_t size; bytes.size; bytes = str_skip(bytes, size)) {
-		void *space;
-		enum status status = ingest_space(ingest, &space, &size);
-		if (status)
-			return status;
-		memcpy(space, bytes.data, size);
-		ingest_advance(ingest, size);
-	}
-	return STATUS_OK;
 }
 
 /* Without the index, only this blob can tell which parts make the object. */
@@ -223,19 +215,24 @@ static yields enum status write_part_list(struct store *store, const struct comp
 	return status;
 }
 
-yields enum status store_upload_complete(struct store *store, const struct completion *completion,
-                                         struct object_info *info)
+static enum status check_numbers(const struct completion *completion)
 {
 	if (!completion->part_count || completion->part_count > store_parts_max)
 		return STATUS_INVALID;
 	for (size_t i = 1; i < completion->part_count; i++)
 		if (completion->parts[i].number <= completion->parts[i - 1].number)
 			return STATUS_INVALID;
-	if (completion->parts[completion->part_count - 1].number > store_parts_max)
-		return STATUS_INVALID_PART;
+	return completion->parts[completion->part_count - 1].number > store_parts_max
+	               ? STATUS_INVALID_PART
+	               : STATUS_OK;
+}
+
+yields enum status store_upload_complete(struct store *store, const struct completion *completion,
+                                         struct object_info *info)
+{
 	struct complete_call call = {completion, etag_of(completion)};
-	enum status status = ledger_new_ids(&store->ledger, 1, &call.garbage_id);
-	if (status)
+	enum status status = check_numbers(completion);
+	if (status || (status = ledger_new_ids(&store->ledger, 1, &call.garbage_id)))
 		return status;
 	/* The parts are durable, so a full drive is no reason to refuse: the list can be done
 	 * without. */
@@ -245,5 +242,45 @@ yields enum status store_upload_complete(struct store *store, const struct compl
 	ingest_end(&part_list, call.part_list && !status && !call.repeated);
 	*info = call.info;
 	store_wake_upkeep(store);
+	return status;
+}
+
+static enum status stage(struct index_txn *txn, void *argument)
+{
+	struct complete_call *call = argument;
+	const struct completion *completion = call->completion;
+	struct upload_info upload;
+	enum status status = keys_get_upload(txn, completion->name, completion->upload_id, &upload);
+	if (status || (status = check_parts(txn, call, &upload)) || (status = check_result(call)))
+		return status;
+	struct text extents = {0};
+	for (size_t i = 0; !status && i < completion->part_count; i++) {
+		struct part_record part;
+		if (!(status = check_part(txn, completion, i, &part)))
+			text_append(&extents, part.extents);
+	}
+	if (!status && !(status = content_add_manifest(txn, call->garbage_id, text_str(&extents))))
+		status = tables_list_id(txn, TABLE_GARBAGE, call->garbage_id);
+	text_free(&extents);
+	return status;
+}
+
+yields enum status store_upload_stage(struct store *store, const struct completion *completion,
+                                      struct staged *staged)
+{
+	struct complete_call call = {completion, etag_of(completion)};
+	struct upload_info upload;
+	*staged = (struct staged){0};
+	enum status status = check_numbers(completion);
+	if (status ||
+	    (status = store_upload_find(store, completion->name, completion->upload_id,
+	                                &staged->arena, &upload)) ||
+	    (status = ledger_new_ids(&store->ledger, 1, &call.garbage_id)))
+		return status;
+	pins_add(&store->pins, &staged->pin, call.garbage_id);
+	status = index_commit(store->index, stage, &call);
+	staged->object = (struct object_record){call.garbage_id, call.info};
+	staged->object.info.part_count = 0;
+	staged->object.info.attributes = upload.attributes;
 	return status;
 }

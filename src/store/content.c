@@ -120,6 +120,13 @@ enum status content_release_blobs(struct index_txn *txn, struct str extents)
 	return status;
 }
 
+enum status content_add_manifest(struct index_txn *txn, uint64_t id, struct str extents)
+{
+	enum status status = content_hold_blobs(txn, extents);
+	return status ? status
+	              : tables_put_manifest(txn, id, &(struct manifest_record){1, 0, extents});
+}
+
 enum status content_hold_manifest(struct index_txn *txn, uint64_t id)
 {
 	struct manifest_record manifest;

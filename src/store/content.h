@@ -19,6 +19,9 @@ enum status content_retire_pack(struct index_txn *txn, uint64_t pack_id);
 enum status content_hold_blobs(struct index_txn *txn, struct str extents);
 enum status content_release_blobs(struct index_txn *txn, struct str extents);
 
+/* A new manifest that holds blobs which exist, with one reference for the caller to hold. */
+enum status content_add_manifest(struct index_txn *txn, uint64_t id, struct str extents);
+
 enum status content_hold_manifest(struct index_txn *txn, uint64_t id);
 enum status content_release_manifest(struct index_txn *txn, uint64_t id);
 

@@ -45,7 +45,11 @@ static enum status drop_row(struct index_txn *txn, struct row_key key, enum stat
 static enum status collect_manifest(struct index_txn *txn, uint64_t id, size_t *rows,
                                     bool *finished)
 {
-	enum status status = STATUS_OK;
+	struct str nothing;
+	enum status status = index_get(txn, TABLE_GARBAGE, ROW(key_of_id(id)), &nothing);
+	*finished = true;
+	if (status) /* it was staged when it was listed, and has been published since */
+		return end_of_rows(status);
 	for (uint32_t number = 0; !status && *rows < rows_per_slice;) {
 		struct part_record part;
 		status = tables_next_part(txn, id, &number, &part);

@@ -65,6 +65,7 @@ static struct descriptor describe(const struct ingest *ingest, const struct new_
 		.written_ms = clock_wall_ms(),
 		.last = last != NULL,
 		.conditional = last && last->conditional,
+		.cached = ingest->request.cached,
 		.size = blob->size,
 		.crc_kind = ingest->request.crc_kind,
 		.block_shift = block_shift,
@@ -120,6 +121,23 @@ static yields void close_files_before(struct ingest *ingest, size_t blob)
 		note(ingest, blob_file_finish(file_of(ingest, *closed)));
 }
 
+/* An upload's list of parts can be done without, and its completion is what lets it be drained. */
+static yields enum status
+try_drives(struct ingest *ingest, uint64_t bytes,
+           yields enum status (*attempt)(struct store_drive *drive, void *argument), void *argument)
+{
+	struct store *store = ingest->store;
+	const struct write_request *request = &ingest->request;
+	bool waits = store->await_room && !request->cached &&
+	             (!request->upload_id || request->part_number);
+	for (unsigned refusals = 1;; refusals++) {
+		enum status status = store_try_drives(store, attempt, argument);
+		if (status != STATUS_NO_SPACE || !waits ||
+		    (status = store->await_room(store->room_context, bytes, refusals)))
+			return status;
+	}
+}
+
 struct file_order {
 	struct blob_file *file;
 	const struct file_ledger *ledger;
@@ -147,7 +165,7 @@ static yields enum status start_blob(struct ingest *ingest, uint64_t offset)
 		min_u64(align_down(knob(striped ? KNOB_STRIPE_BYTES : KNOB_BLOB_BYTES), MIB),
 	                ingest->request.size - offset);
 	struct file_order order = {file_of(ingest, count), &store->file_ledger, size};
-	if (ingest->failure || note(ingest, store_try_drives(store, create_on, &order)))
+	if (ingest->failure || note(ingest, try_drives(ingest, size, create_on, &order)))
 		return ingest->failure;
 	struct file_name name = order.file->file.name;
 	add_blob(ingest, name.id, offset)->place.file = name;
@@ -305,6 +323,19 @@ void ingest_advance(struct ingest *ingest, size_t size)
 	}
 }
 
+yields enum status ingest_bytes(struct ingest *ingest, struct str bytes)
+{
+	for (size_t size = 0; bytes.size; bytes = str_skip(bytes, size)) {
+		void *space = NULL;
+		enum status status = ingest_space(ingest, &space, &size);
+		if (status)
+			return status;
+		memcpy(space, bytes.data, size);
+		ingest_advance(ingest, size);
+	}
+	return STATUS_OK;
+}
+
 uint64_t ingest_crc(const struct ingest *ingest)
 {
 	return ingest->size < block_size
@@ -332,7 +363,7 @@ static yields enum status finish_packed(struct ingest *ingest, const struct last
 	struct descriptor descriptor = describe(ingest, blob, last);
 	size_t size = pack_record_frame(ingest->buffer.data, &descriptor);
 	struct pack_order order = {ingest, {ingest->buffer.data, size, ingest->request.ticket}};
-	enum status status = store_try_drives(ingest->store, append_on, &order);
+	enum status status = try_drives(ingest, size, append_on, &order);
 	pool_give(ingest->store->pool, &ingest->buffer);
 	if (status)
 		return status;
@@ -385,6 +416,15 @@ enum status ingest_claim(const struct ingest *ingest, struct index_txn *txn)
 			status = tables_put_blob(txn, blob->id, &record);
 	}
 	return status;
+}
+
+enum status ingest_claim_manifest(const struct ingest *ingest, struct index_txn *txn)
+{
+	struct manifest_record manifest = {.references = 1, .extents = text_str(&ingest->extents)};
+	enum status status = index_check_room(txn);
+	if (status || (status = ingest_claim(ingest, txn)))
+		return status;
+	return tables_put_manifest(txn, ingest->write_id, &manifest);
 }
 
 yields void ingest_end(struct ingest *ingest, bool claimed)

@@ -57,6 +57,8 @@ yields enum status ingest_begin(struct ingest *ingest, struct store *store,
                                 const struct write_request *request);
 yields enum status ingest_space(struct ingest *ingest, void **space, size_t *size);
 void ingest_advance(struct ingest *ingest, size_t size);
+/* Space and advance, for bytes that are in memory already. */
+yields enum status ingest_bytes(struct ingest *ingest, struct str bytes);
 uint64_t ingest_crc(const struct ingest *ingest);
 
 /* What the last blob's descriptor says of the whole write. */
@@ -71,6 +73,9 @@ yields enum status ingest_finish(struct ingest *ingest, const struct ingest_summ
 
 /* Within the commit: adds the blobs' records, each with one reference for `extents` to hold. */
 enum status ingest_claim(const struct ingest *ingest, struct index_txn *txn);
+
+/* That, and a manifest of them under the write's id, with one reference for the caller to hold. */
+enum status ingest_claim_manifest(const struct ingest *ingest, struct index_txn *txn);
 
 /* Unless they were `claimed`, the blobs' files are handed over for removal. */
 yields void ingest_end(struct ingest *ingest, bool claimed);

@@ -41,6 +41,10 @@ struct store {
 	pthread_mutex_t waker_lock;
 	void (*wake)(void *context);
 	void *wake_context;
+
+	/* Set before serving, if at all. A write that got no space tries again after STATUS_OK. */
+	yields enum status (*await_room)(void *context, uint64_t bytes, unsigned refusals);
+	void *room_context;
 };
 
 /* There may be space to reclaim. */
@@ -55,6 +59,13 @@ yields enum status store_try_drives(struct store *store,
                                                                   void *argument),
                                     void *argument);
 
+struct store_space {
+	uint64_t free_bytes;     /* that data files may still take */
+	uint64_t capacity_bytes; /* that, and what they have */
+};
+
+struct store_space store_measure(struct store *store);
+
 /* The MD5 if there is one, else bytes that no other seed or store gives, to be shown with "-1". */
 struct etag store_make_etag(const struct store *store, const uint8_t *md5, uint64_t seed);
 
@@ -62,6 +73,11 @@ static inline uint64_t part_etag_seed(uint64_t upload_id, uint32_t number, uint6
 {
 	return mix_u64(mix_u64(upload_id) ^ size << 16 ^ number);
 }
+
+/* The halves of store_bucket_configure, for a commit that changes more. */
+void store_merge_settings(struct text *settings, struct str old, struct str changes);
+enum status store_change_settings(struct index_txn *txn, const struct bucket *known,
+                                  struct str changes);
 
 /* Runs `read` in a snapshot. */
 enum status store_read(struct store *store, index_change *read, void *argument);

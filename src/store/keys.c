@@ -1,6 +1,7 @@
 #include "store/keys.h"
 
 #include "store/content.h"
+#include "store/tracking.h"
 
 struct str upload_name_of(struct upload_name *name, struct str key, uint64_t id)
 {
@@ -28,6 +29,12 @@ struct attributes attributes_copy(struct arena *arena, const struct attributes *
 	struct str headers = attributes->headers, tags = attributes->tags;
 	return (struct attributes){headers.size ? arena_copy(arena, headers) : STR(""),
 	                           tags.size ? arena_copy(arena, tags) : STR("")};
+}
+
+void object_keep(struct arena *arena, struct object_record *object)
+{
+	object->info.attributes = attributes_copy(arena, &object->info.attributes);
+	object->mark.version = arena_copy(arena, object->mark.version);
 }
 
 enum status keys_put_object(struct index_txn *txn, struct object_name name,
@@ -84,6 +91,8 @@ enum status keys_inspect(struct index_txn *txn, struct object_name name,
 	if (!status) {
 		state->manifest_id = current.manifest_id;
 		state->size = current.info.size;
+		state->mark = current.mark;
+		state->mark.version = STR_NONE;
 	}
 	bool conditional = condition && condition->check;
 	/* A damaged record can be overwritten or deleted, but nothing can be said of it. */
@@ -94,8 +103,8 @@ enum status keys_inspect(struct index_txn *txn, struct object_name name,
 	return condition->check(status ? NULL : &current.info, condition->argument);
 }
 
-enum status keys_replace(struct index_txn *txn, const struct key_state *state,
-                         const struct object_record *object)
+static enum status swap_object(struct index_txn *txn, const struct key_state *state,
+                               const struct object_record *object)
 {
 	const struct bucket *bucket = state->name.bucket;
 	if (!object && !state->occupied)
@@ -112,4 +121,39 @@ enum status keys_replace(struct index_txn *txn, const struct key_state *state,
 	usage.bytes =
 		usage.bytes + (object ? object->info.size : 0) - min_u64(usage.bytes, state->size);
 	return tables_put_usage(txn, bucket->id, &usage);
+}
+
+static enum status change_key(struct index_txn *txn, const struct key_state *state,
+                              const struct object_record *object, bool forget)
+{
+	struct backlog backlog;
+	uint64_t bucket_id = state->name.bucket->id;
+	enum status status = tier_rows_get_backlog(txn, bucket_id, &backlog);
+	if (end_of_rows(status))
+		return status;
+	struct object_record copy = object ? *object : (struct object_record){0};
+	if (status) {
+		copy.mark = (struct tier_mark){0};
+		return swap_object(txn, state, object ? &copy : NULL);
+	}
+
+	struct arena arena = {0}; /* the strings may lie in the index, which tracking writes */
+	object_keep(&arena, &copy);
+	bool drained = forget || (copy.mark.clean && copy.mark.epoch == backlog.epoch);
+	if (!(status = tracking_replace(txn, &backlog, state, object ? &copy : NULL, drained)) &&
+	    !(status = tier_rows_put_backlog(txn, bucket_id, &backlog)))
+		status = swap_object(txn, state, object ? &copy : NULL);
+	arena_clear(&arena);
+	return status;
+}
+
+enum status keys_replace(struct index_txn *txn, const struct key_state *state,
+                         const struct object_record *object)
+{
+	return change_key(txn, state, object, false);
+}
+
+enum status keys_forget(struct index_txn *txn, const struct key_state *state)
+{
+	return change_key(txn, state, NULL, true);
 }

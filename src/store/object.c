@@ -70,9 +70,12 @@ static bool same_name(struct object_name a, struct object_name b)
 	return a.bucket->id == b.bucket->id && str_equal(a.key, b.key);
 }
 
-static void apply_changes(const struct copy_request *request, struct object_info *info)
+void copy_request_apply(const struct copy_request *request, struct object_info *info)
 {
-	if (!request->remove_source)
+	info->has_alias = false;
+	if (request->through)
+		info->modified_ms = request->through->modified_ms;
+	else if (!request->remove_source)
 		info->modified_ms = clock_wall_ms();
 	if (request->headers)
 		info->attributes.headers = *request->headers;
@@ -97,7 +100,8 @@ static enum status copy_key(struct index_txn *txn, void *argument)
 	    (status = keys_inspect(txn, request->target, &request->target_condition, &target)) ||
 	    (status = index_check_room(txn)))
 		return status;
-	apply_changes(request, &object.info);
+	copy_request_apply(request, &object.info);
+	object.mark = request->through ? request->through->mark : (struct tier_mark){0};
 	if (!attributes_fit(&object.info.attributes))
 		return STATUS_TOO_LARGE;
 
@@ -106,7 +110,8 @@ static enum status copy_key(struct index_txn *txn, void *argument)
 	if (!(status = content_hold_manifest(txn, object.manifest_id)))
 		status = keys_replace(txn, &target, &object);
 	if (!status && request->remove_source && !same_name(request->source, request->target))
-		status = keys_replace(txn, &source, NULL);
+		status = request->through ? keys_forget(txn, &source)
+		                          : keys_replace(txn, &source, NULL);
 	arena_clear(&arena);
 	*call->info = object.info;
 	call->info->attributes = (struct attributes){0};
@@ -135,11 +140,15 @@ static enum status set_tags(struct index_txn *txn, void *argument)
 {
 	struct tag_call *call = argument;
 	struct object_record object;
+	struct key_state state;
 	enum status status = keys_get_object(txn, call->name, &object);
-	if (status || (call->tags.size && (status = index_check_room(txn))))
+	if (status || (status = keys_inspect(txn, call->name, NULL, &state)) ||
+	    (call->tags.size && (status = index_check_room(txn))))
 		return status;
 	object.info.attributes.tags = call->tags;
-	return keys_put_object(txn, call->name, &object);
+	object.mark = (struct tier_mark){0};
+	state.manifest_id = 0; /* the key keeps its reference */
+	return keys_replace(txn, &state, &object);
 }
 
 yields enum status store_set_tags(struct store *store, struct object_name name, struct str tags)

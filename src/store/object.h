@@ -2,18 +2,8 @@
 #pragma once
 
 #include "codec/checksum.h"
+#include "codec/etag.h"
 #include "store/store.h"
-
-enum {
-	etag_size = 16
-};
-
-/* Shown as 32 hex digits, followed by "-N" unless `parts` is 0, which promises that it is the MD5.
- */
-struct etag {
-	uint8_t bytes[etag_size];
-	uint16_t parts;
-};
 
 /* What a client attaches to an object. The store keeps both as they are. */
 struct attributes {
@@ -28,6 +18,25 @@ struct object_info {
 	struct checksum checksum;
 	uint32_t part_count; /* 0 unless it came from a multipart upload */
 	struct attributes attributes;
+	/* The backing store's ETag, which a listing may have shown. Conditions accept either. */
+	bool has_alias;
+	struct etag alias;
+};
+
+/* How an object stands to its bucket's backing store. Zeroed in a local bucket. */
+struct tier_mark {
+	bool pinned;
+	bool clean;        /* the backing store has it, and the fields below are set */
+	bool fetched;      /* from there, and not written here */
+	uint64_t epoch;    /* which of the backing stores that the bucket has had */
+	uint64_t sequence; /* tells this copy from any other */
+	struct str version;
+};
+
+/* For a change that the backing store already has, with the time that it was given there. */
+struct written_through {
+	struct tier_mark mark;
+	uint64_t modified_ms;
 };
 
 struct part_info {
@@ -70,11 +79,15 @@ yields enum status store_delete(struct store *store, const struct bucket *bucket
 struct copy_request {
 	struct object_name source, target;
 	struct condition source_condition, target_condition;
-	const struct str *headers, *tags; /* NULL keeps the source's */
-	const struct etag *etag;          /* likewise */
-	const struct checksum *checksum;  /* likewise */
-	bool remove_source;               /* a rename, which keeps the modification time */
+	const struct str *headers, *tags;      /* NULL keeps the source's */
+	const struct etag *etag;               /* likewise */
+	const struct checksum *checksum;       /* likewise */
+	bool remove_source;                    /* a rename, which keeps the modification time */
+	const struct written_through *through; /* or NULL */
 };
+
+/* Turns the source's info into the target's. */
+void copy_request_apply(const struct copy_request *request, struct object_info *info);
 
 /* STATUS_NO_SOURCE. `info` comes without attributes. */
 yields enum status store_copy(struct store *store, const struct copy_request *request,

@@ -4,7 +4,10 @@ enum {
 	record_version = 1,
 	codec_none = 0,
 	block_shift_min = 12,
-	composite_flag = 0x80
+	composite_flag = 0x80,
+	mark_pinned = 1,
+	mark_clean = 2,
+	mark_fetched = 4,
 };
 
 static struct row_key key_with(uint64_t id, uint64_t suffix, size_t suffix_size)
@@ -36,20 +39,20 @@ struct row_key key_of_part(uint64_t manifest_id, uint32_t number)
 	return key_with(manifest_id, (uint64_t)'P' << 16 | number, 3);
 }
 
-static void begin_record(struct text *out)
+void record_begin(struct text *out)
 {
 	out->size = 0;
 	wire_put(out, record_version, 1);
 }
 
-static struct wire open_record(struct str bytes)
+struct wire record_open(struct str bytes)
 {
 	struct wire in = {bytes};
 	in.failed |= wire_get(&in, 1) != record_version;
 	return in;
 }
 
-static enum status close_record(const struct wire *in)
+enum status record_close(const struct wire *in)
 {
 	return in->failed || in->rest.size ? STATUS_DAMAGED : STATUS_OK;
 }
@@ -126,9 +129,38 @@ static void get_attributes(struct wire *in, struct attributes *attributes)
 	attributes->tags = wire_get_str(in, 2);
 }
 
+static void put_mark(struct text *out, const struct tier_mark *mark)
+{
+	if (mark->pinned || mark->clean)
+		wire_put(out,
+		         (mark->pinned ? mark_pinned : 0) | (mark->clean ? mark_clean : 0) |
+		                 (mark->fetched ? mark_fetched : 0),
+		         1);
+	if (!mark->clean)
+		return;
+	wire_put(out, mark->epoch, 8);
+	wire_put(out, mark->sequence, 8);
+	wire_put_str(out, mark->version, 1);
+}
+
+static void get_mark(struct wire *in, struct tier_mark *mark)
+{
+	*mark = (struct tier_mark){0};
+	if (!in->rest.size)
+		return;
+	uint64_t flags = wire_get(in, 1);
+	*mark = (struct tier_mark){flags & mark_pinned, flags & mark_clean, flags & mark_fetched};
+	in->failed |= mark->clean ? flags >= 2 * (uint64_t)mark_fetched : flags != mark_pinned;
+	if (!mark->clean)
+		return;
+	mark->epoch = wire_get(in, 8);
+	mark->sequence = wire_get(in, 8);
+	mark->version = wire_get_str(in, 1);
+}
+
 void object_encode(struct text *out, const struct object_record *object)
 {
-	begin_record(out);
+	record_begin(out);
 	wire_put(out, object->manifest_id, 8);
 	wire_put(out, object->info.size, 8);
 	wire_put(out, object->info.modified_ms, 8);
@@ -136,11 +168,12 @@ void object_encode(struct text *out, const struct object_record *object)
 	etag_encode(out, &object->info.etag);
 	put_checksum(out, &object->info.checksum);
 	put_attributes(out, &object->info.attributes);
+	put_mark(out, &object->mark);
 }
 
 enum status object_decode(struct str bytes, struct object_record *object)
 {
-	struct wire in = open_record(bytes);
+	struct wire in = record_open(bytes);
 	object->manifest_id = wire_get(&in, 8);
 	object->info.size = wire_get(&in, 8);
 	object->info.modified_ms = wire_get(&in, 8);
@@ -148,12 +181,16 @@ enum status object_decode(struct str bytes, struct object_record *object)
 	etag_decode(&in, &object->info.etag);
 	get_checksum(&in, &object->info.checksum);
 	get_attributes(&in, &object->info.attributes);
-	return close_record(&in);
+	get_mark(&in, &object->mark);
+	object->info.has_alias = object->mark.clean;
+	if (object->mark.clean)
+		object->info.alias = etag_of_version(object->mark.version);
+	return record_close(&in);
 }
 
 void upload_encode(struct text *out, const struct upload_info *upload)
 {
-	begin_record(out);
+	record_begin(out);
 	wire_put(out, upload->id, 8);
 	wire_put(out, upload->created_ms, 8);
 	put_checksum_kind(out, upload->checksum_kind, upload->checksum_composite);
@@ -162,17 +199,17 @@ void upload_encode(struct text *out, const struct upload_info *upload)
 
 enum status upload_decode(struct str bytes, struct upload_info *upload)
 {
-	struct wire in = open_record(bytes);
+	struct wire in = record_open(bytes);
 	upload->id = wire_get(&in, 8);
 	upload->created_ms = wire_get(&in, 8);
 	get_checksum_kind(&in, &upload->checksum_kind, &upload->checksum_composite);
 	get_attributes(&in, &upload->attributes);
-	return close_record(&in);
+	return record_close(&in);
 }
 
 void manifest_encode(struct text *out, const struct manifest_record *manifest)
 {
-	begin_record(out);
+	record_begin(out);
 	wire_put(out, manifest->references, 8);
 	wire_put(out, manifest->part_count, 2);
 	text_append(out, manifest->extents);
@@ -180,16 +217,16 @@ void manifest_encode(struct text *out, const struct manifest_record *manifest)
 
 enum status manifest_decode(struct str bytes, struct manifest_record *manifest)
 {
-	struct wire in = open_record(bytes);
+	struct wire in = record_open(bytes);
 	manifest->references = wire_get(&in, 8);
 	manifest->part_count = (uint32_t)wire_get(&in, 2);
 	manifest->extents = take_extents(&in);
-	return close_record(&in);
+	return record_close(&in);
 }
 
 void part_encode(struct text *out, const struct part_record *part)
 {
-	begin_record(out);
+	record_begin(out);
 	wire_put(out, part->info.number, 2);
 	wire_put(out, part->info.offset, 8);
 	wire_put(out, part->info.size, 8);
@@ -201,7 +238,7 @@ void part_encode(struct text *out, const struct part_record *part)
 
 enum status part_decode(struct str bytes, struct part_record *part)
 {
-	struct wire in = open_record(bytes);
+	struct wire in = record_open(bytes);
 	part->info.number = (uint32_t)wire_get(&in, 2);
 	part->info.offset = wire_get(&in, 8);
 	part->info.size = wire_get(&in, 8);
@@ -209,7 +246,7 @@ enum status part_decode(struct str bytes, struct part_record *part)
 	etag_decode(&in, &part->info.etag);
 	get_checksum(&in, &part->info.checksum);
 	part->extents = take_extents(&in);
-	return close_record(&in);
+	return record_close(&in);
 }
 
 static void put_file_name(struct text *out, struct file_name file)
@@ -230,7 +267,7 @@ static void get_file_name(struct wire *in, struct file_name *file)
 
 void blob_encode(struct text *out, const struct blob_record *blob)
 {
-	begin_record(out);
+	record_begin(out);
 	wire_put(out, blob->references, 8);
 	wire_put(out, codec_none, 1);
 	wire_put(out, blob->size, 4); /* logical */
@@ -246,7 +283,7 @@ void blob_encode(struct text *out, const struct blob_record *blob)
 
 enum status blob_decode(struct str bytes, struct blob_record *blob)
 {
-	struct wire in = open_record(bytes);
+	struct wire in = record_open(bytes);
 	blob->references = wire_get(&in, 8);
 	in.failed |= wire_get(&in, 1) != codec_none;
 	blob->size = (uint32_t)wire_get(&in, 4);
@@ -263,12 +300,12 @@ enum status blob_decode(struct str bytes, struct blob_record *blob)
 	blob->place.footprint = (uint32_t)wire_get(&in, 4);
 	blob->block_checksums =
 		wire_take(&in, block_count_of(blob->size, blob->block_shift) * block_checksum_size);
-	return close_record(&in);
+	return record_close(&in);
 }
 
 void pack_encode(struct text *out, const struct pack_record *pack)
 {
-	begin_record(out);
+	record_begin(out);
 	wire_put(out, pack->drive, 2);
 	wire_put(out, pack->file_bytes, 8);
 	wire_put(out, pack->committed_bytes, 8);
@@ -277,18 +314,18 @@ void pack_encode(struct text *out, const struct pack_record *pack)
 
 enum status pack_decode(struct str bytes, struct pack_record *pack)
 {
-	struct wire in = open_record(bytes);
+	struct wire in = record_open(bytes);
 	pack->drive = (uint16_t)wire_get(&in, 2);
 	pack->file_bytes = wire_get(&in, 8);
 	pack->committed_bytes = wire_get(&in, 8);
 	pack->live_bytes = wire_get(&in, 8);
 	in.failed |= pack->drive >= store_drives_max;
-	return close_record(&in);
+	return record_close(&in);
 }
 
 void bucket_encode(struct text *out, const struct bucket *bucket)
 {
-	begin_record(out);
+	record_begin(out);
 	wire_put(out, bucket->id, 8);
 	wire_put(out, bucket->created_ms, 8);
 	wire_put_str(out, bucket->settings, 4);
@@ -296,44 +333,44 @@ void bucket_encode(struct text *out, const struct bucket *bucket)
 
 enum status bucket_decode(struct str bytes, struct bucket *bucket)
 {
-	struct wire in = open_record(bytes);
+	struct wire in = record_open(bytes);
 	bucket->id = wire_get(&in, 8);
 	bucket->created_ms = wire_get(&in, 8);
 	bucket->settings = wire_get_str(&in, 4);
-	return close_record(&in);
+	return record_close(&in);
 }
 
 void usage_encode(struct text *out, const struct bucket_usage *usage)
 {
-	begin_record(out);
+	record_begin(out);
 	wire_put(out, usage->objects, 8);
 	wire_put(out, usage->bytes, 8);
 }
 
 enum status usage_decode(struct str bytes, struct bucket_usage *usage)
 {
-	struct wire in = open_record(bytes);
+	struct wire in = record_open(bytes);
 	usage->objects = wire_get(&in, 8);
 	usage->bytes = wire_get(&in, 8);
-	return close_record(&in);
+	return record_close(&in);
 }
 
 void dead_file_encode(struct text *out, struct file_name file)
 {
-	begin_record(out);
+	record_begin(out);
 	put_file_name(out, file);
 }
 
 enum status dead_file_decode(struct str bytes, struct file_name *file)
 {
-	struct wire in = open_record(bytes);
+	struct wire in = record_open(bytes);
 	get_file_name(&in, file);
-	return close_record(&in);
+	return record_close(&in);
 }
 
 void store_encode(struct text *out, const struct store_record *store)
 {
-	begin_record(out);
+	record_begin(out);
 	wire_put_bytes(out, store->id.bytes, store_id_size);
 	wire_put(out, store->drive_count, 2);
 	wire_put(out, store->retired_drives, 8);
@@ -341,23 +378,23 @@ void store_encode(struct text *out, const struct store_record *store)
 
 enum status store_decode(struct str bytes, struct store_record *store)
 {
-	struct wire in = open_record(bytes);
+	struct wire in = record_open(bytes);
 	wire_get_bytes(&in, store->id.bytes, store_id_size);
 	store->drive_count = (uint32_t)wire_get(&in, 2);
 	store->retired_drives = wire_get(&in, 8);
 	in.failed |= store->drive_count > store_drives_max;
-	return close_record(&in);
+	return record_close(&in);
 }
 
 void number_encode(struct text *out, uint64_t number)
 {
-	begin_record(out);
+	record_begin(out);
 	wire_put(out, number, 8);
 }
 
 enum status number_decode(struct str bytes, uint64_t *number)
 {
-	struct wire in = open_record(bytes);
+	struct wire in = record_open(bytes);
 	*number = wire_get(&in, 8);
-	return close_record(&in);
+	return record_close(&in);
 }

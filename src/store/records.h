@@ -31,6 +31,7 @@ static inline struct str row_key_str(const struct row_key *key)
 struct object_record {
 	uint64_t manifest_id;
 	struct object_info info;
+	struct tier_mark mark;
 };
 
 struct extent {
@@ -85,6 +86,11 @@ struct store_record {
 	uint32_t drive_count;
 	uint64_t retired_drives; /* a bit for each drive that was given up for lost */
 };
+
+/* Every record starts with its version. Closing one fails if any field did, or if more follows. */
+void record_begin(struct text *out);
+struct wire record_open(struct str bytes);
+enum status record_close(const struct wire *in);
 
 void extent_append(struct text *extents, struct extent extent);
 bool extent_next(struct str *extents, struct extent *extent);

@@ -230,6 +230,19 @@ yields enum status store_try_drives(struct store *store,
 	return status;
 }
 
+struct store_space store_measure(struct store *store)
+{
+	uint64_t used = store->budget.used_bytes, limit = store->budget.limit_bytes, free_bytes = 0;
+	for (size_t i = 0; i < store->present_count; i++) {
+		const struct drive *drive = store->drives[store->present[i]].drive;
+		struct drive_space space = drive_measure(drive);
+		uint64_t here = space.total_bytes ? space.free_bytes : INT64_MAX / store_drives_max;
+		free_bytes += here - min_u64(here, drive->margin_bytes);
+	}
+	free_bytes = min_u64(free_bytes, limit - min_u64(limit, used));
+	return (struct store_space){free_bytes, used + free_bytes};
+}
+
 struct etag store_make_etag(const struct store *store, const uint8_t *md5, uint64_t seed)
 {
 	struct etag etag = {.parts = !md5};

@@ -26,7 +26,8 @@ void stream_select(struct stream *stream, uint64_t offset, uint64_t size,
 	stream->next = offset;
 	stream->end = offset + size;
 	stream->purpose = purpose;
-	stream->depth = size > knob(KNOB_IO_BYTES) ? knob(KNOB_READ_DEPTH) : 1;
+	stream->depth =
+		size > knob(KNOB_IO_BYTES) && purpose != STREAM_DRAIN ? knob(KNOB_READ_DEPTH) : 1;
 	stream->windows = must_calloc(stream->depth, sizeof(*stream->windows));
 }
 
@@ -47,6 +48,11 @@ static enum status locate(struct index_txn *txn, void *argument)
 	stream->extent = extent;
 	stream->extent.size = (uint32_t)min_u64(extent.size, stream->end - stream->next);
 	return STATUS_OK;
+}
+
+static bool uses_cache(const struct stream *stream)
+{
+	return stream->purpose != STREAM_SCRUB && stream->purpose != STREAM_DRAIN;
 }
 
 static void step_over(struct stream *stream, uint32_t size)
@@ -70,7 +76,8 @@ static yields enum status read_from_drive(struct stream *stream, struct window *
 	    stream->purpose != STREAM_READAHEAD) {
 		window_keep_blocks(window, 1);
 		window->buffer = pool_take(pool, window_buffer_size(window, place),
-		                           stream->ticket.class == CLASS_SERVING);
+		                           stream->ticket.class == CLASS_SERVING ||
+		                                   stream->purpose == STREAM_DRAIN);
 	}
 	enum status status = window->buffer.data
 	                             ? window_start_read(window, stream->store, &stream->blob.place,
@@ -105,7 +112,7 @@ static yields enum status advance(struct stream *stream)
 		                                    (1U << window->block_shift) - window->skipped));
 		return STATUS_OK;
 	}
-	if (ahead || stream->purpose == STREAM_SCRUB || !window_fill_from_cache(window, cache))
+	if (ahead || !uses_cache(stream) || !window_fill_from_cache(window, cache))
 		status = read_from_drive(stream, window);
 	if (status)
 		return status == STATUS_NOT_FOUND ? follow_move(stream) : status;
@@ -141,7 +148,7 @@ yields enum status stream_next(struct stream *stream, const struct window **wind
 			stream->drive_is_missing = false;
 			return status;
 		}
-		if (stream->purpose != STREAM_SCRUB)
+		if (uses_cache(stream))
 			window_offer(oldest, stream->store->cache, offers[stream->purpose]);
 	}
 	stream->lent = true;

@@ -9,6 +9,7 @@ enum stream_purpose {
 	STREAM_LARGE_READ,
 	STREAM_READAHEAD, /* skips what is cached, and gives STATUS_BUSY rather than wait for a
 	                     buffer */
+	STREAM_DRAIN,     /* leaves the cache out of it, and may use the pool's reserve */
 	STREAM_SCRUB,     /* leaves the cache out of it */
 };
 

@@ -58,6 +58,7 @@ struct completion {
 	enum checksum_kind checksum_kind;
 	bool checksum_composite;
 	struct ticket ticket;
+	const struct written_through *through; /* or NULL */
 };
 
 /*

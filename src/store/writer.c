@@ -8,6 +8,7 @@
 #include "store/content.h"
 #include "store/ingest.h"
 #include "store/keys.h"
+#include "store/stage.h"
 
 struct store_writer {
 	struct ingest ingest;
@@ -73,14 +74,10 @@ static enum status commit_object(struct index_txn *txn, void *argument)
 		return status;
 	call->replaced = state.occupied;
 	call->info.modified_ms = clock_wall_ms();
-	struct manifest_record manifest = {.references = 1,
-	                                   .extents = text_str(&call->ingest->extents)};
 	struct object_record object = {ingest->write_id, call->info};
 	object.info.attributes = call->commit->attributes;
-	if ((status = add_blobs(txn, ingest)) ||
-	    (status = tables_put_manifest(txn, ingest->write_id, &manifest)))
-		return status;
-	return keys_replace(txn, &state, &object);
+	status = ingest_claim_manifest(ingest, txn);
+	return status ? status : keys_replace(txn, &state, &object);
 }
 
 static enum status commit_part(struct index_txn *txn, void *argument)
@@ -110,31 +107,62 @@ static uint64_t etag_seed(const struct ingest *ingest)
 	return mix_u64(crc_update(CRC_64NVME, seed, blocks.data, blocks.size)) ^ ingest->block_crc;
 }
 
+/* Makes the data durable, and then the change that claims it. */
+static yields enum status finish(struct store_writer *writer, struct write_call *call,
+                                 index_change *apply, bool conditional)
+{
+	struct ingest *ingest = &writer->ingest;
+	const struct write_commit *commit = call->commit;
+	if (!attributes_fit(&commit->attributes))
+		return STATUS_TOO_LARGE;
+	call->info = (struct object_info){
+		.size = ingest->size,
+		.etag = store_make_etag(ingest->store, commit->md5, etag_seed(ingest)),
+		.checksum = commit->checksum};
+	struct ingest_summary summary = {call->info.etag, commit->attributes.headers, conditional};
+	enum status status = ingest_finish(ingest, &summary);
+	if (!status)
+		status = index_commit(ingest->store->index, apply, call);
+	writer->committed = !status;
+	return status;
+}
+
 yields enum status store_writer_commit(struct store_writer *writer,
                                        const struct write_commit *commit, struct object_info *info)
 {
-	struct ingest *ingest = &writer->ingest;
-	struct store *store = ingest->store;
-	if (!attributes_fit(&commit->attributes))
-		return STATUS_TOO_LARGE;
-	struct write_call call = {
-		ingest, commit,
-		.info = {.size = ingest->size,
-	                 .etag = store_make_etag(store, commit->md5, etag_seed(ingest)),
-	                 .checksum = commit->checksum}};
-	struct ingest_summary summary = {call.info.etag, commit->attributes.headers,
-	                                 commit->condition.check != NULL};
-	enum status status = ingest_finish(ingest, &summary);
-	if (status)
-		return status;
-	status = index_commit(store->index, ingest->request.upload_id ? commit_part : commit_object,
-	                      &call);
-
-	writer->committed = !status;
+	struct write_call call = {&writer->ingest, commit};
+	enum status status =
+		finish(writer, &call, call.ingest->request.upload_id ? commit_part : commit_object,
+	               commit->condition.check != NULL);
 	*info = call.info;
 	if (call.replaced)
-		store_wake_upkeep(store);
+		store_wake_upkeep(call.ingest->store);
 	return status;
+}
+
+static enum status commit_staged(struct index_txn *txn, void *argument)
+{
+	const struct ingest *ingest = ((struct write_call *)argument)->ingest;
+	enum status status = ingest_claim_manifest(ingest, txn);
+	return status ? status : tables_list_id(txn, TABLE_GARBAGE, ingest->write_id);
+}
+
+yields enum status store_writer_stage(struct store_writer *writer,
+                                      const struct write_commit *commit, struct staged *staged)
+{
+	struct write_call call = {&writer->ingest, commit};
+	*staged = (struct staged){{call.ingest->write_id}};
+	pins_add(&call.ingest->store->pins, &staged->pin, call.ingest->write_id);
+	enum status status = finish(writer, &call, commit_staged, true);
+	staged->object.info = call.info;
+	staged->object.info.modified_ms = clock_wall_ms();
+	staged->object.info.attributes = commit->attributes;
+	return status;
+}
+
+uint64_t store_writer_allocated(const struct store_writer *writer)
+{
+	return writer->ingest.blob_end;
 }
 
 yields void store_writer_close(struct store_writer *writer)

@@ -26,6 +26,8 @@ struct write_request {
 	 * store_writer_crc gives a client's checksum without a second pass over the data.
 	 */
 	enum crc_kind crc_kind;
+	bool cached; /* a copy of a backing store's bytes: never salvaged, and never waits for room
+	              */
 };
 
 /* Waits for a buffer. STATUS_TOO_LARGE, STATUS_NO_SPACE. */
@@ -43,6 +45,9 @@ void store_writer_advance(struct store_writer *writer, size_t size);
 
 /* The CRC of all bytes so far, in the kind asked for, or else CRC_32C. */
 uint64_t store_writer_crc(const struct store_writer *writer);
+
+/* How many of the write's bytes have been given their space on the drives. */
+uint64_t store_writer_allocated(const struct store_writer *writer);
 
 struct write_commit {
 	const uint8_t *md5; /* NULL gives an ETag that is unique to this write and ends in "-1" */

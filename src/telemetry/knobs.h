@@ -30,6 +30,21 @@
 	X(DRIVE_WRITE_BYTES, "drive_write_bytes", 64 * KIB, 32 * MIB, GIB)                         \
 	/* The pace of the scrub; 0 stops it. */                                                   \
 	X(SCRUB_BYTES_PER_SECOND, "scrub_bytes_per_second", 0, 16 * MIB, TIB)                      \
+	/* What is on its way to one backing store at once: objects, and parts of large ones. */   \
+	X(UPLOAD_CONCURRENCY, "upload_concurrency", 1, 8, 32)                                      \
+	X(UPLOAD_PART_BYTES, "upload_part_bytes", 5 * MIB, 16 * MIB, GIB)                          \
+	/* The drain's pace while clients write and the drives have room, against theirs. */       \
+	X(BUSY_DRAIN_PERCENT, "busy_drain_percent", 1, 2, 1000)                                    \
+	/* Dirty data pushes out copies that are being read until it has this share of the drives. \
+	 */                                                                                        \
+	X(DIRTY_SHARE_PERCENT, "dirty_share_percent", 1, 25, 100)                                  \
+	/* The most that one request fetches, and how many of them run ahead of a reader. */       \
+	X(FETCH_BYTES, "fetch_bytes", MIB, 8 * MIB, 64 * MIB)                                      \
+	X(FETCH_DEPTH, "fetch_depth", 1, 8, 32)                                                    \
+	/* The layout of a new file in a folder on Lustre. A count of 0 leaves it to the folder.   \
+	 */                                                                                        \
+	X(LUSTRE_STRIPE_COUNT, "lustre_stripe_count", 0, 8, 2000)                                  \
+	X(LUSTRE_STRIPE_BYTES, "lustre_stripe_bytes", 64 * KIB, 4 * MIB, GIB)                      \
 	/* How long a fiber may keep its thread. */                                                \
 	X(TIME_SLICE_US, "time_slice_us", 20, 500, 10000)
 

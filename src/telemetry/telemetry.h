@@ -38,6 +38,15 @@
 	X(SCRUBBED_BYTES, "scrubbed_bytes", "Bytes verified by the scrub")                         \
 	X(RECLAIMED_BYTES, "reclaimed_bytes", "Bytes of files removed from the drives")            \
 	X(COMPACTED_BYTES, "compacted_bytes", "Bytes moved out of sparse packs")                   \
+	X(BACKING_REQUESTS, "backing_requests", "Calls on backing stores")                         \
+	X(BACKING_ERRORS, "backing_errors", "Calls that a backing store failed or refused")        \
+	X(FETCHED_BYTES, "fetched_bytes", "Bytes read from backing stores")                        \
+	X(DRAINED_BYTES, "drained_bytes", "Bytes written to backing stores")                       \
+	X(TIER_HIT_BYTES, "tier_hit_bytes", "Bytes of backed buckets read from this node")         \
+	X(TIER_MISS_BYTES, "tier_miss_bytes", "Bytes of backed buckets that a reader waited for")  \
+	X(EVICTED_BYTES, "evicted_bytes", "Bytes of clean copies dropped from the drives")         \
+	X(HEALED_COPIES, "healed_copies", "Damaged copies dropped, to be fetched again")           \
+	X(ROOM_WAITS, "room_waits", "Writes that waited for eviction or the drain")                \
 	X(EXPIRED_OBJECTS, "expired_objects", "Objects deleted by lifecycle rules")
 
 #define TELEMETRY_HISTOGRAMS(X)                                                                    \
@@ -45,6 +54,7 @@
 	X(DRIVE_READ_NS, "drive_read", "Time of a read at the drive")                              \
 	X(DRIVE_WRITE_NS, "drive_write", "Time of a write at the drive")                           \
 	X(DRIVE_SYNC_NS, "drive_sync", "Time of a sync")                                           \
+	X(BACKING_NS, "backing", "Time of a call on a backing store")                              \
 	X(COMMIT_NS, "commit", "Time of an index transaction")
 
 #define X(constant, name, help) COUNTER_##constant,

@@ -1,0 +1,28 @@
+/*
+ * store/reader.h for any bucket. Bytes that the drives lack, or hold damaged, come from the backing
+ * store, all of one version: if another node replaces that one, the read ends in STATUS_CHANGED.
+ */
+#pragma once
+
+#include "store/reader.h"
+#include "tier/tier.h"
+
+struct tier_reader;
+
+enum tier_intent {
+	INTENT_ANY_RANGE,
+	INTENT_FROM_START, /* one request to the backing store brings the first bytes too */
+	INTENT_WHOLE_COPY, /* fetches the whole object before it returns, for tier_reader_local */
+};
+
+yields enum status tier_reader_open(struct tier *tier, struct object_name name,
+                                    struct ticket ticket, enum tier_intent intent,
+                                    struct tier_reader **reader);
+const struct object_info *tier_reader_info(const struct tier_reader *reader);
+
+/* The store's reader, if the object is whole on the drives. Only then has it any parts. */
+struct store_reader *tier_reader_local(struct tier_reader *reader);
+
+void tier_reader_select(struct tier_reader *reader, uint64_t offset, uint64_t size);
+yields enum status tier_reader_next(struct tier_reader *reader, struct store_chunk *chunk);
+yields void tier_reader_close(struct tier_reader *reader);

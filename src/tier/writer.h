@@ -1,0 +1,26 @@
+/*
+ * store/writer.h for any bucket. On drives that are full of copies and dirty data, a writer waits
+ * for eviction and the drain. It gets STATUS_UNAVAILABLE once the drain has stood still for 30 s.
+ */
+#pragma once
+
+#include "store/writer.h"
+#include "tier/tier.h"
+
+struct tier_writer {
+	struct store_writer *local; /* for store_writer_advance and store_writer_crc */
+
+	/* The tiers' own. */
+	struct tier *tier;
+	const struct write_request *request;
+	uint64_t promised_bytes;
+	bool admitted, committed;
+};
+
+/* `request` must outlive the writer. After a failure there is nothing to close. */
+yields enum status tier_writer_open(struct tier *tier, const struct write_request *request,
+                                    struct tier_writer *writer);
+yields enum status tier_writer_space(struct tier_writer *writer, void **space, size_t *size);
+yields enum status tier_writer_commit(struct tier_writer *writer, const struct write_commit *commit,
+                                      struct object_info *info);
+yields void tier_writer_close(struct tier_writer *writer);
