@@ -10,6 +10,7 @@
 
 struct admin {
 	struct store *store;
+	struct tier *tier;
 	struct auth *auth;
 	uint64_t started_ms; /* on the steady clock */
 	uint64_t memory_bytes, disk_bytes;
