@@ -29,6 +29,11 @@ CLANG_VERSION = 14
 ANALYZER_STEPS_MAX = 50_000
 OPTIMISED, SANITIZED, THREADED = Path("build"), Path("build-sanitize"), Path("build-tsan")
 PARTS = ("lint", "unit", "fuzz", "e2e", "races")
+TOOLS = {
+    "lint": ["lint"],
+    "e2e": ["python", "model", "clients", "garage"],
+    "races": ["python", "garage"],
+}
 
 Command = Sequence[str | Path]
 
@@ -215,8 +220,7 @@ class Run:
     def everything(self, parts: Sequence[str]) -> None:
         sanitized = optimised = threaded = False
         with ThreadPoolExecutor(1) as background:
-            groups = {"lint": ["lint"], "e2e": ["python", "model", "clients"], "races": ["python"]}
-            tools = dict.fromkeys(tool for part in parts for tool in groups.get(part, []))
+            tools = dict.fromkeys(tool for part in parts for tool in TOOLS.get(part, []))
             installs = {
                 tool: background.submit(check, "scripts/install-tools", tool) for tool in tools
             }

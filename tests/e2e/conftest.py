@@ -10,18 +10,23 @@ start_server  starts a server for this test alone, to give flags to, kill or res
 io            "uring", then "epoll", for start_server(io=io)
 authority     a harness.Authority; `certificate` is one that it issued for loopback
 store         a stopped harness.stopped.Store with objects in it, for this test alone
+garage        a one-node cluster.garage.Garage that tests share
+backing       an empty store from harness.backing: `garage_backing`, then `folder_backing`
 
 Every server must end with status 0 and no sanitizer report. A test that fails shows what its
 servers logged. The tests see no proxy, no AWS settings and an empty home folder.
 """
 
 import contextlib
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from cluster.garage import Garage  # noqa: E402
 from harness import Authority, Server, environment  # noqa: E402
+from harness.backing import FolderBacking, S3Backing, garage_client  # noqa: E402
 from harness.stopped import Store  # noqa: E402
 
 SHARED_FLAGS = ("--memory", "256MiB")
@@ -158,3 +163,33 @@ def filled(tmp_path_factory):
 @pytest.fixture
 def store(filled, tmp_path):
     return filled.copy(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def garage(tmp_path_factory):
+    program = Path(environment.require("garage"))
+    # No test cuts its power.
+    with Garage(tmp_path_factory.mktemp("garage"), fsync=False, program=program) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def garage_s3(garage):
+    with contextlib.closing(garage_client(garage)) as client:
+        yield client
+
+
+@pytest.fixture
+def garage_backing(garage, garage_s3):
+    with contextlib.closing(S3Backing(garage, garage_s3, garage.nodes[0].port)) as backing:
+        yield backing
+
+
+@pytest.fixture
+def folder_backing(tmp_path):
+    return FolderBacking(tmp_path / "shared")
+
+
+@pytest.fixture(params=["garage", "folder"])
+def backing(request):
+    return request.getfixturevalue(f"{request.param}_backing")

@@ -1,0 +1,1 @@
+"""Garage and Stoker nodes on loopback, for `make cluster`, the tests and the benchmark."""
