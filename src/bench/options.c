@@ -83,6 +83,8 @@ static const struct option {
 	 WORKLOAD_SMALL, KIND_COUNT, AT(concurrency), 64, 1, threads_max},
 	{"duration", "TIME", "get for this long, instead of each object once",
 	 WORKLOAD_SMALL, KIND_DURATION, AT(duration_ms), 0, 1, 7 * 24 * 3600 * 1000},
+	{"epoch", "N", "each has a shuffled order of its own (1)",
+	 WORKLOAD_SMALL, KIND_COUNT, AT(epoch), 1, 1, 1000000},
 	{"append", NULL, "put --count more objects into a kept run",
 	 WORKLOAD_SMALL, KIND_SWITCH, AT(append)},
 	{"phases", "LIST", "of put, get, list, clean (put,get)",

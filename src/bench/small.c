@@ -11,6 +11,7 @@ enum {
 	batch_size_max = 1 << 20, /* objects whose checksums are held at once */
 	inline_size_max = 32768,  /* a body up to this size leaves with its headers */
 	listing_samples = 31,
+	shuffle_rounds = 4,
 };
 
 struct small {
@@ -19,7 +20,6 @@ struct small {
 	atomic_uint_fast64_t next;
 	uint64_t batch_start, batch_end;
 	struct checksum *checksums; /* of the batch */
-	uint64_t stride;
 };
 
 struct key {
@@ -107,28 +107,23 @@ static bool run_puts(struct small *small)
 	return done;
 }
 
-static uint64_t greatest_common_divisor(uint64_t a, uint64_t b)
-{
-	while (b) {
-		uint64_t rest = a % b;
-		a = b;
-		b = rest;
-	}
-	return a;
-}
-
-/* Steps of this size visit every object once, each far from the last. */
-static uint64_t shuffle_stride(uint64_t count)
-{
-	uint64_t stride = (uint64_t)((double)count * 0.618034) + 1;
-	while (greatest_common_divisor(stride, count) != 1)
-		stride++;
-	return stride;
-}
-
+/*
+ * The object of a turn, with no table of the order. Each round permutes the numbers below a power
+ * of two, and a result that is no object's goes through again, so every object comes once.
+ */
 static uint64_t shuffled(const struct small *small, uint64_t turn)
 {
-	return turn % small->total * small->stride % small->total;
+	unsigned bits = 64 - (unsigned)__builtin_clzll(small->total);
+	uint64_t mask = (UINT64_C(1) << bits) - 1, number = turn % small->total;
+	uint64_t epoch = small->bench->options->epoch + turn / small->total;
+	do {
+		for (uint64_t round = 0; round < shuffle_rounds; round++) {
+			uint64_t key = mix_u64(epoch * shuffle_rounds + round);
+			number = (number * (key | 1) + (key >> 32)) & mask;
+			number ^= number >> (bits + 1) / 2;
+		}
+	} while (number >= small->total);
+	return number;
 }
 
 static void get_objects(struct worker *worker, void *context)
@@ -218,7 +213,6 @@ bool small_run(const struct bench *bench)
 		.total = bench->place->objects_before + options->shape[SHAPE_COUNT],
 		.folders = options->shape[SHAPE_FOLDERS],
 	};
-	small.stride = shuffle_stride(small.total);
 	const char *keys = options->shape[SHAPE_KEYS] == KEYS_RANDOM ? "random" : "sequential";
 	results_say(bench->results, "%" PRIu64 " objects of %s with %s keys, %" PRIu64 " at a time",
 	            small.total, units_format_size(small.size).text, keys, options->concurrency);

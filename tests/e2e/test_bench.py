@@ -1,5 +1,6 @@
 """`stoker bench` and the comparison script. No test here judges a speed."""
 
+import contextlib
 import json
 import lzma
 import os
@@ -12,6 +13,7 @@ import pytest
 
 from harness import REPOSITORY, Authority, error_of, require, run_stoker, wait_until
 from harness.environment import BINARY, with_changes
+from harness.proxy import Proxy
 
 MIB = 1 << 20
 FEW = ("--count", 50, "--concurrency", 4)
@@ -120,6 +122,24 @@ def test_every_object_is_read(bench, s3, bucket):
         said = bench("small", "--concurrency=1", "--phases=get", "--prefix=p", "--keep", status=1)
         assert f"{key}: NoSuchKey" in said
         s3.put_object(Bucket=bucket, Key=key, Body=data)
+
+
+@pytest.mark.parametrize("count", [64, 201])
+def test_each_epoch_reads_every_object_in_an_order_of_its_own(server, bench, count):
+    bench("small", "--count", count, "--size=1", "--phases=put", "--prefix=p", "--keep")
+
+    def order(epoch):
+        with contextlib.closing(Proxy(server.port)) as proxy:
+            flags = ("--epoch", epoch, "--concurrency=1", "--endpoint", proxy.endpoint)
+            bench("small", *flags, "--phases=get", "--prefix=p", "--keep")
+            return [int(line[-16:], 16) for line in proxy.seen("GET .*/data/")]
+
+    first, second = order(1), order(2)
+    assert sorted(first) == sorted(second) == list(range(count))
+    assert order(1) == first
+    for halves in (first, second), (first, range(count)):
+        shared = set.intersection(*(set(half[: count // 2]) for half in halves))
+        assert count / 8 < len(shared) < count * 3 / 8
 
 
 @pytest.mark.parametrize(("keys", "size"), [("sequential", 1), ("random", 114_660)])
