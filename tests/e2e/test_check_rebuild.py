@@ -193,6 +193,7 @@ def test_what_a_damaged_index_still_knows_is_kept(store):
 
 @pytest.mark.parametrize("source", ["copy", "backup", "put back by hand"])
 def test_a_stale_copy_is_brought_up_to_date_from_the_data(store, source):
+    file = store.find("large/a")[0]  # a running server removes files during the search
     with store.serving() as s3:
         s3.copy_object(Bucket=BUCKET, Key="copy", CopySource=f"{BUCKET}/small/010")
         store.objects["copy"] = store.objects["small/010"]
@@ -202,7 +203,6 @@ def test_a_stale_copy_is_brought_up_to_date_from_the_data(store, source):
         store.put("later", 2000)
         store.put("small/020", 300, seed=1)
         store.upload("large/b", {1: 2000}, chosen=[1])
-        file = store.find("large/a")[0]
         store.delete("large/a")
         wait_until(lambda: not file.exists())
     store.without_index_copy().index.unlink()
