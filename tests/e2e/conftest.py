@@ -12,6 +12,8 @@ authority     a harness.Authority; `certificate` is one that it issued for loopb
 store         a stopped harness.stopped.Store with objects in it, for this test alone
 garage        a one-node cluster.garage.Garage that tests share
 backing       an empty store from harness.backing: `garage_backing`, then `folder_backing`
+start_tiered  starts a server with one backed bucket, which `stoker check` must pass in the end
+tiered        such a bucket, in front of `backing`
 
 Every server must end with status 0 and no sanitizer report. A test that fails shows what its
 servers logged. The tests see no proxy, no AWS settings and an empty home folder.
@@ -28,6 +30,8 @@ from cluster.garage import Garage  # noqa: E402
 from harness import Authority, Server, environment  # noqa: E402
 from harness.backing import FolderBacking, S3Backing, garage_client  # noqa: E402
 from harness.stopped import Store  # noqa: E402
+from harness.tiers import Tiered, stop_and_check  # noqa: E402
+from harness.volumes import SERVER_FLAGS  # noqa: E402
 
 SHARED_FLAGS = ("--memory", "256MiB")
 LOG_SHOWN_MAX = 8000
@@ -193,3 +197,29 @@ def folder_backing(tmp_path):
 @pytest.fixture(params=["garage", "folder"])
 def backing(request):
     return request.getfixturevalue(f"{request.param}_backing")
+
+
+@pytest.fixture
+def stoker_backing(shared_server):
+    """Unlike Garage, it honours the conditions of a write."""
+    server = shared_server()
+    with contextlib.closing(S3Backing(server, server.client(), server.port)) as backing:
+        yield backing
+
+
+@pytest.fixture
+def start_tiered(start_server):
+    """start_tiered(backing, *settings, flags=(), **options): a harness.tiers.Tiered."""
+    with contextlib.ExitStack() as stack:
+
+        def start(backing, *settings, flags=(), **options):
+            server = start_server(*SERVER_FLAGS, *flags, **options)
+            stack.callback(stop_and_check, server)
+            return Tiered(server, backing, *settings)
+
+        yield start
+
+
+@pytest.fixture
+def tiered(backing, start_tiered):
+    return start_tiered(backing)

@@ -223,7 +223,7 @@ def cut_once_blobs_move(host, bucket, doomed):
     deadline = time.monotonic() + 30
     while counter(server, "compacted_bytes") == moved:
         assert time.monotonic() < deadline, "no compaction began"
-    host.freeze()
+    host.server.freeze()
     unfinished = any(path.exists() for path in packs)
     host.cut_power()
     return unfinished

@@ -11,20 +11,19 @@ from .proxy import Proxy
 from .server import boto_session
 
 
-def garage_client(garage, node=0):
+def client_of(endpoint, region, access_key, secret_key):
     config = Config(
         signature_version="s3v4",
         s3={"addressing_style": "path"},
-        region_name=garage.region,
+        region_name=region,
         response_checksum_validation="when_required",
     )
-    return boto_session().client(
-        "s3",
-        endpoint_url=garage.nodes[node].endpoint,
-        aws_access_key_id=garage.access_key,
-        aws_secret_access_key=garage.secret_key,
-        config=config,
-    )
+    keys = {"aws_access_key_id": access_key, "aws_secret_access_key": secret_key}
+    return boto_session().client("s3", endpoint_url=endpoint, config=config, **keys)
+
+
+def garage_client(garage):
+    return client_of(garage.nodes[0].endpoint, garage.region, garage.access_key, garage.secret_key)
 
 
 class S3Backing:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 import select
 import signal
@@ -140,6 +141,11 @@ class Server:
         self.process.kill()
         status = self.wait()
         assert status == -signal.SIGKILL, f"the server had ended with status {status}:\n{self.log}"
+
+    def freeze(self):
+        """SIGSTOP. Returns once every thread of the server has stopped."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def restart(self):
         """Stop it if it runs, and start it on the same drives and port."""

@@ -2,6 +2,7 @@
 
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from botocore.exceptions import ClientError
@@ -27,3 +28,12 @@ def wait_until(condition, what="the condition", timeout_s=30):
         assert time.monotonic() < deadline, f"waited {timeout_s} s for {what}"
         time.sleep(0.02)
     return value
+
+
+def in_background(call, *arguments, **keywords):
+    """The Future of a call on a thread of its own."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(call, *arguments, **keywords)
+    finally:
+        pool.shutdown(wait=False)

@@ -121,11 +121,6 @@ class Machine:
         self.server = self.start_server(*SERVER_FLAGS, *flags, drives=drives, **options)
         return self.server
 
-    def freeze(self):
-        """Returns once every thread of the server has stopped."""
-        self.server.process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.server.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-
     def cut_power(self):
         """An answer that arrives once `powered` is false would not have left a real machine."""
         process = self.server and self.server.process
