@@ -20,7 +20,8 @@ add_library(fuzzed STATIC ${parsers}
   src/s3/headers.c src/s3/lifecycle_xml.c src/s3/query.c src/s3/range.c src/s3/tags.c
   src/s3/sigv2.c src/s3/xml_reader.c src/s3/xml_writer.c
   src/s3client/profile.c
-  src/store/lifecycle.c src/store/records.c
+  src/store/lifecycle.c src/store/names.c src/store/records.c src/store/tables.c
+  src/store/tier_rows.c
   tests/fuzz/fuzz.c)
 target_compile_options(fuzzed PUBLIC -fsanitize=fuzzer-no-link,address,undefined
                        -fno-sanitize-recover=all)

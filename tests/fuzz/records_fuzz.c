@@ -3,7 +3,7 @@
 #include "fuzz.h"
 #include "index/index.h"
 #include "store/lifecycle.h"
-#include "store/records.h"
+#include "store/tier_rows.h"
 
 /* From auth/internal.h, which cannot be included beside store/records.h. */
 void key_record_encode(struct text *out, const struct tenant_key *key);
@@ -22,7 +22,6 @@ enum status key_record_load(struct index_txn *txn, struct str access_key, struct
 		assert(name##_decode(str_head(bytes, bytes.size - 1), &record) == STATUS_DAMAGED); \
 	}
 
-CHECK_RECORD(object, struct object_record, &)
 CHECK_RECORD(upload, struct upload_info, &)
 CHECK_RECORD(manifest, struct manifest_record, &)
 CHECK_RECORD(part, struct part_record, &)
@@ -33,8 +32,62 @@ CHECK_RECORD(usage, struct bucket_usage, &)
 CHECK_RECORD(store, struct store_record, &)
 CHECK_RECORD(dead_file, struct file_name, )
 CHECK_RECORD(number, uint64_t, )
+CHECK_RECORD(backlog, struct backlog, &)
+CHECK_RECORD(pending, struct pending, &)
+CHECK_RECORD(queue_entry, struct str, )
+CHECK_RECORD(stub, struct stub, &)
+CHECK_RECORD(leftover, struct leftover, &)
 
-/* The next three functions stand in for an index that holds just this. */
+/* The mark is optional, and that of a dirty object with a pin is one byte. */
+static void check_object(struct str bytes)
+{
+	struct object_record object;
+	if (object_decode(bytes, &object))
+		return;
+	struct text *out = fuzz_text();
+	object_encode(out, &object);
+	assert(str_equal(text_str(out), bytes));
+	bool only_pinned = object.mark.pinned && !object.mark.clean;
+	assert(object_decode(str_head(bytes, bytes.size - 1), &object) ==
+	       (only_pinned ? STATUS_OK : STATUS_DAMAGED));
+}
+
+/* These two have fields in their row's key, which the input starts with. */
+static struct index_row row_of(struct str bytes, size_t key_size)
+{
+	return (struct index_row){str_head(bytes, key_size), str_skip(bytes, key_size)};
+}
+
+static void check_piece(struct str bytes)
+{
+	struct index_row row = row_of(bytes, tier_key_of_pair(TIER_ROW_PIECE, 0, 0).size);
+	struct piece piece;
+	if (piece_decode(&row, &piece))
+		return;
+	struct text *out = fuzz_text();
+	piece_encode(out, &piece);
+	assert(str_equal(text_str(out), row.value) && piece.start < piece.end);
+	row.value.size--;
+	assert(piece_decode(&row, &piece) == STATUS_DAMAGED);
+}
+
+static void check_resident(struct str bytes)
+{
+	struct index_row row = row_of(bytes, key_of_resident(false, 0).size);
+	struct resident resident;
+	if (resident_decode(&row, &resident))
+		return;
+	struct text *out = fuzz_text();
+	resident_encode(out, &resident);
+	assert(str_equal(text_str(out), row.value));
+	assert(str_equal(
+		str_skip(TIER_ROW(key_of_resident(resident.fetched, resident.sequence)), 1),
+		str_skip(row.key, 1)));
+	row.value.size--;
+	assert(resident_decode(&row, &resident) == STATUS_DAMAGED);
+}
+
+/* The functions from here to the next check stand in for an index that holds just this. */
 static struct str document;
 
 enum status index_get(struct index_txn *txn, enum index_table table, struct str key,
@@ -43,6 +96,31 @@ enum status index_get(struct index_txn *txn, enum index_table table, struct str 
 	(void)txn, (void)table, (void)key;
 	*value = document;
 	return STATUS_OK;
+}
+
+enum status index_put(struct index_txn *txn, enum index_table table, struct str key,
+                      struct str value)
+{
+	(void)txn, (void)table, (void)key, (void)value;
+	return STATUS_IO_ERROR;
+}
+
+enum status index_delete(struct index_txn *txn, enum index_table table, struct str key)
+{
+	return index_put(txn, table, key, STR(""));
+}
+
+enum status index_seek(struct index_txn *txn, enum index_table table, struct str key,
+                       struct index_row *row)
+{
+	row->key = key;
+	return index_get(txn, table, key, &row->value);
+}
+
+enum status index_next(struct index_txn *txn, enum index_table table, struct index_row *row)
+{
+	(void)txn, (void)table, (void)row;
+	return STATUS_NOT_FOUND;
 }
 
 enum status store_bucket_get_document(struct store *store, const struct bucket *bucket,
@@ -89,9 +167,10 @@ static void check_lifecycle(struct str bytes, struct arena *arena)
 void fuzz_one(struct str input, struct arena *arena)
 {
 	static void (*const checks[])(struct str bytes) = {
-		check_object, check_upload,    check_manifest, check_part,
-		check_blob,   check_pack,      check_bucket,   check_usage,
-		check_store,  check_dead_file, check_number,
+		check_object,   check_upload,  check_manifest, check_part,        check_blob,
+		check_pack,     check_bucket,  check_usage,    check_store,       check_dead_file,
+		check_number,   check_backlog, check_pending,  check_queue_entry, check_stub,
+		check_leftover, check_piece,   check_resident,
 	};
 	for (size_t i = 0; i < COUNT_OF(checks); i++)
 		checks[i](input);

@@ -2,7 +2,7 @@
 #include "store/fixture.h"
 
 #include "codec/encoding.h"
-#include "store/records.h"
+#include "store/tier_rows.h"
 
 #define ID "000102030405060708090a0b0c0d0e0f"
 
@@ -75,13 +75,102 @@ static void index_records_keep_their_layout_and_refuse_a_later_version(void **st
 	text_free(&extents);
 }
 
+#define EMPTY_OBJECT                                                                               \
+	"01 0000000000000001 0000000000000000 0000000000000000 0000" ID "0002 00 0000 0000"
+
+static void a_tier_mark_follows_its_object_and_refuses_unknown_flags(void **state)
+{
+	(void)state;
+	struct object_record object = {1, {.etag = etag}};
+	EXPECT_RECORD(object, object_record, EMPTY_OBJECT "01", 1, object.info, {.pinned = true});
+	EXPECT_RECORD(object, object_record,
+	              EMPTY_OBJECT "02 0000000000000002 0000000000000003 0156", 1, object.info,
+	              {.clean = true, .epoch = 2, .sequence = 3, .version = STR("V")});
+	object.mark = (struct tier_mark){
+		.pinned = true, .clean = true, .fetched = true, .epoch = 2, .version = STR("V")};
+	EXPECT_RECORD(stub, stub,
+	              EMPTY_OBJECT "07 0000000000000002 0000000000000000 0156 0000000000000004", 4,
+	              object);
+
+	struct text bytes = {0};
+	object_encode(&bytes, &object);
+	char *flags = &bytes.data[bytes.size - (1 + 8 + 8 + 2)];
+	for (unsigned value = 0; value <= UINT8_MAX; value++) {
+		*flags = (char)value;
+		assert_int_equal(!object_decode(text_str(&bytes), &object), value < 8 && value & 2);
+		assert_int_equal(
+			!object_decode(str_head(text_str(&bytes), (size_t)(flags + 1 - bytes.data)),
+		                       &object),
+			value == 1);
+	}
+	text_free(&bytes);
+}
+
+static void tier_records_keep_their_layout(void **state)
+{
+	(void)state;
+	EXPECT_RECORD(backlog, backlog,
+	              "01 0000000000000001 03 0000000000000002 0000000000000003 0000000000000004 "
+	              "0000000000000005",
+	              1, REWORK_KEEP_ALL, 2, 3, 4, 5);
+	EXPECT_RECORD(pending, pending,
+	              "01 01 0000000000000002 0000000000000003 0000000000000004 0000000000000005",
+	              true, 2, 3, 4, 5);
+	EXPECT_RECORD(leftover, leftover, "01 00014b 000154", STR("K"), STR("T"));
+	struct text bytes = {0};
+	queue_entry_encode(&bytes, STR("K"));
+	expect_bytes(text_str(&bytes), "01 00014b");
+	piece_encode(&bytes, &(struct piece){1, 2, 3, 4});
+	expect_bytes(text_str(&bytes), "01 0000000000000001 0000000000000003 0000000000000004");
+	resident_encode(&bytes, &(struct resident){true, 1, 2, STR("K"), 3, 4, 5});
+	expect_bytes(
+		text_str(&bytes),
+		"01 0000000000000002 00014b 0000000000000003 0000000000000004 0000000000000005");
+	text_free(&bytes);
+	assert_true(REWORK_NONE == 0 && REWORK_DROP_CLEAN == 1 && REWORK_KEEP_WRITTEN == 2);
+}
+
+static void tier_rows_keep_their_keys(void **state)
+{
+	(void)state;
+	expect_bytes(TIER_ROW(tier_key_of(TIER_ROW_BACKLOG, 1)), "42 0000000000000001");
+	expect_bytes(TIER_ROW(tier_key_of(TIER_ROW_DROPPED, 1)), "58 0000000000000001");
+	expect_bytes(TIER_ROW(key_of_resident(true, 1)), "46 fffffffffffffffe");
+	expect_bytes(TIER_ROW(key_of_resident(false, 1)), "57 0000000000000001");
+	expect_bytes(TIER_ROW(tier_key_of_pair(TIER_ROW_PIECE, 1, 2)),
+	             "50 0000000000000001 0000000000000002");
+	expect_bytes(TIER_ROW(tier_key_of_pair(TIER_ROW_QUEUE, 1, 2)),
+	             "51 0000000000000001 0000000000000002");
+	expect_bytes(TIER_ROW(tier_key_of_pair(TIER_ROW_LEFTOVER, 1, 2)),
+	             "55 0000000000000001 0000000000000002");
+	assert_int_equal(TABLE_TIER, 11);
+	assert_int_equal(pending_space(&(struct bucket){.id = 10}), 12);
+	assert_int_equal(stubs_space(&(struct bucket){.id = 10}), 13);
+}
+
+static void a_descriptor_of_a_cached_copy_has_its_own_flag(void **state)
+{
+	(void)state;
+	static char trailer[trailer_size];
+	struct descriptor descriptor = {.cached = true,
+	                                .crc_kind = CRC_32C,
+	                                .block_shift = 16,
+	                                .bucket = STR("B"),
+	                                .key = STR("K")};
+	trailer_frame(trailer, &descriptor);
+	expect_bytes((struct str){trailer, 6}, "53544b42 01 04");
+	descriptor.cached = false;
+	assert_true(descriptor_decode((struct str){trailer, trailer_size}, &descriptor));
+	assert_true(descriptor.cached && !descriptor.last && !descriptor.conditional);
+}
+
 static void a_packed_record_keeps_its_layout_and_notices_any_flipped_bit(void **state)
 {
 	(void)state;
 	static char record[2 * disk_alignment] = "................abc";
-	struct descriptor descriptor = {store,    1,        2,           3,        4,       5,
-	                                6,        true,     true,        3,        CRC_32C, 16,
-	                                STR("B"), STR("K"), STR("crc!"), STR("E"), STR("H")};
+	struct descriptor descriptor = {store, 1,        2,        3,           4,        5,
+	                                6,     true,     true,     false,       3,        CRC_32C,
+	                                16,    STR("B"), STR("K"), STR("crc!"), STR("E"), STR("H")};
 	struct str bytes = {record, pack_record_frame(record, &descriptor)};
 	expect_bytes(bytes,
 	             "53544b50 00000070 00000003 20d825e2 616263 53544b42 01 03" ID
@@ -120,6 +209,10 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(index_records_keep_their_layout_and_refuse_a_later_version),
+		cmocka_unit_test(a_tier_mark_follows_its_object_and_refuses_unknown_flags),
+		cmocka_unit_test(tier_records_keep_their_layout),
+		cmocka_unit_test(tier_rows_keep_their_keys),
+		cmocka_unit_test(a_descriptor_of_a_cached_copy_has_its_own_flag),
 		cmocka_unit_test(a_packed_record_keeps_its_layout_and_notices_any_flipped_bit),
 		cmocka_unit_test(a_label_keeps_its_text_and_tells_damage_from_a_later_format),
 	};
