@@ -10,7 +10,8 @@
  *   CHECKSUM    empty, or crc32, crc32c, crc64nvme, sha1, sha256 or md5, a colon, and hex digits
  *   TAGS        empty, or percent-encoded KEY=VALUE joined by "&"
  *
- * A reader skips further fields. Only a change that it must not skip takes a new first number.
+ * A reader skips further fields; the seventh is the back end's own. Only a change that a reader
+ * must not skip takes a new first number.
  */
 #pragma once
 

@@ -8,7 +8,9 @@
 
 struct s3client {
 	const struct s3client_config *config;
+	struct s3client_patience patience;
 	CURL *curl;
+	CURLM *multi; /* holds the connection */
 	uint64_t retries;
 
 	/* Of the last call. These keep their memory from one call to the next. */
@@ -21,6 +23,13 @@ struct s3client {
 	struct s3client_error error;
 	char curl_message[CURL_ERROR_SIZE];
 };
+
+/* Runs the prepared request until it ends, stalls or is cancelled. */
+CURLcode client_perform(struct s3client *client);
+/* With the defaults filled in. */
+struct s3client_patience client_patience(const struct s3client *client);
+/* Waits before the next attempt. False if it was cancelled meanwhile. */
+bool client_back_off(const struct s3client *client, unsigned failures);
 
 /* Sets the error of the last call, and returns false. */
 bool client_fail(struct s3client *client, struct str code, const char *format, ...)
@@ -40,10 +49,6 @@ struct curl_slist *client_sign(struct s3client *client, const struct s3client_re
 
 /* "CRC32", "SHA256", ... */
 const char *client_checksum_name(enum checksum_kind kind);
-
-/* Sends `request` with the path of `name`, whose key is STR_NONE for a call on the bucket. */
-bool client_send_to(struct s3client *client, struct s3client_name name,
-                    struct s3client_request *request);
 
 /* The text of one element of the answer, in the client's arena. Its absence is an error. */
 bool client_find_element(struct s3client *client, const char *root, struct str path,

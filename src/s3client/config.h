@@ -15,6 +15,10 @@ struct s3client_config {
 	const char
 		*key_source; /* static words for messages, such as "AWS_ACCESS_KEY_ID"; or NULL */
 
+	const char *ca_source;  /* static words for where `ca_bundle` is set; or NULL */
+	const char *user_agent; /* or NULL; not freed */
+	bool direct;            /* heeds no proxy that the environment names */
+
 	/* Zero means the default. */
 	unsigned attempts_max;     /* 4; with 1, nothing is retried */
 	uint64_t stall_timeout_ms; /* 2 minutes without a byte in either direction */

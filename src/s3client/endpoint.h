@@ -1,4 +1,4 @@
-/* The address of a server. Private to s3client. */
+/* The address of a server. */
 #pragma once
 
 #include "base/status.h"

@@ -41,7 +41,7 @@ bool client_fail(struct s3client *client, struct str code, const char *format, .
 
 struct error_answer {
 	struct arena *arena;
-	struct str code, message;
+	struct str code, message, region;
 };
 
 static void visit_error(void *context, struct str path, struct str text)
@@ -52,6 +52,8 @@ static void visit_error(void *context, struct str path, struct str text)
 		answer->code = arena_copy(answer->arena, text);
 	else if (str_equal(path, STR("Message")))
 		answer->message = arena_copy(answer->arena, text);
+	else if (str_equal(path, STR("Region")))
+		answer->region = arena_copy(answer->arena, text);
 }
 
 static void visit_nothing(void *context, struct str path, struct str text)
@@ -68,7 +70,12 @@ void client_fail_with_answer(struct s3client *client)
 {
 	struct str body = str_trim(text_str(&client->answer));
 	struct error_answer answer = {.arena = &client->arena};
-	if (!answer_walk(body, "Error", visit_error, &answer) || !answer.code.size) {
+	answer.region = s3client_header(client, STR("x-amz-bucket-region"));
+	bool parsed = answer_walk(body, "Error", visit_error, &answer);
+	snprintf(client->error.region, sizeof(client->error.region), "%.*s",
+	         STR_ARG(answer.region));
+	blank_control_characters(client->error.region);
+	if (!parsed || !answer.code.size) {
 		client_fail(client, STR_NONE, "HTTP status %u%s%.*s", client->status,
 		            body.size ? ": " : "", STR_ARG(str_head(body, quote_size_max)));
 		return;
@@ -92,13 +99,21 @@ void client_fail_with_transport(struct s3client *client, CURLcode result)
 	long number = 0;
 	curl_easy_getinfo(client->curl, CURLINFO_OS_ERRNO, &number);
 	client->status = 0;
-	if (result == CURLE_COULDNT_CONNECT)
+	client->error.timed_out = result == CURLE_OPERATION_TIMEDOUT;
+	const char *ca_source = client->config->ca_source;
+	if (!ca_source)
+		ca_source = "--ca-bundle or AWS_CA_BUNDLE";
+	if (result == CURLE_ABORTED_BY_CALLBACK)
+		client_fail(client, STR_NONE, "cancelled");
+	else if (result == CURLE_SSL_CACERT_BADFILE)
+		client_fail(client, STR_NONE, "%s must name a readable PEM file: %s", ca_source,
+		            cause);
+	else if (result == CURLE_COULDNT_CONNECT)
 		client_fail(client, STR_NONE, "cannot connect to %s: %s", endpoint,
 		            number ? strerror((int)number) : cause);
 	else if (result == CURLE_PEER_FAILED_VERIFICATION)
-		client_fail(client, STR_NONE,
-		            "cannot trust %s: %s (--ca-bundle or AWS_CA_BUNDLE names an authority)",
-		            endpoint, cause);
+		client_fail(client, STR_NONE, "cannot trust %s: %s (%s names an authority)",
+		            endpoint, cause, ca_source);
 	else
 		client_fail(client, STR_NONE, "no whole answer from %s: %s", endpoint, cause);
 }

@@ -124,6 +124,6 @@ bool s3client_list(struct s3client *client, const struct s3client_listing *listi
 	for (size_t i = 0; i < COUNT_OF(possible); i++)
 		if (possible[i].value.size)
 			query[request.query_count++] = possible[i];
-	return client_send_to(client, (struct s3client_name){listing->bucket}, &request) &&
+	return s3client_send_to(client, (struct s3client_name){listing->bucket}, &request) &&
 	       read_page(client, page);
 }

@@ -29,8 +29,8 @@ static bool check_name(struct s3client *client, struct s3client_name name)
 	                   "the bucket or the key is empty, or the bucket's name holds a /");
 }
 
-bool client_send_to(struct s3client *client, struct s3client_name name,
-                    struct s3client_request *request)
+bool s3client_send_to(struct s3client *client, struct s3client_name name,
+                      struct s3client_request *request)
 {
 	if (!check_name(client, name))
 		return false;
@@ -47,7 +47,7 @@ static bool send_to_object(struct s3client *client, struct s3client_name name,
                            struct s3client_request *request)
 {
 	name.key = name.key.data ? name.key : STR("");
-	return client_send_to(client, name, request);
+	return s3client_send_to(client, name, request);
 }
 
 bool client_fail_malformed(struct s3client *client, const char *root)
@@ -97,15 +97,15 @@ bool s3client_create_bucket(struct s3client *client, struct str bucket)
 		text_append(&body, STR("</LocationConstraint></CreateBucketConfiguration>"));
 	}
 	struct s3client_request request = {"PUT", .body = {body.size, body.data}};
-	bool done = client_send_to(client, (struct s3client_name){bucket}, &request);
+	bool done = s3client_send_to(client, (struct s3client_name){bucket}, &request);
 	text_free(&body);
 	return done;
 }
 
 bool s3client_delete_bucket(struct s3client *client, struct str bucket)
 {
-	return client_send_to(client, (struct s3client_name){bucket},
-	                      &(struct s3client_request){"DELETE"});
+	return s3client_send_to(client, (struct s3client_name){bucket},
+	                        &(struct s3client_request){"DELETE"});
 }
 
 bool s3client_put(struct s3client *client, struct s3client_name name,
@@ -253,7 +253,7 @@ bool s3client_delete_many(struct s3client *client, struct str bucket, const stru
 	                                   .body = {body.size, body.data},
 	                                   .repeatable = true,
 	                                   .fails_late = true};
-	bool done = client_send_to(client, (struct s3client_name){bucket}, &request);
+	bool done = s3client_send_to(client, (struct s3client_name){bucket}, &request);
 	text_free(&body);
 	text_free(&md5);
 	if (!done)

@@ -26,6 +26,10 @@ struct s3client_object {
 	struct str etag;
 };
 
+/* Sends `request` with the path of `name`, whose key is STR_NONE for a call on the bucket. */
+bool s3client_send_to(struct s3client *client, struct s3client_name name,
+                      struct s3client_request *request);
+
 bool s3client_create_bucket(struct s3client *client, struct str bucket);
 bool s3client_delete_bucket(struct s3client *client, struct str bucket);
 bool s3client_list_buckets(struct s3client *client, const struct str **names, size_t *count);
@@ -75,6 +79,9 @@ struct s3client_upload {
 	struct s3client_name name;        /* the caller's strings */
 	enum checksum_kind checksum_kind; /* the CRC that every part has, or CHECKSUM_NONE */
 	char *id;                         /* set by begin; the caller frees it */
+	/* The object's own headers, sent by begin, and the conditions, sent by complete. */
+	const struct sigv4_field *headers, *conditions;
+	size_t header_count, condition_count;
 };
 
 struct s3client_part {

@@ -1,19 +1,14 @@
 #include <ctype.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/pairs.h"
 #include "codec/encoding.h"
 #include "s3client/client.h"
 #include "s3client/endpoint.h"
 
 enum {
-	attempts_default = 4,
-	stall_timeout_default_ms = 120000,
-	connect_timeout_ms = 10000,
-	backoff_first_ms = 100,
-	backoff_max_ms = 5000,
 	answer_headers_size_max = 256 << 10,
 	/* Few system calls, and the bytes are still in the core's cache when they are used. */
 	transfer_buffer_size = 256 << 10,
@@ -24,6 +19,7 @@ struct transfer {
 	struct s3client *client;
 	const struct s3client_request *request;
 	uint64_t sent, received;
+	bool sunk;           /* the sink has had bytes */
 	const char *gave_up; /* why this side ended it */
 };
 
@@ -86,6 +82,7 @@ static size_t on_write(char *data, size_t size, size_t count, void *context)
 	const struct s3client_sink *sink = &transfer->request->sink;
 	size *= count;
 	if (sink->write && is_success(client->status)) {
+		transfer->sunk = true;
 		if (!sink->write(sink->context, transfer->received, data, size))
 			transfer->gave_up = "the answer's body was refused";
 	} else if (client->answer.size + size > s3client_answer_size_max) {
@@ -109,28 +106,25 @@ struct s3client *s3client_open(const struct s3client_config *config)
 	struct s3client *client = must_calloc(1, sizeof(*client));
 	client->config = config;
 	CURL *curl = client->curl = curl_easy_init();
+	client->multi = curl_multi_init();
 	if (!curl)
 		return client; /* every request says so */
 
-	uint64_t stall_ms =
-		config->stall_timeout_ms ? config->stall_timeout_ms : stall_timeout_default_ms;
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, client->curl_message);
 	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-	curl_easy_setopt(curl, CURLOPT_USERAGENT, "stoker/" STOKER_VERSION);
+	curl_easy_setopt(curl, CURLOPT_USERAGENT,
+	                 config->user_agent ? config->user_agent : "stoker/" STOKER_VERSION);
 	curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L); /* "a/../b" is a key of its own */
 	curl_easy_setopt(curl, CURLOPT_HTTP_CONTENT_DECODING, 0L);
 	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
-	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)connect_timeout_ms);
-	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)((stall_ms + 999) / 1000));
 	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)transfer_buffer_size);
 	curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)transfer_buffer_size);
 	curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_read);
 	curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, on_seek);
 	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_write);
-	if (endpoint_is_loopback(config->endpoint))
+	if (config->direct || endpoint_is_loopback(config->endpoint))
 		curl_easy_setopt(curl, CURLOPT_PROXY, "");
 	if (config->ca_bundle) {
 		curl_easy_setopt(curl, CURLOPT_CAINFO, config->ca_bundle);
@@ -144,6 +138,7 @@ void s3client_close(struct s3client *client)
 	if (!client)
 		return;
 	curl_easy_cleanup(client->curl);
+	curl_multi_cleanup(client->multi);
 	arena_clear(&client->arena);
 	text_free(&client->url);
 	text_free(&client->title);
@@ -162,7 +157,7 @@ static bool has_any_of(struct str string, struct str bytes)
 
 static bool check_request(struct s3client *client, const struct s3client_request *request)
 {
-	if (!client->curl)
+	if (!client->curl || !client->multi)
 		return client_fail(client, STR_NONE, "libcurl could not start");
 	if (!str_starts_with(request->path, STR("/")))
 		return client_fail(client, STR_NONE, "the path must begin with /");
@@ -276,7 +271,7 @@ static enum outcome attempt(struct s3client *client, const struct s3client_reque
 	curl_easy_setopt(curl, CURLOPT_SEEKDATA, &transfer);
 	curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-	CURLcode result = curl_easy_perform(curl);
+	CURLcode result = client_perform(client);
 
 	bool repeatable = request->repeatable || strcmp(request->method, "POST");
 	if (transfer.gave_up) {
@@ -288,6 +283,8 @@ static enum outcome attempt(struct s3client *client, const struct s3client_reque
 	bool refused_early = client->status >= 300 && client_answer_is_error(client);
 	if (result != CURLE_OK && !refused_early) {
 		client_fail_with_transport(client, result);
+		if (request->sink.resumes && transfer.sunk)
+			return OUTCOME_FAILED;
 		return transport_may_retry(result, repeatable) ? OUTCOME_RETRY : OUTCOME_FAILED;
 	}
 	if (is_success(client->status) && !(request->fails_late && client_answer_is_error(client)))
@@ -296,21 +293,11 @@ static enum outcome attempt(struct s3client *client, const struct s3client_reque
 	return answer_may_retry(&client->error, repeatable) ? OUTCOME_RETRY : OUTCOME_FAILED;
 }
 
-/* The wait is partly random, so that clients that failed together do not return together. */
-static void back_off(unsigned failures)
-{
-	uint64_t longest_ms =
-		min_u64((uint64_t)backoff_first_ms << min_u64(failures - 1, 16), backoff_max_ms);
-	uint32_t random;
-	random_bytes(&random, sizeof(random));
-	uint64_t wait_ms = longest_ms / 2 + random % (longest_ms / 2);
-	nanosleep(&(struct timespec){(time_t)(wait_ms / 1000), (long)(wait_ms % 1000) * 1000000},
-	          NULL);
-}
-
 static void forget_answer(struct s3client *client)
 {
 	client->status = client->error.status = 0;
+	client->error.timed_out = false;
+	client->error.region[0] = 0;
 	client->error.code[0] = client->error.problem.text[0] = client->curl_message[0] = 0;
 	client->headers.size = client->answer.size = 0;
 	text_extend(&client->answer, 0);
@@ -326,14 +313,15 @@ static bool send_with_retries(struct s3client *client, const struct s3client_req
 	curl_easy_setopt(client->curl, CURLOPT_URL, client->url.data);
 	set_method(client->curl, request);
 
-	unsigned attempts_max =
-		client->config->attempts_max ? client->config->attempts_max : attempts_default;
+	struct s3client_patience patience = client_patience(client);
+	uint64_t start_ms = clock_steady_ms();
 	for (unsigned attempts = 1;; attempts++) {
 		enum outcome outcome = attempt(
 			client, request, client_sign(client, request, encoded_path, &checksum));
-		if (outcome != OUTCOME_RETRY || attempts == attempts_max)
+		if (outcome != OUTCOME_RETRY || attempts == patience.attempts_max ||
+		    clock_steady_ms() - start_ms >= patience.retry_within_ms ||
+		    !client_back_off(client, attempts))
 			return outcome == OUTCOME_DONE;
-		back_off(attempts);
 		client->retries++;
 		forget_answer(client);
 	}
@@ -367,6 +355,11 @@ struct str s3client_answer(const struct s3client *client)
 struct str s3client_header(const struct s3client *client, struct str lower_case_name)
 {
 	return pairs_find(text_str(&client->headers), lower_case_name);
+}
+
+struct str s3client_headers(const struct s3client *client)
+{
+	return text_str(&client->headers);
 }
 
 const struct s3client_error *s3client_error(const struct s3client *client)

@@ -14,7 +14,7 @@
 #include "sigv4/sigv4.h"
 
 enum {
-	s3client_headers_max = 64,          /* of a request */
+	s3client_headers_max = 88,          /* of a request */
 	s3client_answer_size_max = 64 << 20 /* of a body that is kept in memory */
 };
 
@@ -39,6 +39,7 @@ struct s3client_body {
 struct s3client_sink {
 	bool (*write)(void *context, uint64_t offset, const void *data, size_t size);
 	void *context;
+	bool resumes; /* no retry once it has had bytes: its owner asks for the rest */
 };
 
 struct s3client_request {
@@ -57,6 +58,8 @@ struct s3client_request {
 struct s3client_error {
 	unsigned status; /* of HTTP, or 0 if no whole answer came */
 	char code[64];   /* S3's, such as "NoSuchKey", or empty */
+	char region[64]; /* the right one, if the server named it */
+	bool timed_out;
 	/* "GET /bucket/key: NoSuchKey: The key does not exist", with no control characters. */
 	struct problem problem;
 };
@@ -66,6 +69,19 @@ struct s3client *s3client_open(const struct s3client_config *config)
 	__attribute__((returns_nonnull));
 void s3client_close(struct s3client *client);
 
+/* How long a call keeps trying. Zero means what the config says, or the default. */
+struct s3client_patience {
+	unsigned attempts_max;
+	uint64_t retry_within_ms; /* a call that has lasted this long makes no further attempt */
+	uint64_t connect_timeout_ms;
+	uint64_t stall_timeout_ms; /* time spent in the body's or sink's function does not count */
+	bool (*cancelled)(void *context); /* asked ten times a second; may be NULL */
+	void *context;
+};
+
+/* Holds for the calls that follow. */
+void s3client_set_patience(struct s3client *client, struct s3client_patience patience);
+
 /* Retries, with back-off, a broken connection and the answers that S3 says to retry. */
 bool s3client_send(struct s3client *client, const struct s3client_request *request);
 
@@ -73,6 +89,7 @@ bool s3client_send(struct s3client *client, const struct s3client_request *reque
 unsigned s3client_status(const struct s3client *client);
 struct str s3client_answer(const struct s3client *client);
 struct str s3client_header(const struct s3client *client, struct str lower_case_name);
+struct str s3client_headers(const struct s3client *client); /* pairs, under lower-case names */
 
 /* Why the last call failed. */
 const struct s3client_error *s3client_error(const struct s3client *client);

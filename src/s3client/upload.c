@@ -6,16 +6,23 @@
 bool s3client_upload_begin(struct s3client *client, struct s3client_upload *upload)
 {
 	struct sigv4_field query = {STR("uploads"), STR("")};
-	struct sigv4_field header = {STR("x-amz-checksum-algorithm"),
-	                             str_from(client_checksum_name(upload->checksum_kind))};
+	struct sigv4_field headers[s3client_headers_max];
+	size_t count = 0;
+	assert(upload->header_count < s3client_headers_max);
+	for (; count < upload->header_count; count++)
+		headers[count] = upload->headers[count];
+	if (upload->checksum_kind != CHECKSUM_NONE)
+		headers[count++] =
+			(struct sigv4_field){STR("x-amz-checksum-algorithm"),
+		                             str_from(client_checksum_name(upload->checksum_kind))};
 	struct s3client_request request = {"POST",
 	                                   .query = &query,
 	                                   .query_count = 1,
-	                                   .headers = &header,
-	                                   .header_count = upload->checksum_kind != CHECKSUM_NONE,
+	                                   .headers = headers,
+	                                   .header_count = count,
 	                                   .repeatable = true};
 	struct str id;
-	if (!client_send_to(client, upload->name, &request) ||
+	if (!s3client_send_to(client, upload->name, &request) ||
 	    !client_find_element(client, "InitiateMultipartUploadResult", STR("UploadId"), &id))
 		return false;
 	upload->id = str_duplicate(id);
@@ -42,7 +49,7 @@ bool s3client_upload_part(struct s3client *client, const struct s3client_upload 
 	struct s3client_request request = {"PUT", .query = query, .query_count = COUNT_OF(query),
 	                                   .body = *body};
 	part->checksum = body->checksum;
-	if (!client_send_to(client, upload->name, &request))
+	if (!s3client_send_to(client, upload->name, &request))
 		return false;
 	struct str etag = s3client_header(client, STR("etag"));
 	return etag.size ? client_take_etag(client, etag, &part->etag)
@@ -77,12 +84,14 @@ bool s3client_upload_complete(struct s3client *client, const struct s3client_upl
 	struct s3client_request request = {"POST",
 	                                   .query = &query,
 	                                   .query_count = 1,
+	                                   .headers = upload->conditions,
+	                                   .header_count = upload->condition_count,
 	                                   .body = {body.size, body.data},
 	                                   .repeatable = true,
 	                                   .fails_late = true};
 	struct str text;
 	bool done =
-		client_send_to(client, upload->name, &request) &&
+		s3client_send_to(client, upload->name, &request) &&
 		client_find_element(client, "CompleteMultipartUploadResult", STR("ETag"), &text) &&
 		client_take_etag(client, text, etag);
 	text_free(&body);
@@ -92,7 +101,7 @@ bool s3client_upload_complete(struct s3client *client, const struct s3client_upl
 bool s3client_upload_abort(struct s3client *client, const struct s3client_upload *upload)
 {
 	struct sigv4_field query = upload_id_field(upload);
-	return client_send_to(
+	return s3client_send_to(
 		client, upload->name,
 		&(struct s3client_request){"DELETE", .query = &query, .query_count = 1});
 }
