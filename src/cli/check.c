@@ -35,6 +35,8 @@ static const struct option_spec options[] = {
          offsetof(struct check, options.retire_drives)},
 	{"drop-damaged", NULL, "Remove the objects that cannot be read whole", option_switch,
          offsetof(struct check, options.drop_damaged)},
+	{"offline", NULL, "Ask no backing store which changes it has had: drain them all again",
+         option_switch, offsetof(struct check, options.offline)},
 	{"json", NULL, "Print one JSON object", option_switch,
          offsetof(struct check, findings.json)},
 };
@@ -57,8 +59,9 @@ static void print_totals(const struct check *check, const struct repair_summary 
 		       counts[FINDING_LOST], counts[FINDING_DROPPED], counts[FINDING_UNCERTAIN]);
 	if (!summary->faults)
 		puts("The store is sound.");
-	else if (!check->repair && (counts[FINDING_INDEX] || counts[FINDING_COUNT] ||
-	                            counts[FINDING_LABEL] || counts[FINDING_STRAY]))
+	else if (!check->repair &&
+	         (counts[FINDING_INDEX] || counts[FINDING_COUNT] || counts[FINDING_LABEL] ||
+	          counts[FINDING_STRAY] || (counts[FINDING_CACHED] && !counts[FINDING_DRIVE])))
 		puts("Run `stoker check --repair` on the same folders.");
 	else if (summary->damaged_objects && !counts[FINDING_DRIVE])
 		puts("Write the damaged objects again, delete them, or run `stoker check --repair "
@@ -78,10 +81,11 @@ static int run(int argc, char **argv, struct arena *arena)
 	}
 	if (!arguments.operand_count)
 		return cli_fail(EXIT_USAGE, "name the store's drives: %s", syntax.usage);
-	if (!check.repair &&
-	    (check.options.index_file || check.options.retire_drives || check.options.drop_damaged))
-		return cli_fail(EXIT_USAGE,
-		                "--index, --retire-drive and --drop-damaged need --repair");
+	if (!check.repair && (check.options.index_file || check.options.retire_drives ||
+	                      check.options.drop_damaged || check.options.offline))
+		return cli_fail(
+			EXIT_USAGE,
+			"--index, --retire-drive, --drop-damaged and --offline need --repair");
 
 	signal(SIGXFSZ, SIG_IGN);
 	check.options.folders = arguments.operands;

@@ -69,20 +69,22 @@ static int append_json(const char *bytes, size_t size, void *line)
 
 static void describe(const struct exported *object, struct text *line)
 {
+	static const char *const tiers[] = {
+		[EXPORT_DIRTY] = "dirty", [EXPORT_CLEAN] = "clean", [EXPORT_REMOTE] = "remote"};
 	const struct object_info *info = object->info;
 	struct text etag = {0};
 	hex_append(&etag, info->etag.bytes, etag_size);
 	if (info->etag.parts)
 		text_printf(&etag, "-%u", info->etag.parts);
 	json_t *entry = json_pack(
-		"{so so so sb sI ss ss so so so}", "bucket", findings_json_string(object->bucket),
-		"key", findings_json_string(object->key), "path",
-		object->path.data ? findings_json_string(object->path) : json_null(), "renamed",
-		object->renamed, "size", (json_int_t)info->size, "modified",
+		"{so so so sb sI ss ss so so so ss?}", "bucket",
+		findings_json_string(object->bucket), "key", findings_json_string(object->key),
+		"path", object->path.data ? findings_json_string(object->path) : json_null(),
+		"renamed", object->renamed, "size", (json_int_t)info->size, "modified",
 		date_format_iso(info->modified_ms).text, "etag", etag.data, "checksum",
 		describe_checksum(&info->checksum), "headers",
 		describe_pairs(info->attributes.headers), "tags",
-		describe_pairs(info->attributes.tags));
+		describe_pairs(info->attributes.tags), "tier", tiers[object->tier]);
 	json_dump_callback(entry, append_json, line, 0);
 	text_append_char(line, '\n');
 	json_decref(entry);

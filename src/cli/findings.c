@@ -20,7 +20,7 @@ static const char *const kind_names[finding_kind_count] = {
 	[FINDING_STRAY] = "stray",         [FINDING_DAMAGED] = "damaged",
 	[FINDING_LOST] = "lost",           [FINDING_DROPPED] = "dropped",
 	[FINDING_UNCERTAIN] = "uncertain", [FINDING_REPAIRED] = "repaired",
-	[FINDING_NOTE] = "note",
+	[FINDING_NOTE] = "note",           [FINDING_CACHED] = "cached",
 };
 
 json_t *findings_json_string(struct str text)

@@ -2,80 +2,25 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "repair/data.h"
 #include "repair/labels.h"
-
-enum {
-	fault_size_max = 2048
-};
-
-struct pass {
-	struct audit *audit;
-	struct site *site;
-	struct tree *tree;
-	struct data_reader reader;
-	struct text bytes;
-	bool sound;  /* every row can be read, so counts and absences mean something */
-	bool failed; /* the site's problem says why */
-
-	struct ids manifest_holds, blob_holds, uploads, damaged_blobs, packs;
-	uint64_t *live_bytes; /* of each of `packs` */
-	uint64_t name_rows, blob_file_bytes, highest_id, highest_space;
-	struct problem cause; /* of the damage to the object at hand */
-};
-
-static PRINTF_LIKE(5, 6) void fault_in(struct pass *pass, enum finding_kind kind, struct str bucket,
-                                       struct str key, const char *format, ...)
-{
-	struct audit *audit = pass->audit;
-	audit->summary.faults++;
-	audit->summary.damaged_objects += kind == FINDING_DAMAGED;
-	audit->index_is_damaged |= kind == FINDING_INDEX;
-	if (audit->silent_kinds >> kind & 1)
-		return;
-	char text[fault_size_max];
-	va_list arguments;
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	site_report(pass->site, kind, bucket, key, "%s", text);
-}
-
-#define fault(pass, kind, ...) fault_in(pass, kind, STR_NONE, STR_NONE, __VA_ARGS__)
-
-/* Frees the record. */
-static void correct(struct pass *pass, enum index_table table, struct str key, struct text *record)
-{
-	wire_put(&pass->audit->corrections, table, 1);
-	wire_put_str(&pass->audit->corrections, key, 2);
-	wire_put_str(&pass->audit->corrections, text_str(record), 4);
-	text_free(record);
-}
+#include "repair/pass.h"
 
 static bool miscounts(struct pass *pass, const char *what, uint64_t id, uint64_t stored,
                       uint64_t actual)
 {
 	if (!pass->sound || stored == actual)
 		return false;
-	fault(pass, FINDING_COUNT, "%s %016" PRIx64 ": the index counts %" PRIu64 ", not %" PRIu64,
-	      what, id, stored, actual);
+	pass_fault(pass, FINDING_COUNT,
+	           "%s %016" PRIx64 ": the index counts %" PRIu64 ", not %" PRIu64, what, id,
+	           stored, actual);
 	return true;
 }
 
 static uint64_t id_of(struct str key)
 {
 	return wire_load(key.data, min_u64(key.size, 8));
-}
-
-static void undecodable(struct pass *pass, enum index_table table)
-{
-	fault(pass, FINDING_INDEX, "a row of the table %s cannot be decoded",
-	      tree_table_name(table));
-	pass->sound = false;
 }
 
 /* The same id on another drive, or as another kind, is another file. */
@@ -90,41 +35,43 @@ static void check_drives(struct pass *pass)
 	uint64_t missing = site_missing_drives(site);
 	for (unsigned number = 0; number < store_drives_max; number++) {
 		if (missing >> number & 1)
-			fault(pass, FINDING_DRIVE,
-			      "drive %u is missing: name its folder, or if it is gone for good "
-			      "repair with --retire-drive %u",
-			      number, number);
+			pass_fault(
+				pass, FINDING_DRIVE,
+				"drive %u is missing: name its folder, or if it is gone for good "
+				"repair with --retire-drive %u",
+				number, number);
 		if (site->unlabelled >> number & 1)
-			fault(pass, FINDING_LABEL, "the label of %s, which is drive %u, is damaged",
-			      site->drives[number]->path, number);
+			pass_fault(pass, FINDING_LABEL,
+			           "the label of %s, which is drive %u, is damaged",
+			           site->drives[number]->path, number);
 	}
 	for (size_t i = 0; i < site->folder_count; i++) {
 		const struct folder *folder = &site->folders[i];
 		if (folder->state != FOLDER_UNREADABLE ||
 		    site->drives[folder->label.drive % store_drives_max] == folder)
 			continue;
-		fault(pass, FINDING_DRIVE, "cannot use %s: %s", folder->path,
-		      label_is_damaged(folder)
-		              ? "its label is damaged, and nothing tells which drive it is"
-		              : strerror(folder->error));
+		pass_fault(pass, FINDING_DRIVE, "cannot use %s: %s", folder->path,
+		           label_is_damaged(folder)
+		                   ? "its label is damaged, and nothing tells which drive it is"
+		                   : strerror(folder->error));
 	}
 }
 
 static void check_pages(struct pass *pass)
 {
 	if (!tree_is_latest(pass->tree))
-		fault(pass, FINDING_INDEX, "the index file is a copy, or its head is damaged");
+		pass_fault(pass, FINDING_INDEX, "the index file is a copy, or its head is damaged");
 	for (unsigned table = 0; table < tree_count; table++) {
 		uint64_t flaws = tree_flaws(pass->tree, table);
 		if (flaws)
-			fault(pass, FINDING_INDEX,
-			      "the index's %s%s is damaged in %" PRIu64 " place%s",
-			      table < index_table_count ? "table " : "", tree_table_name(table),
-			      flaws, flaws == 1 ? "" : "s");
+			pass_fault(pass, FINDING_INDEX,
+			           "the index's %s%s is damaged in %" PRIu64 " place%s",
+			           table < index_table_count ? "table " : "",
+			           tree_table_name(table), flaws, flaws == 1 ? "" : "s");
 	}
 	pass->sound = tree_is_sound(pass->tree);
 	if (pass->sound && pass->site->record_is_deduced)
-		fault(pass, FINDING_INDEX, "the index does not say which store it belongs to");
+		pass_fault(pass, FINDING_INDEX, "the index does not say which store it belongs to");
 }
 
 static void check_usage(struct pass *pass, const struct bucket *bucket, struct bucket_usage actual)
@@ -136,13 +83,13 @@ static void check_usage(struct pass *pass, const struct bucket *bucket, struct b
 	if (!pass->sound ||
 	    (read && stored.objects == actual.objects && stored.bytes == actual.bytes))
 		return;
-	fault_in(pass, FINDING_COUNT, bucket->name, STR_NONE,
-	         "the index counts %" PRIu64 " objects and %" PRIu64 " bytes, not %" PRIu64
-	         " and %" PRIu64,
-	         stored.objects, stored.bytes, actual.objects, actual.bytes);
+	pass_fault_in(pass, FINDING_COUNT, bucket->name, STR_NONE,
+	              "the index counts %" PRIu64 " objects and %" PRIu64 " bytes, not %" PRIu64
+	              " and %" PRIu64,
+	              stored.objects, stored.bytes, actual.objects, actual.bytes);
 	struct text record = {0};
 	usage_encode(&record, &actual);
-	correct(pass, TABLE_USAGE, row_key_str(&key), &record);
+	pass_correct(pass, TABLE_USAGE, row_key_str(&key), &record);
 }
 
 static void count_names(struct pass *pass, const struct bucket *bucket)
@@ -153,7 +100,7 @@ static void count_names(struct pass *pass, const struct bucket *bucket)
 	for (catalog_scan(&names, pass->tree, objects_space(bucket)); catalog_next(&names);) {
 		struct object_record object;
 		if (object_decode(names.record, &object)) {
-			undecodable(pass, TABLE_NAMES);
+			pass_undecodable(pass, TABLE_NAMES);
 			continue;
 		}
 		ids_add(&pass->manifest_holds, object.manifest_id);
@@ -165,12 +112,12 @@ static void count_names(struct pass *pass, const struct bucket *bucket)
 	for (catalog_scan(&names, pass->tree, uploads_space(bucket)); catalog_next(&names);) {
 		struct upload_info upload;
 		if (upload_decode(names.record, &upload))
-			undecodable(pass, TABLE_NAMES);
+			pass_undecodable(pass, TABLE_NAMES);
 		else
 			ids_add(&pass->uploads, upload.id);
 	}
 	pass->name_rows += names.rows;
-	pass->highest_space = max_u64(pass->highest_space, uploads_space(bucket));
+	pass->highest_space = max_u64(pass->highest_space, stubs_space(bucket));
 	summary->buckets++;
 	summary->bytes += usage.bytes;
 	check_usage(pass, bucket, usage);
@@ -182,7 +129,7 @@ static void each_bucket(struct pass *pass, void (*visit)(struct pass *, const st
 	for (tree_scan(&rows, pass->tree, TABLE_BUCKETS, STR("")); tree_next(&rows);) {
 		struct bucket bucket = {.name = rows.key};
 		if (bucket_decode(rows.value, &bucket))
-			undecodable(pass, TABLE_BUCKETS);
+			pass_undecodable(pass, TABLE_BUCKETS);
 		else
 			visit(pass, &bucket);
 	}
@@ -196,8 +143,8 @@ static enum status describe_first(struct extent extent, void *context)
 	if (catalog_blob(pass->tree, extent.blob_id, &pass->bytes, &blob) ||
 	    !data_describe(&pass->reader, &blob, &descriptor))
 		return STATUS_OK;
-	fault_in(pass, FINDING_DAMAGED, descriptor.bucket, descriptor.key,
-	         "the index holds data that was written under this key, but no name for it");
+	pass_fault_in(pass, FINDING_DAMAGED, descriptor.bucket, descriptor.key,
+	              "the index holds data that was written under this key, but no name for it");
 	return STATUS_EXISTS;
 }
 
@@ -208,7 +155,7 @@ static void report_orphan(struct pass *pass, uint64_t id, struct str extents)
 	for (struct extent extent; !status && extent_next(&extents, &extent);)
 		status = describe_first(extent, pass);
 	if (pass->sound)
-		fault(pass, FINDING_INDEX, "nothing holds the manifest %016" PRIx64, id);
+		pass_fault(pass, FINDING_INDEX, "nothing holds the manifest %016" PRIx64, id);
 }
 
 static void check_references(struct pass *pass, struct str key, struct manifest_record manifest)
@@ -219,7 +166,7 @@ static void check_references(struct pass *pass, struct str key, struct manifest_
 	struct text record = {0};
 	manifest.references = holds;
 	manifest_encode(&record, &manifest);
-	correct(pass, TABLE_CONTENT, key, &record);
+	pass_correct(pass, TABLE_CONTENT, key, &record);
 }
 
 static void check_manifests(struct pass *pass)
@@ -236,7 +183,7 @@ static void check_manifests(struct pass *pass)
 			continue;
 		if (!kind || (kind == 'M' ? manifest_decode(rows.value, &manifest)
 		                          : part_decode(rows.value, &part))) {
-			undecodable(pass, TABLE_CONTENT);
+			pass_undecodable(pass, TABLE_CONTENT);
 			continue;
 		}
 		if (kind == 'M')
@@ -259,8 +206,8 @@ static void use_file(struct pass *pass, struct file_name name)
 	pass->highest_id = max_u64(pass->highest_id, name.id);
 	if (!tree_has(pass->tree, TABLE_RESERVED, row_key_str(&key)) ||
 	    !tree_has(pass->tree, TABLE_DEAD_FILES, row_key_str(&key)))
-		fault(pass, FINDING_INDEX, "%s is both in use and listed for removal",
-		      file_path_of(name).text);
+		pass_fault(pass, FINDING_INDEX, "%s is both in use and listed for removal",
+		           file_path_of(name).text);
 }
 
 static void list_packs(struct pass *pass)
@@ -269,7 +216,7 @@ static void list_packs(struct pass *pass)
 	for (tree_scan(&rows, pass->tree, TABLE_PACKS, STR("")); tree_next(&rows);) {
 		struct pack_record pack;
 		if (rows.key.size != 8 || pack_decode(rows.value, &pack)) {
-			undecodable(pass, TABLE_PACKS);
+			pass_undecodable(pass, TABLE_PACKS);
 			continue;
 		}
 		ids_add(&pass->packs, id_of(rows.key));
@@ -286,8 +233,8 @@ static void count_place(struct pass *pass, uint64_t id, const struct place *plac
 	} else if (ids_count(&pass->packs, place->file.id)) {
 		pass->live_bytes[ids_find(&pass->packs, place->file.id)] += place->footprint;
 	} else if (pass->sound) {
-		fault(pass, FINDING_INDEX, "blob %016" PRIx64 " lies in a pack that has no record",
-		      id);
+		pass_fault(pass, FINDING_INDEX,
+		           "blob %016" PRIx64 " lies in a pack that has no record", id);
 	}
 }
 
@@ -319,18 +266,18 @@ static void check_blobs(struct pass *pass)
 		if (catalog_kind_of(rows.key) != 'B')
 			continue;
 		if (blob_decode(rows.value, &blob)) {
-			undecodable(pass, TABLE_CONTENT);
+			pass_undecodable(pass, TABLE_CONTENT);
 			continue;
 		}
 		uint64_t id = id_of(rows.key), holds = ids_count(&pass->blob_holds, id);
 		count_place(pass, id, &blob.place);
 		if (!holds && pass->sound)
-			fault(pass, FINDING_INDEX, "nothing holds the blob %016" PRIx64, id);
+			pass_fault(pass, FINDING_INDEX, "nothing holds the blob %016" PRIx64, id);
 		if (holds && miscounts(pass, "holders of blob", id, blob.references, holds)) {
 			struct text record = {0};
 			blob.references = holds;
 			blob_encode(&record, &blob);
-			correct(pass, TABLE_CONTENT, rows.key, &record);
+			pass_correct(pass, TABLE_CONTENT, rows.key, &record);
 		}
 		if (pass->audit->reads_data)
 			read_blob(pass, id, &blob);
@@ -352,7 +299,7 @@ static void check_packs(struct pass *pass)
 		pack.live_bytes = live;
 		pack.committed_bytes = max_u64(pack.committed_bytes, live);
 		pack_encode(&record, &pack);
-		correct(pass, TABLE_PACKS, rows.key, &record);
+		pass_correct(pass, TABLE_PACKS, rows.key, &record);
 	}
 }
 
@@ -363,13 +310,14 @@ static void check_lists(struct pass *pass)
 	for (tree_scan(&rows, pass->tree, TABLE_GARBAGE, STR("")); tree_next(&rows);) {
 		uint64_t id = id_of(rows.key);
 		if (ids_count(&pass->manifest_holds, id) || ids_count(&pass->uploads, id))
-			fault(pass, FINDING_INDEX,
-			      "manifest %016" PRIx64 " is both in use and listed as garbage", id);
+			pass_fault(pass, FINDING_INDEX,
+			           "manifest %016" PRIx64 " is both in use and listed as garbage",
+			           id);
 	}
 	for (tree_scan(&rows, pass->tree, TABLE_DEAD_FILES, STR("")); tree_next(&rows);) {
 		struct file_name name;
 		if (dead_file_decode(rows.value, &name) || name.id != id_of(rows.key))
-			undecodable(pass, TABLE_DEAD_FILES);
+			pass_undecodable(pass, TABLE_DEAD_FILES);
 	}
 	for (tree_scan(&rows, pass->tree, TABLE_NAMES, STR("")); tree_next(&rows);)
 		pass->highest_space = max_u64(pass->highest_space, id_of(rows.key));
@@ -381,40 +329,18 @@ static void check_numbers(struct pass *pass)
 	catalog_number(pass->tree, META_ID_LIMIT, &id_limit);
 	catalog_number(pass->tree, META_NEXT_SPACE, &next_space);
 	if (id_limit <= pass->highest_id || next_space <= pass->highest_space)
-		fault(pass, FINDING_INDEX, "the index would give out ids that are in use");
+		pass_fault(pass, FINDING_INDEX, "the index would give out ids that are in use");
 	if (pass->name_rows != tree_row_count(pass->tree, TABLE_NAMES))
-		fault(pass, FINDING_INDEX, "the index holds names that belong to no bucket");
+		pass_fault(pass, FINDING_INDEX, "the index holds names that belong to no bucket");
 	if (!catalog_number(pass->tree, META_BLOB_FILE_BYTES, &bytes) &&
 	    bytes == pass->blob_file_bytes)
 		return;
-	fault(pass, FINDING_COUNT,
-	      "bytes of blob files: the index counts %" PRIu64 ", not %" PRIu64, bytes,
-	      pass->blob_file_bytes);
+	pass_fault(pass, FINDING_COUNT,
+	           "bytes of blob files: the index counts %" PRIu64 ", not %" PRIu64, bytes,
+	           pass->blob_file_bytes);
 	struct text record = {0};
 	number_encode(&record, pass->blob_file_bytes);
-	correct(pass, TABLE_META, META_BLOB_FILE_BYTES, &record);
-}
-
-static enum status check_extent(struct extent extent, void *context)
-{
-	struct pass *pass = context;
-	struct blob_record blob;
-	if (extent.blob_id == LOST_BLOB) {
-		problem_set(&pass->cause, "an earlier repair could not find all of its data");
-		return STATUS_DAMAGED;
-	}
-	if (catalog_blob(pass->tree, extent.blob_id, &pass->bytes, &blob)) {
-		pass->audit->index_is_damaged = true;
-		return STATUS_DAMAGED;
-	}
-	/* Another range of a damaged blob may be whole, so it is read again for this one. */
-	if (!ids_count(&pass->damaged_blobs, extent.blob_id) &&
-	    (uint64_t)extent.offset + extent.size <= blob.size)
-		return STATUS_OK;
-	enum status status = data_read(&pass->reader, &blob, extent, NULL, NULL);
-	if (status)
-		pass->cause = pass->reader.fault;
-	return status;
+	pass_correct(pass, TABLE_META, META_BLOB_FILE_BYTES, &record);
 }
 
 static void check_upload(struct pass *pass, const struct bucket *bucket, struct str key,
@@ -426,27 +352,33 @@ static void check_upload(struct pass *pass, const struct bucket *bucket, struct 
 		enum status status = part_decode(rows.value, &part);
 		problem_set(&pass->cause, "the index has lost some of its records");
 		for (struct extent extent; !status && extent_next(&part.extents, &extent);)
-			status = check_extent(extent, pass);
+			status = pass_check_extent(extent, pass);
 		if (status)
-			fault_in(pass, FINDING_DAMAGED, bucket->name, key,
-			         "part %" PRIu32 " of an open upload: %s", part.info.number,
-			         pass->cause.text);
+			pass_fault_in(pass, FINDING_DAMAGED, bucket->name, key,
+			              "part %" PRIu32 " of an open upload: %s", part.info.number,
+			              pass->cause.text);
 	}
 }
 
 static void check_objects(struct pass *pass, const struct bucket *bucket)
 {
+	struct backlog backlog;
+	catalog_backlog(pass->tree, bucket, &backlog);
 	struct catalog_cursor names;
 	for (catalog_scan(&names, pass->tree, objects_space(bucket)); catalog_next(&names);) {
-		struct object_record object = {0};
-		problem_set(&pass->cause, "the index has lost some of its records");
+		struct object_record object;
 		site_progress(pass->site, "checking objects", names.rows, 0);
-		if (!object_decode(names.record, &object) &&
-		    !catalog_visit_extents(pass->tree, &object, check_extent, pass))
+		if (object_decode(names.record, &object))
+			pass_fault_in(pass, FINDING_DAMAGED, bucket->name, names.name,
+			              "its record cannot be decoded");
+		else if (pass_object_is_whole(pass, &object))
 			continue;
-		fault_in(pass, FINDING_DAMAGED, bucket->name, names.name, "%s", pass->cause.text);
-		if (tree_has(pass->tree, TABLE_CONTENT, ROW(key_of_manifest(object.manifest_id))))
-			pass->audit->index_is_damaged = true;
+		else if (catalog_is_copy(&backlog, &object.mark))
+			pass_fault_in(pass, FINDING_CACHED, bucket->name, names.name,
+			              "%s; " ONLY_A_COPY, pass->cause.text);
+		else
+			pass_fault_in(pass, FINDING_DAMAGED, bucket->name, names.name, "%s",
+			              pass->cause.text);
 	}
 	for (catalog_scan(&names, pass->tree, uploads_space(bucket)); catalog_next(&names);) {
 		struct upload_info upload;
@@ -482,27 +414,29 @@ static void check_files(struct pass *pass, const struct folder *folder)
 	for (file_walk_begin(&walk, folder); file_walk_next(&walk);) {
 		if (!audit->index_is_stale && is_later_than_index(pass, folder, walk.name)) {
 			audit->index_is_stale = true;
-			fault(pass, FINDING_INDEX,
-			      "the index is older than the data, such as %s/%s", folder->path,
-			      walk.path);
+			pass_fault(pass, FINDING_INDEX,
+			           "the index is older than the data, such as %s/%s", folder->path,
+			           walk.path);
 		}
 		if (!pass->sound || !audit_is_stray(audit, walk.name))
 			continue;
 		audit->stray_count++;
-		fault(pass, FINDING_STRAY, "the index does not know %s/%s", folder->path,
-		      walk.path);
+		pass_fault(pass, FINDING_STRAY, "the index does not know %s/%s", folder->path,
+		           walk.path);
 	}
 	if (walk.error == ENOENT)
 		audit->drives_lacking_folders |= UINT64_C(1) << folder->label.drive;
 	if (walk.error)
-		fault(pass, FINDING_DRIVE, "cannot list a folder of data in %s: %s", folder->path,
-		      strerror(walk.error));
+		pass_fault(pass, FINDING_DRIVE, "cannot list a folder of data in %s: %s",
+		           folder->path, strerror(walk.error));
 }
 
 static void check_index(struct pass *pass)
 {
 	check_pages(pass);
 	each_bucket(pass, count_names);
+	each_bucket(pass, audit_tier_keys);
+	audit_tier_rows(pass);
 	ids_sort(&pass->manifest_holds);
 	ids_sort(&pass->uploads);
 	check_manifests(pass);
@@ -515,6 +449,7 @@ static void check_index(struct pass *pass)
 	if (pass->sound)
 		check_numbers(pass);
 	each_bucket(pass, check_objects);
+	each_bucket(pass, audit_tier_pieces);
 	ids_sort(&pass->audit->files);
 	for (size_t number = 0; number < store_drives_max; number++)
 		if (pass->site->drives[number])
@@ -529,12 +464,13 @@ bool audit_run(struct audit *audit)
 	if (site->index)
 		check_index(&pass);
 	else
-		fault(&pass, FINDING_INDEX, "%s", site->index_problem.text);
+		pass_fault(&pass, FINDING_INDEX, "%s", site->index_problem.text);
 	ids_free(&pass.manifest_holds);
 	ids_free(&pass.blob_holds);
 	ids_free(&pass.uploads);
 	ids_free(&pass.damaged_blobs);
 	ids_free(&pass.packs);
+	ids_free(&pass.piece_sets);
 	free(pass.live_bytes);
 	text_free(&pass.bytes);
 	data_reader_close(&pass.reader);

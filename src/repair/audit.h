@@ -16,6 +16,7 @@ struct audit {
 	struct repair_summary summary;
 	bool index_is_damaged; /* beyond its counts */
 	bool index_is_stale;
+	bool has_damaged_copies;
 	uint64_t stray_count;
 	uint64_t drives_lacking_folders;
 

@@ -42,14 +42,31 @@ bool buckets_next(struct rebuild *rebuild, size_t source, struct draft_cursor *c
 	return true;
 }
 
-enum status buckets_look_up(struct rebuild *rebuild, size_t source, struct str bucket, bool upload,
-                            struct str name, struct text *record)
+bool buckets_next_restored(struct rebuild *rebuild, struct draft_cursor *cursor,
+                           struct bucket *bucket)
+{
+	while (draft_next(&rebuild->target, TABLE_BUCKETS, STR(""), cursor)) {
+		bucket->name = text_str(&cursor->key);
+		if (draft_note(&rebuild->target, bucket_decode(text_str(&cursor->value), bucket)))
+			return true;
+	}
+	return false;
+}
+
+bool buckets_find(struct rebuild *rebuild, size_t source, struct str name, struct bucket *bucket)
+{
+	*bucket = (struct bucket){.name = name};
+	return find_space(rebuild, source, name, &bucket->id);
+}
+
+enum status buckets_look_up(struct rebuild *rebuild, size_t source, struct str bucket,
+                            uint64_t (*space_of)(const struct bucket *bucket), struct str name,
+                            struct text *record)
 {
 	struct tree *tree = rebuild->site->sources[source].tree;
-	struct bucket found = {0};
-	if (find_space(rebuild, source, bucket, &found.id))
-		return catalog_name(tree, upload ? uploads_space(&found) : objects_space(&found),
-		                    name, record);
+	struct bucket found;
+	if (buckets_find(rebuild, source, bucket, &found))
+		return catalog_name(tree, space_of(&found), name, record);
 	return tree_has(tree, TABLE_BUCKETS, bucket) == STATUS_NOT_FOUND ? STATUS_NOT_FOUND
 	                                                                 : STATUS_DAMAGED;
 }
@@ -77,7 +94,8 @@ struct bucket buckets_ensure(struct rebuild *rebuild, struct str name)
 		create(rebuild, &bucket);
 		site_report(rebuild->site, FINDING_UNCERTAIN, name, STR_NONE,
 		            "no index has this bucket's record: it is made anew, with default "
-		            "settings");
+		            "settings and no backing store. If it had one, take "
+		            "care. " BACKING_WARNING);
 	}
 	bucket.settings = STR("");
 	text_free(&bytes);

@@ -1,5 +1,7 @@
 #include "repair/catalog.h"
 
+#include "base/pairs.h"
+
 enum {
 	space_size = 8,
 	link_key_size = space_size + name_segment_size + 1
@@ -60,6 +62,40 @@ enum status catalog_part(struct tree *tree, uint64_t id, uint32_t number, struct
 {
 	enum status status = tree_get(tree, TABLE_CONTENT, ROW(key_of_part(id, number)), bytes);
 	return status ? status : part_decode(text_str(bytes), part);
+}
+
+struct str catalog_backing(const struct bucket *bucket)
+{
+	return pairs_find(bucket->settings, STR("backing"));
+}
+
+enum status catalog_backlog(struct tree *tree, const struct bucket *bucket, struct backlog *backlog)
+{
+	struct text bytes = {0};
+	enum status status = tree_get(tree, TABLE_TIER,
+	                              TIER_ROW(tier_key_of(TIER_ROW_BACKLOG, bucket->id)), &bytes);
+	if (status || (status = backlog_decode(text_str(&bytes), backlog)))
+		*backlog = (struct backlog){0};
+	text_free(&bytes);
+	return status;
+}
+
+uint64_t catalog_next_sequence(struct tree *tree)
+{
+	struct text bytes = {0};
+	uint64_t sequence;
+	if (tree_get(tree, TABLE_TIER, TIER_PREFIX(TIER_ROW_SEQUENCE), &bytes) ||
+	    number_decode(text_str(&bytes), &sequence))
+		sequence = 1;
+	text_free(&bytes);
+	return sequence;
+}
+
+bool catalog_is_copy(const struct backlog *backlog, const struct tier_mark *mark)
+{
+	return mark->clean &&
+	       (mark->epoch == backlog->epoch || backlog->rework == REWORK_DROP_CLEAN ||
+	        (backlog->rework == REWORK_KEEP_WRITTEN && mark->fetched));
 }
 
 char catalog_kind_of(struct str key)

@@ -6,9 +6,12 @@
 
 #include "repair/tree.h"
 #include "store/keys.h"
+#include "store/tier_rows.h"
 
 /* An extent with this blob stands for bytes that a repair could not find. Reading them fails. */
 #define LOST_BLOB UINT64_C(0)
+
+#define TIER_PREFIX(kind) ((struct str){&(const char){kind}, 1})
 
 enum status catalog_store(struct tree *tree, struct store_record *store);
 enum status catalog_number(struct tree *tree, struct str name, uint64_t *number);
@@ -19,6 +22,17 @@ enum status catalog_manifest(struct tree *tree, uint64_t id, struct text *bytes,
                              struct manifest_record *manifest);
 enum status catalog_part(struct tree *tree, uint64_t id, uint32_t number, struct text *bytes,
                          struct part_record *part);
+
+/* The address of the bucket's backing store, or empty. */
+struct str catalog_backing(const struct bucket *bucket);
+
+/* Zeroes the backlog if it fails. */
+enum status catalog_backlog(struct tree *tree, const struct bucket *bucket,
+                            struct backlog *backlog);
+uint64_t catalog_next_sequence(struct tree *tree);
+
+/* Whether a backing store has the object, and the bucket is not to keep it on leaving that. */
+bool catalog_is_copy(const struct backlog *backlog, const struct tier_mark *mark);
 
 /* A row of TABLE_CONTENT: 'B', 'M' or 'P', or 0 if its key is none of these. */
 char catalog_kind_of(struct str key);

@@ -7,13 +7,6 @@ enum {
 	commit_delay_ms_max = 10 * 60 * 1000
 };
 
-enum origin {
-	ORIGIN_CURRENT_INDEX,
-	ORIGIN_OLDER_INDEX,
-	ORIGIN_DRIVES,
-	ORIGIN_DOUBTFUL_WRITE, /* on the drives, conditional, and confirmed by no index */
-};
-
 bool claims_source_covers(const struct source *source, const struct found_write *write)
 {
 	return source->current || (write->id < source->newest_id &&
@@ -29,29 +22,58 @@ static bool is_dead(const struct rebuild *rebuild, uint64_t id)
 	        !tree_has(tree, TABLE_GARBAGE, ROW(key_of_id(id))));
 }
 
+/* A tombstone or a stub shows that the key has no object, even if its place cannot be read. */
+static bool is_certain(struct rebuild *rebuild, size_t source, struct str bucket, struct str key)
+{
+	struct text record = {0};
+	struct pending pending;
+	bool certain =
+		buckets_look_up(rebuild, source, bucket, objects_space, key, &record) !=
+			STATUS_DAMAGED ||
+		!buckets_look_up(rebuild, source, bucket, stubs_space, key, &record) ||
+		(!tiers_find_pending(rebuild, source, bucket, key, &pending) && pending.tombstone);
+	text_free(&record);
+	return certain;
+}
+
 /* The first of the sources before `end` that is certain of the key, or `end`. */
 static size_t find_judge(struct rebuild *rebuild, size_t end, struct str bucket, struct str key)
 {
-	struct text record = {0};
 	size_t source = 0;
-	while (source < end &&
-	       buckets_look_up(rebuild, source, bucket, false, key, &record) == STATUS_DAMAGED)
+	while (source < end && !is_certain(rebuild, source, bucket, key))
 		source++;
-	text_free(&record);
 	return source;
 }
 
 static void put_claim(struct rebuild *rebuild, struct str bucket_name, struct str key,
-                      enum origin origin, struct str record)
+                      const struct claim *claim)
 {
 	struct draft *scratch = &rebuild->scratch;
 	struct bucket bucket = buckets_ensure(rebuild, bucket_name);
-	struct text claim = {0};
-	wire_put(&claim, origin, 1);
-	text_append(&claim, record);
+	struct text record = {0};
+	object_encode(&record, &claim->object);
+	wire_put(&record, claim->origin, 1);
+	wire_put(&record, claim->source, 1);
+	wire_put(&record, claim->since_ms, 8);
 	if (rebuild_step(rebuild))
-		draft_note(scratch, names_put(&scratch->txn, bucket.id, key, text_str(&claim)));
-	text_free(&claim);
+		draft_note(scratch, names_put(&scratch->txn, bucket.id, key, text_str(&record)));
+	text_free(&record);
+}
+
+static enum status decode_claim(struct str bytes, struct claim *claim)
+{
+	struct wire in = {bytes};
+	struct str object = wire_take(&in, bytes.size - (1 + 1 + 8));
+	claim->origin = (enum origin)wire_get(&in, 1);
+	claim->source = wire_get(&in, 1);
+	claim->since_ms = wire_get(&in, 8);
+	return object_decode(object, &claim->object);
+}
+
+static struct claim claim_of(const struct rebuild *rebuild, size_t source)
+{
+	bool current = rebuild->site->sources[source].current;
+	return (struct claim){current ? ORIGIN_CURRENT_INDEX : ORIGIN_OLDER_INDEX, source};
 }
 
 static void claim_from_index(struct rebuild *rebuild, size_t source, const struct bucket *bucket)
@@ -60,50 +82,81 @@ static void claim_from_index(struct rebuild *rebuild, size_t source, const struc
 	struct catalog_cursor names;
 	catalog_scan(&names, from->tree, objects_space(bucket));
 	while (rebuild_step(rebuild) && catalog_next(&names)) {
-		struct object_record object;
+		struct claim claim = claim_of(rebuild, source);
+		struct pending pending;
 		site_progress(rebuild->site, "reading names", names.rows, 0);
-		if (!object_decode(names.record, &object) && key_is_valid(names.name) &&
-		    find_judge(rebuild, source, bucket->name, names.name) == source &&
-		    (from->current || !is_dead(rebuild, object.manifest_id)))
-			put_claim(rebuild, bucket->name, names.name,
-			          from->current ? ORIGIN_CURRENT_INDEX : ORIGIN_OLDER_INDEX,
-			          names.record);
+		if (object_decode(names.record, &claim.object) || !key_is_valid(names.name) ||
+		    find_judge(rebuild, source, bucket->name, names.name) != source ||
+		    (!from->current && is_dead(rebuild, claim.object.manifest_id)))
+			continue;
+		if (!from->current &&
+		    !tiers_find_pending(rebuild, source, bucket->name, names.name, &pending))
+			claim.since_ms = pending.since_ms;
+		put_claim(rebuild, bucket->name, names.name, &claim);
 	}
 	catalog_stop(&names);
 }
 
-struct rival {
-	enum origin origin;
-	struct object_record object;
-};
+/* Whether a fresher source knows what became of a delete, or any up to its own has the key. */
+static bool is_overruled(struct rebuild *rebuild, size_t source, struct str bucket, struct str key)
+{
+	struct text record = {0};
+	bool overruled = false;
+	for (size_t i = 0; !overruled && i <= source; i++)
+		overruled = !buckets_look_up(rebuild, i, bucket, objects_space, key, &record) ||
+		            (i < source &&
+		             (!buckets_look_up(rebuild, i, bucket, stubs_space, key, &record) ||
+		              buckets_look_up(rebuild, i, bucket, pending_space, key, &record) !=
+		                      STATUS_DAMAGED));
+	text_free(&record);
+	return overruled;
+}
+
+static void claim_tombstones(struct rebuild *rebuild, size_t source, const struct bucket *bucket)
+{
+	struct catalog_cursor names;
+	catalog_scan(&names, rebuild->site->sources[source].tree, pending_space(bucket));
+	while (rebuild_step(rebuild) && catalog_next(&names)) {
+		struct pending pending;
+		if (pending_decode(names.record, &pending) || !pending.tombstone ||
+		    !key_is_valid(names.name) ||
+		    is_overruled(rebuild, source, bucket->name, names.name))
+			continue;
+		struct claim claim = claim_of(rebuild, source);
+		claim.object = (struct object_record){TOMBSTONE, {.modified_ms = pending.since_ms}};
+		put_claim(rebuild, bucket->name, names.name, &claim);
+	}
+	catalog_stop(&names);
+}
 
 /* What has claimed the write's key so far. Its strings are in `bytes`. */
 static bool find_rival(struct rebuild *rebuild, const struct found_write *write, struct text *bytes,
-                       struct rival *rival)
+                       struct claim *rival)
 {
 	struct bucket bucket;
-	struct str claim;
+	struct str record;
 	if (!draft_get(&rebuild->target, TABLE_BUCKETS, write->bucket, bytes) ||
 	    bucket_decode(text_str(bytes), &bucket) || rebuild->scratch.failure ||
-	    names_get(&rebuild->scratch.txn, bucket.id, write->key, &claim))
+	    names_get(&rebuild->scratch.txn, bucket.id, write->key, &record))
 		return false;
 	bytes->size = 0;
-	text_append(bytes, str_skip(claim, 1));
-	rival->origin = (enum origin)claim.data[0];
-	return !object_decode(text_str(bytes), &rival->object);
+	text_append(bytes, record);
+	return !decode_claim(text_str(bytes), rival);
 }
 
+/* A fetched object's time is that of another clock, so there the backing store decides. */
 static bool is_later(const struct object_record *object, uint64_t id, uint64_t written_ms)
 {
-	return object->info.modified_ms > written_ms ||
-	       (object->info.modified_ms == written_ms && object->manifest_id > id);
+	return !object->mark.fetched &&
+	       (object->info.modified_ms > written_ms ||
+	        (object->info.modified_ms == written_ms && object->manifest_id > id));
 }
 
 /* Whether the key is claimed for this very manifest, or for something later. */
 static bool is_outdone(struct rebuild *rebuild, const struct found_write *write)
 {
 	struct text bytes = {0};
-	struct rival rival;
+	struct claim rival;
 	bool claimed = find_rival(rebuild, write, &bytes, &rival);
 	text_free(&bytes);
 	return claimed && (rival.object.manifest_id == write->id ||
@@ -130,23 +183,21 @@ static void claim_from_drives(struct rebuild *rebuild, const struct found_write 
                               const struct object_record *object)
 {
 	uint64_t id = object->manifest_id;
-	struct text bytes = {0}, record = {0};
-	struct rival rival;
+	struct text bytes = {0};
+	struct claim claim = {ORIGIN_DRIVES, .object = *object}, rival;
 	bool claimed = find_rival(rebuild, write, &bytes, &rival);
 	bool same = claimed && rival.object.manifest_id == id;
 	if (!claimed || (!same && !is_later(&rival.object, id, object->info.modified_ms))) {
 		uint32_t part_count;
 		bool doubtful = write->conditional && !plan_find_manifest(rebuild, id, &part_count);
 		if (doubtful && claimed)
-			rescue_displaced(rebuild, write, &rival.object);
-		object_encode(&record, object);
-		put_claim(rebuild, write->bucket, write->key,
-		          doubtful ? ORIGIN_DOUBTFUL_WRITE : ORIGIN_DRIVES, text_str(&record));
+			rescue_displaced(rebuild, write, &rival);
+		claim.origin = doubtful ? ORIGIN_DOUBTFUL_WRITE : ORIGIN_DRIVES;
+		put_claim(rebuild, write->bucket, write->key, &claim);
 	} else if (!same && rival.origin == ORIGIN_DOUBTFUL_WRITE) {
-		rescue_displaced(rebuild, write, object);
+		rescue_displaced(rebuild, write, &claim);
 	}
 	text_free(&bytes);
-	text_free(&record);
 }
 
 /* Claims the whole writes, or else reports the broken ones that would have won. */
@@ -161,7 +212,8 @@ static void visit_writes(struct rebuild *rebuild, bool whole)
 		extents.size = 0;
 		site_progress(rebuild->site, "weighing writes", ++count, 0);
 		if (!remains_write(rebuild, wire_load(rows.key.data, 8), &bytes, &write) ||
-		    write.upload_id || remains_extents(rebuild, &write, &extents) != whole ||
+		    write.upload_id || write.cached ||
+		    remains_extents(rebuild, &write, &extents) != whole ||
 		    !may_be_live(rebuild, &write, write.id))
 			continue;
 		struct object_record object = {
@@ -186,7 +238,7 @@ static bool is_still_open(struct rebuild *rebuild, const struct found_write *wri
 	struct upload_name name;
 	struct text record = {0};
 	bool open = rebuild->current &&
-	            !buckets_look_up(rebuild, 0, write->bucket, true,
+	            !buckets_look_up(rebuild, 0, write->bucket, uploads_space,
 	                             upload_name_of(&name, write->key, write->upload_id), &record);
 	text_free(&record);
 	return open;
@@ -221,21 +273,39 @@ static void claim_completed_uploads(struct rebuild *rebuild)
 	text_free(&bytes);
 }
 
-static void install_claim(struct rebuild *rebuild, struct object_name name, struct str claim)
+static void install_claim(struct rebuild *rebuild, const struct standing *standing,
+                          struct object_name name, struct str record)
 {
-	struct object_record object;
-	if (!draft_note(&rebuild->scratch, object_decode(str_skip(claim, 1), &object)))
+	struct claim claim;
+	const struct object_record *object = &claim.object;
+	if (!draft_note(&rebuild->scratch, decode_claim(record, &claim)))
 		return;
-	struct plan plan;
-	plan_for_object(rebuild, &object, &plan);
-	if (install_object(rebuild, name, &object, &plan, claim.data[0] == ORIGIN_CURRENT_INDEX))
-		rebuild->salvaged += claim.data[0] >= ORIGIN_DRIVES;
+	enum verdict verdict = tiers_judge(rebuild, standing, name, &claim);
+	if (verdict == VERDICT_DROP)
+		draft_put(&rebuild->scratch, SCRATCH_LEFT_OUT, ROW(key_of_id(object->manifest_id)),
+		          STR(""));
+	if (verdict == VERDICT_DROP || verdict == VERDICT_SKIP || rebuild->failed)
+		return;
+	struct plan plan = {0};
+	if (object->manifest_id == TOMBSTONE) {
+		install_tombstone(rebuild, name);
+	} else {
+		plan_for_object(rebuild, object, &plan);
+		if (verdict == VERDICT_SHELVE)
+			rescue_doubtful(rebuild, name, object, &plan);
+		else if (install_object(rebuild, name, object, &plan,
+		                        claim.origin == ORIGIN_CURRENT_INDEX))
+			rebuild->salvaged += claim.origin >= ORIGIN_DRIVES;
+	}
+	if (standing->backed)
+		tiers_keep_place(rebuild, name, &claim);
 	plan_free(&plan);
 }
 
 static void install_claims(struct rebuild *rebuild, const struct bucket *bucket)
 {
 	struct names_cursor names = {&rebuild->scratch.txn, bucket->id};
+	struct standing standing = tiers_standing(rebuild, bucket);
 	struct text after = {0}, claim = {0};
 	while (rebuild_step(rebuild)) {
 		enum status status = names_seek(&names, text_str(&after));
@@ -244,7 +314,7 @@ static void install_claims(struct rebuild *rebuild, const struct bucket *bucket)
 		after.size = claim.size = 0;
 		text_append(&claim, names.record);
 		text_append(&after, names.name);
-		install_claim(rebuild, (struct object_name){bucket, text_str(&after)},
+		install_claim(rebuild, &standing, (struct object_name){bucket, text_str(&after)},
 		              text_str(&claim));
 		text_append_char(&after, 0);
 	}
@@ -270,17 +340,16 @@ void claims_restore(struct rebuild *rebuild)
 	struct draft_cursor rows = {0};
 	struct bucket bucket;
 	for (size_t source = 0; source < rebuild->site->source_count; source++)
-		while (buckets_next(rebuild, source, &rows, &bucket))
+		while (buckets_next(rebuild, source, &rows, &bucket)) {
 			claim_from_index(rebuild, source, &bucket);
+			claim_tombstones(rebuild, source, &bucket);
+		}
 	visit_writes(rebuild, true);
 	claim_completed_uploads(rebuild);
 	visit_writes(rebuild, false);
 
-	while (draft_next(&rebuild->target, TABLE_BUCKETS, STR(""), &rows)) {
-		bucket.name = text_str(&rows.key);
-		if (draft_note(&rebuild->target, bucket_decode(text_str(&rows.value), &bucket)))
-			install_claims(rebuild, &bucket);
-	}
+	while (buckets_next_restored(rebuild, &rows, &bucket))
+		install_claims(rebuild, &bucket);
 	while (rebuild->current && buckets_next(rebuild, 0, &rows, &bucket))
 		restore_uploads(rebuild, &bucket);
 }

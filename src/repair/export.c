@@ -29,6 +29,7 @@ struct exporter {
 	int root, manifest, partial;
 	int error; /* of the target, which ends the export */
 	uint64_t renamed_count;
+	struct backlog backlog; /* of the bucket at hand */
 	struct text bytes, path, lines;
 };
 
@@ -187,11 +188,23 @@ static void flush_manifest(struct exporter *exporter)
 	exporter->lines.size = 0;
 }
 
+static void describe(struct exporter *exporter, const struct exported *object)
+{
+	exporter->target->describe(object, &exporter->lines);
+	if (exporter->lines.size >= manifest_buffer_size)
+		flush_manifest(exporter);
+}
+
 static void export_object(struct exporter *exporter, const struct bucket *bucket, struct str key,
                           const struct object_record *record)
 {
 	struct repair_summary *summary = exporter->summary;
 	struct exported object = {bucket->name, key, .info = &record->info};
+	if (catalog_is_copy(&exporter->backlog, &record->mark))
+		object.tier = EXPORT_CLEAN;
+	else if (catalog_backing(bucket).size)
+		object.tier = record->mark.clean && !exporter->backlog.epoch ? EXPORT_CLEAN
+		                                                             : EXPORT_DIRTY;
 	if (write_partial(exporter, record))
 		name_file(exporter, bucket, &object);
 	if ((!object.path.data || exporter->error) && exporter->partial >= 0)
@@ -201,15 +214,41 @@ static void export_object(struct exporter *exporter, const struct bucket *bucket
 	if (object.path.data) {
 		summary->objects++;
 		summary->bytes += record->info.size;
+	} else if (object.tier == EXPORT_CLEAN) {
+		object.tier = EXPORT_REMOTE;
+		site_report(&exporter->site, FINDING_CACHED, bucket->name, key, "%s; " ONLY_A_COPY,
+		            exporter->reader.fault.text);
 	} else {
 		summary->faults++;
 		summary->damaged_objects++;
 		site_report(&exporter->site, FINDING_DAMAGED, bucket->name, key, "%s",
 		            exporter->reader.fault.text);
 	}
-	exporter->target->describe(&object, &exporter->lines);
-	if (exporter->lines.size >= manifest_buffer_size)
-		flush_manifest(exporter);
+	describe(exporter, &object);
+}
+
+/* What the files alone would not tell of a bucket with a backing store. */
+static void explain_backing(struct exporter *exporter, const struct bucket *bucket)
+{
+	struct site *site = &exporter->site;
+	struct catalog_cursor names;
+	for (catalog_scan(&names, site->index, stubs_space(bucket)); catalog_next(&names);) {
+		struct stub stub;
+		if (!stub_decode(names.record, &stub))
+			describe(exporter,
+			         &(struct exported){bucket->name, names.name, .tier = EXPORT_REMOTE,
+			                            .info = &stub.object.info});
+	}
+	for (catalog_scan(&names, site->index, pending_space(bucket)); catalog_next(&names);) {
+		struct pending pending;
+		if (!pending_decode(names.record, &pending) && pending.tombstone)
+			site_report(site, FINDING_NOTE, bucket->name, names.name,
+			            "it is deleted, but the backing store may still have it");
+	}
+	site_report(
+		site, FINDING_NOTE, bucket->name, STR_NONE,
+		"only what is whole on the drives was exported: its other objects are only in %.*s",
+		STR_ARG(catalog_backing(bucket)));
 }
 
 /* False if some of its names cannot be read. */
@@ -220,6 +259,7 @@ static bool export_bucket(struct exporter *exporter, const struct bucket *bucket
 	if (mkdirat(exporter->root, name, 0777))
 		exporter->error = errno;
 	exporter->summary->buckets++;
+	catalog_backlog(exporter->site.index, bucket, &exporter->backlog);
 	bool whole = true;
 	struct catalog_cursor names;
 	catalog_scan(&names, exporter->site.index, objects_space(bucket));
@@ -231,6 +271,8 @@ static bool export_bucket(struct exporter *exporter, const struct bucket *bucket
 			export_object(exporter, bucket, names.name, &record);
 	}
 	catalog_stop(&names);
+	if (!exporter->error && catalog_backing(bucket).size)
+		explain_backing(exporter, bucket);
 	return whole;
 }
 

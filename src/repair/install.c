@@ -166,8 +166,8 @@ static void put_manifest(struct rebuild *rebuild, const struct object_record *ob
 	text_free(&held);
 }
 
-static bool is_left_out(struct rebuild *rebuild, struct object_name name, const struct plan *plan,
-                        bool vouched)
+static bool is_left_out(struct rebuild *rebuild, struct object_name name,
+                        const struct tier_mark *mark, const struct plan *plan, bool vouched)
 {
 	struct assessment assessment = {.any_damage = !plan->whole};
 	struct wire parts = {text_str(&plan->parts)};
@@ -177,6 +177,10 @@ static bool is_left_out(struct rebuild *rebuild, struct object_name name, const 
 		assess(rebuild, part.extents, &assessment);
 	if (!assessment.any_damage)
 		return false;
+	if (mark->clean) {
+		tiers_drop_copy(rebuild, name, mark);
+		return true;
+	}
 	if (!vouched && !assessment.any_data) {
 		site_report(
 			rebuild->site, FINDING_LOST, name.bucket->name, name.key,
@@ -197,7 +201,7 @@ bool install_object(struct rebuild *rebuild, struct object_name name,
 	uint64_t id = object->manifest_id;
 	site_progress(rebuild->site, "restoring objects", rebuild->installed,
 	              rebuild->reader.bytes_read);
-	if (is_left_out(rebuild, name, plan, vouched)) {
+	if (is_left_out(rebuild, name, &object->mark, plan, vouched)) {
 		draft_put(&rebuild->scratch, SCRATCH_LEFT_OUT, ROW(key_of_id(id)), STR(""));
 		return false;
 	}
@@ -210,7 +214,17 @@ bool install_object(struct rebuild *rebuild, struct object_name name,
 	else
 		put_manifest(rebuild, object, plan);
 	rebuild->installed++;
+	state.mark.pinned = object->mark.pinned; /* a dirty object gets the pin of its key */
 	return !target->failure && draft_note(target, keys_replace(&target->txn, &state, object));
+}
+
+void install_tombstone(struct rebuild *rebuild, struct object_name name)
+{
+	struct draft *target = &rebuild->target;
+	struct key_state state;
+	if (!target->failure &&
+	    draft_note(target, keys_inspect(&target->txn, name, NULL, &state)) && !state.occupied)
+		draft_note(target, keys_replace(&target->txn, &state, NULL));
 }
 
 void install_upload(struct rebuild *rebuild, struct object_name name, struct str record)

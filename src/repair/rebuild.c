@@ -41,6 +41,7 @@ static void write_first_rows(struct rebuild *rebuild)
 	struct draft *target = &rebuild->target, *scratch = &rebuild->scratch;
 	/* Spaces start there too, so that a bucket's id in an old copy is never another's. */
 	uint64_t first_id = align_up(rebuild->highest_id + ID_MARGIN, ID_MARGIN);
+	rebuild->first_id = first_id;
 	rebuild->highest_id = first_id - ID_MARGIN / 2; /* for the manifests that are made here */
 	if (draft_note(target,
 	               store_write_first_rows(&target->txn, &rebuild->site->record, first_id)))
@@ -96,8 +97,11 @@ static void build(struct rebuild *rebuild, bool index_is_whole)
 		copy_table(rebuild, TABLE_DEAD_FILES);
 	}
 	buckets_restore(rebuild);
+	tiers_restore(rebuild);
 	claims_restore(rebuild);
+	tier_ends_review(rebuild);
 	rescue_nameless(rebuild);
+	tier_ends_finish(rebuild);
 	access_keys_restore(rebuild);
 	if (rebuild_step(rebuild))
 		explain(rebuild);
@@ -112,6 +116,7 @@ bool rebuild_index(struct site *site, const char *folder, bool index_is_whole)
 	if (!rebuild.failed)
 		build(&rebuild, index_is_whole);
 	data_reader_close(&rebuild.reader);
+	remote_close(&rebuild);
 	enum status status = draft_close(&rebuild.scratch, false);
 	enum status kept = draft_close(&rebuild.target, !status && !rebuild.failed);
 	status = status ? status : kept;

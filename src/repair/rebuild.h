@@ -19,6 +19,8 @@ bool rebuild_index(struct site *site, const char *folder, bool index_is_whole);
 /* The rest is for the files that do the work. */
 
 #define LOST_AND_FOUND "lost+found/"
+#define BACKING_WARNING                                                                            \
+	"Setting that again would upload all that was found, also over later objects"
 
 /* The scratch index's tables. Its meta table is the store's own, for names.h. */
 #define SCRATCH_FOUND_BLOBS TABLE_CONTENT /* blob: its record, from its descriptor */
@@ -26,19 +28,24 @@ bool rebuild_index(struct site *site, const char *folder, bool index_is_whole);
 #define SCRATCH_EXTENTS TABLE_PACKS       /* write, offset: an extent */
 #define SCRATCH_PARTS TABLE_USAGE         /* upload, number, write */
 #define SCRATCH_SPACES TABLE_BUCKETS      /* source, bucket: its space in that source */
-#define SCRATCH_CLAIMS TABLE_NAMES        /* as in the index: an origin and an object */
+#define SCRATCH_CLAIMS TABLE_NAMES        /* as in the index: a claim */
 #define SCRATCH_PLACES TABLE_ACCESS_KEYS  /* blob: a status and the best record of it */
 #define SCRATCH_LEFT_OUT TABLE_GARBAGE    /* manifests that were reported as not restored */
 #define SCRATCH_UNJOINED TABLE_DEAD_FILES /* uploads whose parts do not make their object */
 #define SCRATCH_COMPLETED TABLE_DAMAGE    /* uploads whose objects are known */
+#define SCRATCH_CACHED TABLE_TIER         /* what descriptors call a copy, after one of these: */
+#define CACHED_BLOB STR("b")
+#define CACHED_BUCKET STR("n")
 
 struct rebuild {
 	struct draft target, scratch;
 	struct site *site;
 	struct data_reader reader;
 	const struct source *current; /* the first source, if it is current */
-	uint64_t highest_id;
-	uint64_t installed, salvaged;
+	uint64_t highest_id, first_id;
+	uint64_t installed, salvaged, dropped_copies, drained;
+	struct backing *backing; /* the last that was asked */
+	uint64_t backing_bucket_id;
 	bool failed; /* the site's problem says why */
 };
 
@@ -50,7 +57,7 @@ struct found_write {
 	uint64_t id, upload_id, written_ms;
 	uint32_t part_number;
 	bool ended; /* its last blob was found, and with it the size, ETag and headers */
-	bool conditional;
+	bool conditional, cached;
 	uint64_t size;
 	struct etag etag;
 	struct str bucket, key, headers;
@@ -63,6 +70,7 @@ bool remains_write(struct rebuild *rebuild, uint64_t id, struct text *bytes,
 /* Appends its extents. False unless they cover the write. */
 bool remains_extents(struct rebuild *rebuild, const struct found_write *write,
                      struct text *extents);
+bool remains_blob_is_cached(struct rebuild *rebuild, uint64_t id);
 /* Its bytes, verified. For short writes. */
 bool remains_read(struct rebuild *rebuild, struct str extents, struct text *bytes);
 /* Any write of the first upload whose id is above `*upload_id`, which it updates. */
@@ -96,9 +104,15 @@ void plan_free(struct plan *plan);
 void buckets_restore(struct rebuild *rebuild);
 /* In the new index; made if it is not there. */
 struct bucket buckets_ensure(struct rebuild *rebuild, struct str name);
-/* As a source had it: the record of an object, or with `upload` of an upload's name. */
-enum status buckets_look_up(struct rebuild *rebuild, size_t source, struct str bucket, bool upload,
-                            struct str name, struct text *record);
+/* As a source had it, without its settings. */
+bool buckets_find(struct rebuild *rebuild, size_t source, struct str name, struct bucket *bucket);
+/* As a source had it: the record of a name in one of the bucket's spaces. */
+enum status buckets_look_up(struct rebuild *rebuild, size_t source, struct str bucket,
+                            uint64_t (*space_of)(const struct bucket *bucket), struct str name,
+                            struct text *record);
+/* Over the new index's buckets. */
+bool buckets_next_restored(struct rebuild *rebuild, struct draft_cursor *cursor,
+                           struct bucket *bucket);
 /* Over a source's buckets: false at the end. */
 bool buckets_next(struct rebuild *rebuild, size_t source, struct draft_cursor *cursor,
                   struct bucket *bucket);
@@ -106,7 +120,26 @@ bool buckets_next(struct rebuild *rebuild, size_t source, struct draft_cursor *c
 /* install.c. Each reports what it leaves out. With `vouched`, the object is known to be live. */
 bool install_object(struct rebuild *rebuild, struct object_name name,
                     const struct object_record *object, const struct plan *plan, bool vouched);
+void install_tombstone(struct rebuild *rebuild, struct object_name name);
 void install_upload(struct rebuild *rebuild, struct object_name name, struct str record);
+
+enum origin {
+	ORIGIN_CURRENT_INDEX,
+	ORIGIN_OLDER_INDEX,
+	ORIGIN_DRIVES,
+	ORIGIN_DOUBTFUL_WRITE, /* on the drives, conditional, and confirmed by no index */
+};
+
+/* As a claim's manifest: a delete that waits for a backing store. */
+#define TOMBSTONE UINT64_MAX
+
+/* What a key may hold. */
+struct claim {
+	enum origin origin;
+	size_t source;     /* if it is from an index */
+	uint64_t since_ms; /* when its key began to wait for a backing store, or 0 */
+	struct object_record object;
+};
 
 /* claims.c */
 void claims_restore(struct rebuild *rebuild);
@@ -117,7 +150,56 @@ bool claims_source_covers(const struct source *source, const struct found_write 
 void rescue_nameless(struct rebuild *rebuild);
 /* What the key of `write` held before it, in case that write was refused. */
 void rescue_displaced(struct rebuild *rebuild, const struct found_write *write,
-                      const struct object_record *object);
+                      const struct claim *claim);
+/* A write that may have been refused, and would replace an object in the backing store. */
+void rescue_doubtful(struct rebuild *rebuild, struct object_name name,
+                     const struct object_record *object, const struct plan *plan);
+
+/* How a bucket of the new index stands to a backing store. */
+struct standing {
+	bool backed;
+	const struct source *source; /* of its settings; NULL if it was made anew */
+	struct backlog backlog;      /* in that source; zeroed if it is lost */
+	bool vouched; /* the current index has the same epoch, so its clean marks hold */
+	bool settled; /* and there, every object that is not clean has a pending record */
+};
+
+enum verdict {
+	VERDICT_INSTALL,
+	VERDICT_DROP,
+	VERDICT_SKIP, /* not under this key; a live manifest may still be rescued */
+	VERDICT_SHELVE,
+};
+
+/* tiers.c */
+void tiers_restore(struct rebuild *rebuild);
+struct standing tiers_standing(struct rebuild *rebuild, const struct bucket *bucket);
+enum status tiers_find_pending(struct rebuild *rebuild, size_t source, struct str bucket,
+                               struct str key, struct pending *pending);
+/* Leaves the claim with the mark that it is to be installed with. */
+enum verdict tiers_judge(struct rebuild *rebuild, const struct standing *standing,
+                         struct object_name name, struct claim *claim);
+void tiers_keep_place(struct rebuild *rebuild, struct object_name name, const struct claim *claim);
+void tiers_drop_copy(struct rebuild *rebuild, struct object_name name,
+                     const struct tier_mark *mark);
+
+/* tier_ends.c: before the rescue, and after it. */
+void tier_ends_review(struct rebuild *rebuild);
+void tier_ends_finish(struct rebuild *rebuild);
+
+/* What a backing store holds under a key, compared with a claim. */
+enum remote {
+	REMOTE_NOTHING, /* or the bucket has none */
+	REMOTE_OLDER,
+	REMOTE_SAME,
+	REMOTE_NEWER,
+	REMOTE_UNKNOWN,
+};
+
+/* remote.c. A backing store that does not work fails the rebuild, unless that is offline. */
+enum remote remote_compare(struct rebuild *rebuild, struct str bucket_name, struct str key,
+                           const struct claim *claim);
+void remote_close(struct rebuild *rebuild);
 
 /* access_keys.c */
 void access_keys_restore(struct rebuild *rebuild);

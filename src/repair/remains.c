@@ -28,6 +28,7 @@ static void put_write(struct rebuild *rebuild, const struct descriptor *descript
 	wire_put(&record, descriptor->part_number, 2);
 	wire_put(&record, descriptor->last, 1);
 	wire_put(&record, descriptor->conditional, 1);
+	wire_put(&record, descriptor->cached, 1);
 	wire_put(&record, descriptor->offset + descriptor->size, 8);
 	wire_put_str(&record, descriptor->etag, 1);
 	wire_put_str(&record, descriptor->bucket, 1);
@@ -35,6 +36,26 @@ static void put_write(struct rebuild *rebuild, const struct descriptor *descript
 	wire_put_str(&record, descriptor->headers, 2);
 	draft_put(&rebuild->scratch, SCRATCH_WRITES, row_key_str(&key), text_str(&record));
 	text_free(&record);
+}
+
+static void list_cached(struct rebuild *rebuild, const struct descriptor *descriptor)
+{
+	struct text key = {0};
+	text_append(&key, CACHED_BLOB);
+	wire_put(&key, descriptor->blob_id, 8);
+	draft_put(&rebuild->scratch, SCRATCH_CACHED, text_str(&key), STR(""));
+	key.size = 0;
+	text_append(&key, CACHED_BUCKET);
+	text_append(&key, descriptor->bucket);
+	draft_put(&rebuild->scratch, SCRATCH_CACHED, text_str(&key), STR(""));
+	text_free(&key);
+}
+
+bool remains_blob_is_cached(struct rebuild *rebuild, uint64_t id)
+{
+	char key[1 + 8] = {CACHED_BLOB.data[0]};
+	wire_store(key + 1, id, 8);
+	return draft_get(&rebuild->scratch, SCRATCH_CACHED, (struct str){key, sizeof(key)}, NULL);
 }
 
 bool remains_write(struct rebuild *rebuild, uint64_t id, struct text *bytes,
@@ -49,6 +70,7 @@ bool remains_write(struct rebuild *rebuild, uint64_t id, struct text *bytes,
 	write->part_number = (uint32_t)wire_get(&in, 2);
 	write->ended = wire_get(&in, 1);
 	write->conditional = wire_get(&in, 1);
+	write->cached = wire_get(&in, 1);
 	write->size = wire_get(&in, 8);
 	etag_decode(&(struct wire){wire_get_str(&in, 1)}, &write->etag);
 	write->bucket = wire_get_str(&in, 1);
@@ -132,6 +154,8 @@ static void add_blob(struct rebuild *rebuild, const struct descriptor *descripto
 	blob_encode(&value, &blob);
 	draft_put(scratch, SCRATCH_FOUND_BLOBS, row_key_str(&blob_key), text_str(&value));
 	put_write(rebuild, descriptor);
+	if (descriptor->cached)
+		list_cached(rebuild, descriptor);
 
 	char key[parts_key_size];
 	wire_store(key, descriptor->write_id, 8);

@@ -9,7 +9,8 @@
 #include "repair/swap.h"
 
 /* A repair's last check reports these, if they are still true. */
-#define LEFT_TO_LAST_CHECK (1U << FINDING_DRIVE | 1U << FINDING_STRAY | 1U << FINDING_DAMAGED)
+#define LEFT_TO_LAST_CHECK                                                                         \
+	(1U << FINDING_DRIVE | 1U << FINDING_STRAY | 1U << FINDING_DAMAGED | 1U << FINDING_CACHED)
 
 static bool check(struct site *site, struct repair_summary *summary)
 {
@@ -128,7 +129,8 @@ static bool set_strays_aside(struct site *site, const struct audit *audit)
 static bool mend_index(struct site *site, struct audit *audit, bool retired, bool *rebuilt)
 {
 	*rebuilt = audit->index_is_damaged || retired ||
-	           (site->options->drop_damaged && audit->summary.damaged_objects);
+	           (site->options->drop_damaged && audit->summary.damaged_objects) ||
+	           (audit->has_damaged_copies && !site_missing_drives(site));
 	if (!*rebuilt) {
 		if (site->options->index_file)
 			site_say(site, FINDING_NOTE, "the index is whole, so %s was not used",
@@ -147,7 +149,9 @@ static bool mend(struct site *site, struct repair_summary *summary)
 	bool retired = false, rebuilt = false;
 	if (!swap_recover(site) || !retire_drives(site, &retired))
 		return false;
-	struct audit audit = {site, site->options->drop_damaged, LEFT_TO_LAST_CHECK};
+	bool may_drop = site->options->drop_damaged ||
+	                (site->index && catalog_next_sequence(site->index) > 1);
+	struct audit audit = {site, may_drop, LEFT_TO_LAST_CHECK};
 	bool done = audit_run(&audit) && mend_index(site, &audit, retired, &rebuilt);
 	site->unlabelled |= audit.drives_lacking_folders;
 	done = done && labels_write(site) &&

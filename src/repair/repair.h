@@ -16,6 +16,7 @@ enum finding_kind {
 	FINDING_COUNT,
 	FINDING_STRAY,
 	FINDING_DAMAGED,
+	FINDING_CACHED, /* damage to a copy of what a backing store has */
 	/* What a repair could not bring back as it was. */
 	FINDING_LOST,
 	FINDING_DROPPED,
@@ -48,6 +49,7 @@ struct repair_options {
 	const char *index_file; /* a backup of the index, or NULL */
 	uint64_t retire_drives; /* a bit for each drive to give up for lost */
 	bool drop_damaged;
+	bool offline; /* asks no backing store, and queues whatever may not have been drained */
 	struct repair_observer observer;
 };
 
@@ -68,10 +70,18 @@ bool repair_mend(const struct repair_options *options, struct repair_summary *su
 
 #define EXPORT_MANIFEST "_manifest.jsonl" /* no bucket can have this name */
 
+enum export_tier {
+	EXPORT_LOCAL,  /* its bucket has no backing store */
+	EXPORT_DIRTY,  /* the backing store has not got it yet */
+	EXPORT_CLEAN,  /* the backing store has it too */
+	EXPORT_REMOTE, /* only the backing store has all of it */
+};
+
 struct exported {
 	struct str bucket, key;
-	struct str path; /* below the target; without data if the object is damaged */
+	struct str path; /* below the target; without data if the object is not whole here */
 	bool renamed;
+	enum export_tier tier;
 	const struct object_info *info;
 };
 

@@ -48,13 +48,45 @@ static void shelve_plan(struct rebuild *rebuild, const struct found_write *write
 }
 
 void rescue_displaced(struct rebuild *rebuild, const struct found_write *write,
-                      const struct object_record *object)
+                      const struct claim *claim)
 {
+	if (claim->object.manifest_id == TOMBSTONE || claim->object.mark.clean)
+		return;
+	enum remote held = remote_compare(rebuild, write->bucket, write->key, claim);
+	if (held == REMOTE_SAME || held == REMOTE_NEWER)
+		return;
 	struct plan plan;
-	plan_for_object(rebuild, object, &plan);
-	shelve(rebuild, write, object, &plan,
+	plan_for_object(rebuild, &claim->object, &plan);
+	shelve(rebuild, write, &claim->object, &plan,
 	       "a conditional write that may have been refused has replaced an earlier object");
 	plan_free(&plan);
+}
+
+void rescue_doubtful(struct rebuild *rebuild, struct object_name name,
+                     const struct object_record *object, const struct plan *plan)
+{
+	shelve(rebuild, &(struct found_write){.bucket = name.bucket->name, .key = name.key}, object,
+	       plan, "a write that may have been refused would replace the backing store's object");
+}
+
+static enum remote compare_plan(struct rebuild *rebuild, const struct found_write *write,
+                                const struct plan *plan)
+{
+	return remote_compare(rebuild, write->bucket, write->key,
+	                      &(struct claim){ORIGIN_DRIVES, .object.info = plan->info});
+}
+
+/* It was fetched, or the backing store has it and no change of its key waits. */
+static bool is_copy(struct rebuild *rebuild, const struct found_write *write,
+                    const struct plan *plan)
+{
+	struct str extents = text_str(&plan->extents);
+	struct extent first;
+	struct pending pending;
+	return write->cached ||
+	       (extent_next(&extents, &first) && remains_blob_is_cached(rebuild, first.blob_id)) ||
+	       (tiers_find_pending(rebuild, 0, write->bucket, write->key, &pending) &&
+	        compare_plan(rebuild, write, plan) == REMOTE_SAME);
 }
 
 static void find_origin(struct rebuild *rebuild, uint64_t id, struct text *bytes,
@@ -90,7 +122,7 @@ static void rescue_manifest(struct rebuild *rebuild, uint64_t id, const struct m
 			plan.info.etag.parts = 1; /* not an MD5 */
 		}
 	}
-	if (plan.whole)
+	if (plan.whole && !is_copy(rebuild, write, &plan))
 		shelve_plan(
 			rebuild, write, id, &plan,
 			"an object that was written under this key has lost the name that it had "
@@ -136,7 +168,8 @@ static bool is_unaccounted(struct rebuild *rebuild, const struct found_write *pa
 	struct str name = upload_name_of(&buffer, part->key, id);
 	for (size_t i = 0; i < rebuild->site->source_count; i++) {
 		const struct source *source = &rebuild->site->sources[i];
-		enum status open = buckets_look_up(rebuild, i, part->bucket, true, name, record);
+		enum status open =
+			buckets_look_up(rebuild, i, part->bucket, uploads_space, name, record);
 		if (!open)
 			return !source->current;
 		record->size = 0;
@@ -167,7 +200,11 @@ static void rescue_upload(struct rebuild *rebuild, struct found_write *part, str
 	            "it was completed with just these",
 	            plan.info.part_count,
 	            plan.has_gaps ? "with gaps between them" : "numbered from 1 without a gap");
-	if (plan.whole)
+	plan.info.modified_ms = max_u64(plan.info.modified_ms, part->written_ms);
+	enum remote held = compare_plan(rebuild, part, &plan);
+	if (held == REMOTE_SAME || held == REMOTE_NEWER) /* what eviction leaves of an object */
+		rebuild->drained++;
+	else if (plan.whole)
 		shelve_plan(rebuild, part, part->upload_id, &plan, why.text);
 	else
 		site_report(rebuild->site, FINDING_LOST, part->bucket, part->key,

@@ -99,8 +99,8 @@ static void find_newest(struct source *source)
 	struct tree_cursor names;
 	for (tree_scan(&names, source->tree, TABLE_NAMES, STR("")); tree_next(&names);) {
 		struct object_record object;
-		if (object_decode(names.value, &object))
-			continue;
+		if (object_decode(names.value, &object) || object.mark.fetched)
+			continue; /* a fetched object's time is that of another clock */
 		source->newest_ms = max_u64(source->newest_ms, object.info.modified_ms);
 		source->newest_id = max_u64(source->newest_id, object.manifest_id);
 	}

@@ -6,6 +6,7 @@
 #include "repair/repair.h"
 
 #define INDEX_FILE "data.mdb"
+#define ONLY_A_COPY "nothing is lost, as the backing store has the object"
 
 enum {
 	/* A copy on each drive, a backup, and the index's last two snapshots. */
