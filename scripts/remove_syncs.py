@@ -40,6 +40,7 @@ def end_to_end(file: str, name: str) -> Test:
 
 # A journal writes out a new file's name along with its bytes, so only this one can miss the name.
 SIMULATED = Test("store_crash_test")
+SHARED_FOLDER = Test("backing_folder_calls_test")
 LONE_WRITE = end_to_end("power_cuts", "a_lone_write_survives")
 UNLINK = end_to_end("power_cuts", "deleted_objects_and_their_files_stay_gone")
 TRACE = end_to_end("power_first_start", "all_that_the_first_start_makes_is_synced")
@@ -111,6 +112,20 @@ SYNCS = [
          "fsync(exporter->manifest) || syncfs(exporter->root)", "0"),
     Sync("repaired index's name", NEW_INDEX, "repair/swap.c", "&& !fsync(folder->file)", ""),
     Sync("folder for strays", STRAYS, "repair/swap.c", "|| fsync(folder->file)", ""),
+    Sync("shared file's bytes", SHARED_FOLDER, "backing/folder_draft.c", "fsync(file)", "0"),
+    Sync("shared file's dirty pages", SHARED_FOLDER, "backing/folder_fill.c",
+         "sync_file_range(fill->file, (off_t)extent.offset, (off_t)extent.size, flags)", "0"),
+    Sync("shared file's name", SHARED_FOLDER, "backing/folder_write.c",
+         "folder_settle(place->folder, place->depth)", "0"),
+    Sync("folders above that", SHARED_FOLDER, "backing/folder_write.c",
+         "folder_settle(place->folder, place->depth)", "folder_settle(place->folder, 0)"),
+    Sync("shared file's removal", SHARED_FOLDER, "backing/folder_write.c",
+         "folder_settle(place.folder, 0)", "0"),
+    Sync("sidecar's bytes", SHARED_FOLDER, "backing/folder_meta.c", "fsync(file)", "0"),
+    Sync("sidecar's name", SHARED_FOLDER, "backing/folder_meta.c",
+         "folder_settle(place.folder, place.depth)", "0"),
+    Sync("shared folder's id", SHARED_FOLDER, "backing/folder.c", "folder_settle(own, 1)", "0"),
+    Sync("every shared folder", SHARED_FOLDER, "backing/folder_path.c", "fsync(at)", "0"),
 ]
 # fmt: on
 

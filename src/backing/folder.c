@@ -49,7 +49,7 @@ static struct backing *open_folder(const struct backing_config *config, struct p
 static void close_folder(struct backing *backing)
 {
 	struct shared_folder *folder = CONTAINER_OF(backing, struct shared_folder, backing);
-	folder_names_expire(0);
+	folder_names_expire(true);
 	free(folder->path);
 	free(folder->traits);
 	free(folder);
@@ -155,6 +155,7 @@ enum status visit_begin(struct visit *visit, struct backing *backing, struct bac
 	*visit = (struct visit){CONTAINER_OF(backing, struct shared_folder, backing), call, -1};
 	if (visit_is_cancelled(visit))
 		return visit_say(visit, STATUS_UNAVAILABLE, "cancelled");
+	folder_names_expire(false);
 	const char *path = visit->folder->path;
 	visit->root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	int error = visit->root < 0 ? -errno : recognise(visit);

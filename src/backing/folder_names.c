@@ -156,11 +156,11 @@ static void vacate(struct slot *slot)
 	*slot = (struct slot){0};
 }
 
-void folder_names_expire(uint64_t age_ms)
+void folder_names_expire(bool all)
 {
 	pthread_mutex_lock(&slots_lock);
 	for (struct slot *slot = slots; slot < slots + slot_count; slot++)
-		if (!clock_was_within(slot->noted_ms, age_ms))
+		if (all || (slot->noted_ms && !clock_was_within(slot->noted_ms, lifetime_ms)))
 			vacate(slot);
 	pthread_mutex_unlock(&slots_lock);
 }
@@ -169,7 +169,6 @@ void folder_names_expire(uint64_t age_ms)
 static struct folder_names *recall(const struct stat *facts, struct str position,
                                    uint64_t *noted_ms)
 {
-	folder_names_expire(lifetime_ms);
 	struct folder_names *names = NULL;
 	pthread_mutex_lock(&slots_lock);
 	for (struct slot *slot = slots; !names && slot < slots + slot_count; slot++) {

@@ -24,5 +24,5 @@ void folder_names_release(struct folder_names **names);
 /* True only if the folder has a file with a name of at most `size_max`. Looks at few entries. */
 bool folder_names_glimpse_file(int folder, size_t size_max);
 
-/* Frees the kept stretches that are at least this old. */
-void folder_names_expire(uint64_t age_ms);
+/* Frees the kept stretches that are too old to be used, or all. */
+void folder_names_expire(bool all);
