@@ -90,6 +90,11 @@ stoker_module(admin stoker_s3 stoker_jobs PkgConfig::jansson)
 stoker_module(bench stoker_s3client PkgConfig::jansson)
 stoker_module(cli stoker_admin stoker_bench stoker_jobs stoker_repair PkgConfig::inih)
 
+if(STOKER_TESTS)
+  target_link_libraries(backing_s3_read_test s3client_test_helpers)
+  target_link_libraries(backing_s3_write_test s3client_test_helpers)
+endif()
+
 if(EXISTS ${CMAKE_SOURCE_DIR}/src/cli/main.c)
   add_executable(stoker src/cli/main.c)
   target_link_libraries(stoker stoker_cli)

@@ -13,6 +13,7 @@ file(GLOB parsers CONFIGURE_DEPENDS src/base/*.c src/codec/*.c)
 add_library(fuzzed STATIC ${parsers}
   src/admin/spelling.c
   src/auth/record.c
+  src/backing/s3_headers.c src/backing/stamp.c
   src/cli/options.c src/cli/settings.c src/cli/settings_file.c src/cli/typed.c
   src/disk/descriptor.c src/disk/label.c
   src/http/head.c

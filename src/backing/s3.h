@@ -26,9 +26,9 @@ struct remote {
 	struct backing backing;
 	struct s3client_config config;
 	const struct remote_make *make;
-	struct str bucket, root; /* the root is empty or ends in a slash */
-	struct arena arena;      /* holds the strings above */
-	atomic_bool expects_miss;
+	struct str bucket, root;  /* the root is empty or ends in a slash */
+	struct arena arena;       /* holds the strings above */
+	atomic_bool expects_miss; /* the last look found nothing */
 
 	pthread_mutex_t lock; /* for the rest */
 	struct s3client *idle[remote_idle_clients_max];
@@ -36,7 +36,7 @@ struct remote {
 	pthread_cond_t slots_changed;
 	struct list slot_queue;
 	unsigned slots_taken;
-	uint64_t lost_transfers;
+	uint64_t lost_transfers; /* that found the store unreachable */
 };
 
 static inline struct remote *remote_of(const struct backing *backing)

@@ -36,6 +36,8 @@ static const char *find_wrong_setting(struct remote_visit *visit, const char *ri
 		return "the bucket in backing does not exist";
 	if (remote_error_is(visit, "RequestTimeTooSkewed"))
 		return "the clocks of this server and the store differ";
+	if (!error->status && strstr(words, visit->remote->config.ca_source))
+		return "check ca-bundle";
 	if (error->status == 403 && *error->code)
 		return arena_printf(arena, "this access-key may not %s", right).data;
 	return error->status >= 500 ? "the store at endpoint does not work" : "check endpoint";

@@ -118,7 +118,7 @@ static enum status fetch(struct reading *reading)
 			return remote_fail_answer(visit, reading->fault);
 		if (reading->verdict || (reading->begun && reading->position == reading->end))
 			return reading->verdict;
-		if (reading->position > start && (visit->call->patient || !error->timed_out))
+		if (reading->position > start && (visit->call->patient || !error->unreachable))
 			continue;
 		if (done)
 			return remote_fail_answer(visit, "lacks the bytes that were asked for");

@@ -135,7 +135,7 @@ enum status remote_take_slot(struct remote *remote, struct backing_call *call)
 		pthread_mutex_lock(&remote->lock);
 		/* Otherwise a client would sit out the time-outs of everyone before it. */
 		if (!call->patient && remote->lost_transfers != lost_before)
-			fault = "a transfer ahead of this one timed out";
+			fault = "the transfer ahead of this one got no answer";
 	}
 	list_remove(&place);
 	remote->slots_taken += !fault;
@@ -151,7 +151,7 @@ void remote_give_slot(struct remote_visit *visit)
 	struct remote *remote = visit->remote;
 	pthread_mutex_lock(&remote->lock);
 	remote->slots_taken--;
-	remote->lost_transfers += s3client_error(visit->client)->timed_out;
+	remote->lost_transfers += s3client_error(visit->client)->unreachable;
 	pthread_cond_broadcast(&remote->slots_changed);
 	pthread_mutex_unlock(&remote->lock);
 }

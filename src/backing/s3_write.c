@@ -116,7 +116,7 @@ static enum status put_whole(struct put *put)
 	remote_give_slot(&visit);
 	if (done)
 		status = take_version(put, &visit, s3client_header(visit.client, STR("etag")));
-	else if (!status && s3client_error(visit.client)->timed_out && !put->call->patient)
+	else if (!status && s3client_error(visit.client)->unreachable && !put->call->patient)
 		status = remote_fail(&visit); /* its client would wait as long again */
 	else if (!status)
 		status = fail_to_commit(put, &visit, s3client_retries(visit.client) != retries);

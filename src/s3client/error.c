@@ -99,7 +99,8 @@ void client_fail_with_transport(struct s3client *client, CURLcode result)
 	long number = 0;
 	curl_easy_getinfo(client->curl, CURLINFO_OS_ERRNO, &number);
 	client->status = 0;
-	client->error.timed_out = result == CURLE_OPERATION_TIMEDOUT;
+	client->error.unreachable =
+		result == CURLE_OPERATION_TIMEDOUT || result == CURLE_COULDNT_CONNECT;
 	const char *ca_source = client->config->ca_source;
 	if (!ca_source)
 		ca_source = "--ca-bundle or AWS_CA_BUNDLE";

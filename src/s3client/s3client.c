@@ -296,7 +296,7 @@ static enum outcome attempt(struct s3client *client, const struct s3client_reque
 static void forget_answer(struct s3client *client)
 {
 	client->status = client->error.status = 0;
-	client->error.timed_out = false;
+	client->error.unreachable = false;
 	client->error.region[0] = 0;
 	client->error.code[0] = client->error.problem.text[0] = client->curl_message[0] = 0;
 	client->headers.size = client->answer.size = 0;

@@ -56,10 +56,10 @@ struct s3client_request {
 };
 
 struct s3client_error {
-	unsigned status; /* of HTTP, or 0 if no whole answer came */
-	char code[64];   /* S3's, such as "NoSuchKey", or empty */
-	char region[64]; /* the right one, if the server named it */
-	bool timed_out;
+	unsigned status;  /* of HTTP, or 0 if no whole answer came */
+	char code[64];    /* S3's, such as "NoSuchKey", or empty */
+	char region[64];  /* the right one, if the server named it */
+	bool unreachable; /* it took no connection, or fell silent */
 	/* "GET /bucket/key: NoSuchKey: The key does not exist", with no control characters. */
 	struct problem problem;
 };

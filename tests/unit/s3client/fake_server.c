@@ -16,22 +16,47 @@ static bool is_whole(const struct text *request)
 	       (size_t)head_size + 4 + (length ? strtoull(strchr(length, ':') + 1, NULL, 10) : 0);
 }
 
+static void receive(int connection, struct text *request)
+{
+	static const struct str go_on = STR_INIT("HTTP/1.1 100 Continue\r\n\r\n");
+	char buffer[65536];
+	for (ssize_t got;
+	     !is_whole(request) && (got = recv(connection, buffer, sizeof(buffer), 0)) > 0;) {
+		text_append(request, (struct str){buffer, (size_t)got});
+		if (str_ends_with(text_str(request), STR("\r\n\r\n")) &&
+		    strstr(request->data, "100-continue"))
+			send(connection, go_on.data, go_on.size, MSG_NOSIGNAL);
+	}
+}
+
+static void echo_metadata(struct text *answer, const struct text *request)
+{
+	for (struct str rest = text_str(request), line; (line = str_cut(&rest, '\n')).size > 1;)
+		if (str_starts_with(line, STR("x-amz-meta-")) ||
+		    str_starts_with(line, STR("Content-Length:")))
+			text_printf(answer, "%.*s\n", STR_ARG(line));
+	text_append(answer, STR("\r\n"));
+}
+
 static void *serve(void *context)
 {
 	struct fake *fake = context;
 	for (int connection; (connection = accept(fake->listener, NULL, NULL)) >= 0;) {
 		struct text request = {0};
-		char buffer[4096];
-		for (ssize_t got; !is_whole(&request) &&
-		                  (got = recv(connection, buffer, sizeof(buffer), 0)) > 0;)
-			text_append(&request, (struct str){buffer, (size_t)got});
+		receive(connection, &request);
 
 		pthread_mutex_lock(&fake->lock);
 		assert(fake->request_count < fake_exchanges_max);
+		if (fake->echoes[fake->request_count])
+			echo_metadata(&fake->answers[fake->request_count],
+			              fake->echoes[fake->request_count]);
 		struct str answer = text_str(&fake->answers[fake->request_count]);
 		fake->requests[fake->request_count++] = request;
 		pthread_mutex_unlock(&fake->lock);
-		send(connection, answer.data, answer.size, MSG_NOSIGNAL);
+		if (str_equal(answer, STR(FAKE_SILENCE)))
+			recv(connection, &(char){0}, 1, 0);
+		else
+			send(connection, answer.data, answer.size, MSG_NOSIGNAL);
 		close(connection);
 	}
 	return NULL;
@@ -86,6 +111,16 @@ void fake_answer(struct fake *fake, unsigned status, const char *headers, const 
 	            strlen(body), headers, body);
 	fake_answer_raw(fake, answer.data);
 	text_free(&answer);
+}
+
+void fake_answer_with_metadata(struct fake *fake, size_t request, const char *headers)
+{
+	pthread_mutex_lock(&fake->lock);
+	assert(request < fake->answer_count && fake->answer_count < fake_exchanges_max);
+	fake->echoes[fake->answer_count] = &fake->requests[request];
+	text_printf(&fake->answers[fake->answer_count++],
+	            "HTTP/1.1 200 X\r\nConnection: close\r\n%s", headers);
+	pthread_mutex_unlock(&fake->lock);
 }
 
 size_t fake_request_count(struct fake *fake)

@@ -12,8 +12,11 @@
 #include "s3client/objects.h"
 
 enum {
-	fake_exchanges_max = 8
+	fake_exchanges_max = 24
 };
+
+/* As a raw answer: says nothing until the client hangs up. */
+#define FAKE_SILENCE "..."
 
 struct fake {
 	struct s3client_config config;
@@ -22,6 +25,7 @@ struct fake {
 	/* Under `lock`. Every answer closes its connection; an empty one only does that. */
 	pthread_mutex_t lock;
 	struct text answers[fake_exchanges_max], requests[fake_exchanges_max];
+	const struct text *echoes[fake_exchanges_max];
 	size_t answer_count, request_count;
 
 	char endpoint[32];
@@ -37,6 +41,8 @@ int fake_stop(void **state);
 /* Each of `headers` ends in CRLF. */
 void fake_answer(struct fake *fake, unsigned status, const char *headers, const char *body);
 void fake_answer_raw(struct fake *fake, const char *bytes);
+/* As to a HEAD of the object that an earlier request wrote: with its length and metadata. */
+void fake_answer_with_metadata(struct fake *fake, size_t request, const char *headers);
 
 size_t fake_request_count(struct fake *fake);
 const char *fake_request(struct fake *fake, size_t number);

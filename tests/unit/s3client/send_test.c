@@ -192,6 +192,17 @@ static void stopped_server_is_named(void **state)
 	assert_contains(fake_error(fake), "cannot connect to http://127.0.0.1:");
 }
 
+static void silence_ends_in_a_time_out(void **state)
+{
+	struct fake *fake = *state;
+	s3client_set_patience(fake->client, (struct s3client_patience){.retry_within_ms = 1,
+	                                                               .stall_timeout_ms = 50});
+	fake_answer_raw(fake, FAKE_SILENCE);
+	assert_false(s3client_send(fake->client, &get));
+	assert_true(s3client_error(fake->client)->unreachable);
+	assert_int_equal(s3client_retries(fake->client), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -208,6 +219,7 @@ int main(void)
 		fake_test(header_with_a_line_break_is_never_sent),
 		fake_test(loopback_uses_no_proxy),
 		fake_test(stopped_server_is_named),
+		fake_test(silence_ends_in_a_time_out),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
