@@ -39,7 +39,7 @@ static bool has_wide_space(struct str value)
 }
 
 /* Garage takes UTF-8 only in user metadata, and no tab or run of spaces anywhere. */
-static struct str nearest_form(struct str name, struct str value, struct arena *arena)
+static struct str nearest_text(struct str name, struct str value, struct arena *arena)
 {
 	bool keeps_utf8 = str_starts_with(name, METADATA_PREFIX) && str_is_utf8(value) &&
 	                  !has_wide_space(value);
@@ -61,13 +61,15 @@ static struct str nearest_form(struct str name, struct str value, struct arena *
 	return kept;
 }
 
-/* MinIO keeps Expires as a time, and drops one that it cannot parse. */
-static bool comes_back_altered(struct str name, struct str value)
+/* Stores parse Expires, and drop or refuse what is no date. To a cache, that means "long ago". */
+static struct str nearest_form(struct str name, struct str value, struct arena *arena)
 {
 	uint64_t time_ms;
-	return str_equal(name, STR("expires")) &&
-	       !(date_parse_http(value, &time_ms) &&
-	         str_equal(value, str_from(date_format_http(time_ms).text)));
+	if (!str_equal(name, STR("expires")))
+		return nearest_text(name, value, arena);
+	if (!date_parse_http(value, &time_ms))
+		time_ms = 0;
+	return arena_copy(arena, str_from(date_format_http(time_ms).text));
 }
 
 static void add(struct remote_headers *out, struct str name, struct str value)
@@ -105,7 +107,8 @@ bool remote_headers_write(struct remote_headers *out, const struct backing_objec
 		all_sent &= sent;
 		if (sent)
 			add(out, name, form);
-		if (sent && str_equal(form, value) && !comes_back_altered(name, value))
+		/* SeaweedFS may drop an empty value. */
+		if (sent && value.size && str_equal(form, value))
 			continue;
 		text_append(&exact, exact.size ? STR("&") : STR(""));
 		percent_append(&exact, name, false);

@@ -127,17 +127,19 @@ static void check_comes_back(struct str headers)
 static void odd_headers_travel_plain_and_come_back_exact(void **state)
 {
 	(void)state;
-	struct str headers =
-		PAIRS("content-disposition", "é", "expires", "0", "x-amz-meta-a", "a \tb",
-	              "x-amz-meta-b", "é", "x-amz-meta-c", "\xe9", "x-amz-meta-stoker", "1;2");
+	struct str headers = PAIRS("content-disposition", "é", "expires", "0", "x-amz-meta-a",
+	                           "a \tb", "x-amz-meta-b", "é", "x-amz-meta-0", "", "x-amz-meta-c",
+	                           "\xe9", "x-amz-meta-stoker", "1;2");
 	struct str answer = answer_for(headers);
 	assert_true(str_equal(pairs_find(answer, STR("content-disposition")), STR("%C3%A9")));
 	assert_true(str_equal(pairs_find(answer, STR("x-amz-meta-a")), STR("a b")));
 	assert_true(str_equal(pairs_find(answer, STR("x-amz-meta-b")), STR("é")));
+	assert_true(str_equal(pairs_find(answer, STR("expires")),
+	                      STR("Thu, 01 Jan 1970 00:00:00 GMT")));
 	/* This is stored data too. */
 	assert_true(str_equal(pairs_find(answer, STR("x-amz-meta-stoker-headers")),
 	                      STR("content-disposition=%C3%A9&expires=0&x-amz-meta-a=a%20%09b&"
-	                          "x-amz-meta-c=%E9&x-amz-meta-stoker=1%3B2")));
+	                          "x-amz-meta-0=&x-amz-meta-c=%E9&x-amz-meta-stoker=1%3B2")));
 	check_comes_back(headers);
 	check_comes_back(str_skip(answer, PAIRS("etag", "\"v\"").size)); /* Stoker over Stoker */
 }
