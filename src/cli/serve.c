@@ -35,6 +35,7 @@ struct server {
 	struct store *store;
 	struct auth *auth;
 	bool runtime_started;
+	struct tier *tier;
 	struct jobs *jobs;
 	struct admin admin;
 	struct s3_service service;
@@ -118,7 +119,9 @@ static bool start_threads(struct server *server, struct problem *problem)
 		knob_set(KNOB_SCRUB_BYTES_PER_SECOND, scrub_rate == SETTING_OFF ? 0 : scrub_rate);
 	server->runtime_started = runtime_start(&options, problem);
 	if (server->runtime_started)
-		server->jobs = jobs_start(server->store, problem);
+		server->tier = tier_start(server->store, NULL, problem);
+	if (server->tier)
+		server->jobs = jobs_start(server->store, server->tier, problem);
 	return server->jobs;
 }
 
@@ -126,6 +129,7 @@ static bool open_doors(struct server *server, struct problem *problem)
 {
 	server->admin = (struct admin){
 		.store = server->store,
+		.tier = server->tier,
 		.auth = server->auth,
 		.started_ms = clock_steady_ms(),
 		.memory_bytes = server->settings.memory_bytes,
@@ -133,6 +137,7 @@ static bool open_doors(struct server *server, struct problem *problem)
 	};
 	server->service = (struct s3_service){
 		.store = server->store,
+		.tier = server->tier,
 		.auth = server->auth,
 		.domain = str_from(server->settings.domain),
 		.extension = admin_handle,
@@ -189,10 +194,18 @@ static void serve_until_stopped(struct server *server, const sigset_t *signals)
 static void stop(struct server *server)
 {
 	uint64_t grace_ms = server->settings.stop_timeout_ms;
+	if (!grace_ms)
+		grace_ms = default_stop_timeout_ms;
+	if (server->tier)
+		tier_wind_down(server->tier, grace_ms);
 	if (server->http)
-		http_server_destroy(server->http, grace_ms ? grace_ms : default_stop_timeout_ms);
+		http_server_destroy(server->http, grace_ms);
+	if (server->tier)
+		tier_wind_down(server->tier, 0);
 	if (server->jobs)
 		jobs_stop(server->jobs);
+	if (server->tier)
+		tier_stop(server->tier);
 	if (server->runtime_started)
 		runtime_stop();
 	auth_destroy(server->auth);

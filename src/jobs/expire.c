@@ -4,10 +4,11 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/pairs.h"
 #include "codec/crc.h"
 #include "store/lifecycle.h"
-#include "store/listing.h"
 #include "telemetry/telemetry.h"
+#include "tier/objects.h"
 
 #define HOUR_MS (UINT64_C(3600) * 1000)
 #define DAY_MS (24 * HOUR_MS)
@@ -30,6 +31,7 @@ struct rules {
 
 struct scan {
 	struct store *store;
+	struct tier *tier;
 	const struct bucket *bucket;
 	uint64_t now_ms;
 	const atomic_bool *stopping;
@@ -57,8 +59,8 @@ struct slice {
 /* What differs between expiring objects and aborting uploads. */
 struct sweep {
 	bool (*concerns)(const struct lifecycle_rule *rule);
-	enum status (*list)(struct store *store, const struct list_request *request,
-	                    list_visitor *visit, void *context, bool *truncated);
+	yields enum status (*list)(struct slice *slice, const struct list_request *request,
+	                           bool *more);
 	yields enum status (*remove)(struct slice *slice);
 };
 
@@ -90,14 +92,16 @@ static enum status confirm_rules(struct slice *slice)
 	return status;
 }
 
-static bool is_due(const struct scan *scan, const struct list_entry *entry)
+static bool is_due(const struct scan *scan, const struct list_entry *entry, bool knows_tags)
 {
 	for (size_t i = 0; i < scan->rules.count; i++) {
-		const struct lifecycle_rule *rule = &scan->rules.items[i];
+		struct lifecycle_rule rule = scan->rules.items[i];
+		if (!knows_tags)
+			rule.tags = STR("");
 		uint64_t due_ms =
 			entry->object
-				? lifecycle_expiry_ms(rule, entry->key, entry->object)
-				: lifecycle_abort_ms(rule, entry->key, entry->upload->created_ms);
+				? lifecycle_expiry_ms(&rule, entry->key, entry->object)
+				: lifecycle_abort_ms(&rule, entry->key, entry->upload->created_ms);
 		if (due_ms && due_ms <= scan->now_ms)
 			return true;
 	}
@@ -110,7 +114,9 @@ static void visit_entry(const struct list_entry *entry, void *context)
 	slice->last_key_size = min_u64(entry->key.size, sizeof(slice->last_key));
 	memcpy(slice->last_key, entry->key.data, slice->last_key_size);
 	slice->last_upload_id = entry->object ? 0 : entry->upload->id;
-	if (!is_due(slice->scan, entry))
+	/* A backing store lists no tags, so there the delete's condition has to look at them. */
+	if (!is_due(slice->scan, entry,
+	            !pairs_find(slice->scan->bucket->settings, STR("backing")).size))
 		return;
 
 	assert(slice->victim_count < slice_entries_max);
@@ -123,14 +129,28 @@ static void visit_entry(const struct list_entry *entry, void *context)
 	}
 }
 
+static yields enum status list_objects(struct slice *slice, const struct list_request *request,
+                                       bool *more)
+{
+	return tier_list_objects(slice->scan->tier, request, visit_entry, slice, more);
+}
+
+static yields enum status list_uploads(struct slice *slice, const struct list_request *request,
+                                       bool *more)
+{
+	return store_list_uploads(slice->scan->store, request, visit_entry, slice, more);
+}
+
 /* The object is the one that was seen, and its tags have not taken it out of the rule since. */
 static enum status check_victim(const struct object_info *current, const void *argument)
 {
 	const struct victim *victim = argument;
-	bool same = current && current->modified_ms == victim->seen.modified_ms &&
-	            current->size == victim->seen.size &&
-	            !memcmp(current->etag.bytes, victim->seen.etag.bytes, etag_size);
-	return same && is_due(victim->scan, &(struct list_entry){victim->key, current})
+	const struct object_info *seen = &victim->seen;
+	bool same = current && current->size == seen->size &&
+	            ((current->modified_ms == seen->modified_ms &&
+	              etag_equal(&current->etag, &seen->etag)) ||
+	             (current->has_alias && etag_equal(&current->alias, &seen->etag)));
+	return same && is_due(victim->scan, &(struct list_entry){victim->key, current}, true)
 	               ? STATUS_OK
 	               : STATUS_CONDITION_FAILED;
 }
@@ -143,7 +163,7 @@ static yields enum status delete_objects(struct slice *slice)
 	for (size_t i = 0; i < count; i++)
 		deletions[i] = (struct deletion){slice->victims[i].key,
 		                                 {check_victim, &slice->victims[i]}};
-	enum status status = store_delete(scan->store, scan->bucket, deletions, count);
+	enum status status = tier_delete(scan->tier, scan->bucket, deletions, count);
 	if (status)
 		return status;
 
@@ -164,8 +184,8 @@ static yields enum status abort_uploads(struct slice *slice)
 	struct scan *scan = slice->scan;
 	for (size_t i = 0; i < slice->victim_count && !*scan->stopping; i++) {
 		const struct victim *victim = &slice->victims[i];
-		enum status status = store_upload_abort(
-			scan->store, (struct object_name){scan->bucket, victim->key},
+		enum status status = tier_upload_abort(
+			scan->tier, (struct object_name){scan->bucket, victim->key},
 			victim->upload_id);
 		if (status && status != STATUS_NO_UPLOAD)
 			return status;
@@ -190,7 +210,7 @@ static yields enum status sweep_prefix(struct scan *scan, const struct sweep *sw
 			.limit = slice_entries_max,
 		};
 		slice->victim_count = 0;
-		status = sweep->list(scan->store, &request, visit_entry, slice, &more);
+		status = sweep->list(slice, &request, &more);
 		if (!status && slice->victim_count)
 			status = confirm_rules(slice);
 		if (!status && slice->victim_count)
@@ -236,8 +256,8 @@ static bool aborts_uploads(const struct lifecycle_rule *rule)
 
 static yields enum status scan_bucket(struct scan *scan)
 {
-	static const struct sweep objects = {expires_objects, store_list_objects, delete_objects};
-	static const struct sweep uploads = {aborts_uploads, store_list_uploads, abort_uploads};
+	static const struct sweep objects = {expires_objects, list_objects, delete_objects};
+	static const struct sweep uploads = {aborts_uploads, list_uploads, abort_uploads};
 	qsort(scan->rules.items, scan->rules.count, sizeof(*scan->rules.items), compare_prefixes);
 	enum status objects_status = sweep_bucket(scan, &objects);
 	enum status uploads_status = sweep_bucket(scan, &uploads);
@@ -287,8 +307,8 @@ static yields bool visit_bucket(const struct expire_state *state, struct scan *s
 	return true;
 }
 
-yields void expire_pass(struct expire_state *state, struct store *store, uint64_t now_ms,
-                        const atomic_bool *stopping)
+yields void expire_pass(struct expire_state *state, struct store *store, struct tier *tier,
+                        uint64_t now_ms, const atomic_bool *stopping)
 {
 	struct arena arena = {0};
 	struct bucket *buckets;
@@ -303,7 +323,7 @@ yields void expire_pass(struct expire_state *state, struct store *store, uint64_
 	struct expire_state next = {must_calloc(count, sizeof(*next.visits))};
 	for (size_t i = 0; i < count && !*stopping; i++) {
 		struct arena rules_arena = {0};
-		struct scan scan = {store, &buckets[i], now_ms, stopping};
+		struct scan scan = {store, tier, &buckets[i], now_ms, stopping};
 		next.visit_count +=
 			visit_bucket(state, &scan, &rules_arena, &next.visits[next.visit_count]);
 		arena_clear(&rules_arena);

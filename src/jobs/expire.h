@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-#include "store/store.h"
+#include "tier/tier.h"
 
 /* What earlier passes have settled. A zeroed one knows nothing. */
 struct expire_state {
@@ -20,7 +20,7 @@ struct expire_state {
  * once a day and when its rules change; otherwise a pass costs one lookup per bucket. A failure is
  * logged, and that bucket is tried again within the hour.
  */
-yields void expire_pass(struct expire_state *state, struct store *store, uint64_t now_ms,
-                        const atomic_bool *stopping);
+yields void expire_pass(struct expire_state *state, struct store *store, struct tier *tier,
+                        uint64_t now_ms, const atomic_bool *stopping);
 
 void expire_state_free(struct expire_state *state);

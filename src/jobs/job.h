@@ -13,6 +13,7 @@ struct job_signals {
 struct job {
 	struct jobs *jobs;
 	struct store *store;
+	struct tier *tier;
 	struct job_signals *signals;
 };
 

@@ -16,7 +16,8 @@ static void job_expire(const struct job *job)
 {
 	struct expire_state state = {0};
 	do
-		expire_pass(&state, job->store, clock_wall_ms(), &job->signals->stopping);
+		expire_pass(&state, job->store, job->tier, clock_wall_ms(),
+		            &job->signals->stopping);
 	while (job_rest(job, expire_interval_ms, NULL));
 	expire_state_free(&state);
 }
@@ -33,6 +34,7 @@ static const struct job_kind {
 
 struct jobs {
 	struct store *store;
+	struct tier *tier;
 	struct job_signals signals;
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -54,7 +56,7 @@ static void announce(struct jobs *jobs)
 static void wake(void *context)
 {
 	struct jobs *jobs = context;
-	if (!atomic_exchange(&jobs->signals.woken, true))
+	if (!atomic_exchange(&jobs->signals.woken, true) || *tier_room_is_wanted(jobs->tier))
 		announce(jobs);
 }
 
@@ -80,10 +82,11 @@ static void *job_main(void *argument)
 	return NULL;
 }
 
-struct jobs *jobs_start(struct store *store, struct problem *problem)
+struct jobs *jobs_start(struct store *store, struct tier *tier, struct problem *problem)
 {
 	struct jobs *jobs = must_calloc(1, sizeof(*jobs));
 	jobs->store = store;
+	jobs->tier = tier;
 	pthread_mutex_init(&jobs->lock, NULL);
 	pthread_condattr_t attributes;
 	pthread_condattr_init(&attributes);
@@ -93,7 +96,7 @@ struct jobs *jobs_start(struct store *store, struct problem *problem)
 	store_set_waker(store, wake, jobs);
 	for (; jobs->thread_count < COUNT_OF(kinds); jobs->thread_count++) {
 		struct job_thread *thread = &jobs->threads[jobs->thread_count];
-		*thread = (struct job_thread){{jobs, store, &jobs->signals},
+		*thread = (struct job_thread){{jobs, store, tier, &jobs->signals},
 		                              &kinds[jobs->thread_count]};
 		int error = pthread_create(&thread->thread, NULL, job_main, thread);
 		if (error) {

@@ -36,7 +36,10 @@ void job_reclaim(const struct job *job)
 	do {
 		job->signals->woken = false;
 		upkeep_save_damage(&upkeep);
-		reclaim_round(job->signals, &upkeep);
-	} while (job_rest(job, pause_ms, NULL) && job_rest(job, interval_ms, &job->signals->woken));
+		do
+			reclaim_round(job->signals, &upkeep);
+		while (!job->signals->stopping && tier_make_room(job->tier));
+	} while (job_rest(job, pause_ms, tier_room_is_wanted(job->tier)) &&
+	         job_rest(job, interval_ms, &job->signals->woken));
 	upkeep_save_damage(&upkeep);
 }

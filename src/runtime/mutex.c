@@ -26,6 +26,15 @@ yields void mutex_lock(struct mutex *mutex)
 		event_wait(&waiter.granted);
 }
 
+bool mutex_try_lock(struct mutex *mutex)
+{
+	pthread_mutex_lock(&mutex->guard);
+	bool was_free = !mutex->held;
+	mutex->held = true;
+	pthread_mutex_unlock(&mutex->guard);
+	return was_free;
+}
+
 void mutex_unlock(struct mutex *mutex)
 {
 	pthread_mutex_lock(&mutex->guard);

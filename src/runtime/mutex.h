@@ -13,4 +13,5 @@ struct mutex {
 
 void mutex_init(struct mutex *mutex);
 yields void mutex_lock(struct mutex *mutex);
-void mutex_unlock(struct mutex *mutex);
+bool mutex_try_lock(struct mutex *mutex);
+void mutex_unlock(struct mutex *mutex); /* from any thread */

@@ -5,6 +5,7 @@
 #include "s3/lifecycle_xml.h"
 #include "s3/payload.h"
 #include "s3/xml_writer.h"
+#include "tier/objects.h"
 
 enum {
 	configuration_size_max = 16 * 1024,
@@ -115,7 +116,7 @@ yields enum s3_error s3_head_bucket(struct s3_request *request)
 
 yields enum s3_error s3_delete_bucket(struct s3_request *request)
 {
-	enum status status = store_bucket_delete(request->store, request->address.bucket);
+	enum status status = tier_delete_bucket(request->tier, &request->bucket);
 	return s3_reply_outcome(request, status == STATUS_NOT_FOUND ? STATUS_NO_BUCKET : status,
 	                        204);
 }
@@ -135,11 +136,11 @@ yields enum s3_error s3_get_versioning(struct s3_request *request)
 }
 
 /* The ACL calls name a bucket or an object. */
-static enum status find_acl_subject(struct s3_request *request)
+static yields enum status find_acl_subject(struct s3_request *request)
 {
 	struct object_info info;
 	return request->name.key.size
-	               ? store_stat(request->store, request->name, request->arena, &info)
+	               ? tier_stat(request->tier, request->name, request->arena, &info)
 	               : STATUS_OK;
 }
 

@@ -37,21 +37,22 @@ struct s3_conditions s3_conditions_for_write(const struct s3_headers *headers)
 	return conditions;
 }
 
-static bool names_etag(struct str text, const struct etag *etag)
+static bool names_etag(struct str text, const struct object_info *object)
 {
 	struct etag named;
-	return etag_parse(text, &named) && named.parts == etag->parts &&
-	       !memcmp(named.bytes, etag->bytes, sizeof(named.bytes));
+	return etag_parse(text, &named) &&
+	       (etag_equal(&named, &object->etag) ||
+	        (object->has_alias && etag_equal(&named, &object->alias)));
 }
 
-static bool list_matches(struct str list, const struct etag *etag, bool weakly)
+static bool list_matches(struct str list, const struct object_info *object, bool weakly)
 {
 	while (list.size) {
 		struct str item = str_trim(str_cut(&list, ','));
 		if (weakly && str_starts_with(item, STR("W/")))
 			item = str_skip(item, 2);
 		if (str_equal(item, STR("*")) || str_equal(item, STR("\"*\"")) ||
-		    names_etag(item, etag))
+		    names_etag(item, object))
 			return true;
 	}
 	return false;
@@ -71,10 +72,10 @@ enum s3_verdict s3_conditions_judge(const struct s3_conditions *conditions,
 		return VERDICT_FAILS;
 
 	/* An ETag is more exact than a date, so it overrules the date beside it. */
-	if (conditions->match.data ? !list_matches(conditions->match, &object->etag, false)
+	if (conditions->match.data ? !list_matches(conditions->match, object, false)
 	                           : modified_s > conditions->unmodified_since_s)
 		return VERDICT_FAILS;
-	if (conditions->none_match.data ? list_matches(conditions->none_match, &object->etag, true)
+	if (conditions->none_match.data ? list_matches(conditions->none_match, object, true)
 	                                : conditions->modified_since_s != S3_UNSET &&
 	                                          modified_s <= conditions->modified_since_s)
 		return VERDICT_NOT_MODIFIED;
@@ -113,6 +114,6 @@ struct condition s3_delete_condition(const struct s3_conditions *conditions)
 
 bool s3_if_range_holds(struct str header, const struct object_info *object)
 {
-	return !header.data || names_etag(header, &object->etag) ||
+	return !header.data || names_etag(header, object) ||
 	       optional_time_s(header) == object->modified_ms / 1000;
 }

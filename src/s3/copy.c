@@ -6,7 +6,8 @@
 #include "s3/metadata.h"
 #include "s3/range.h"
 #include "s3/xml_writer.h"
-#include "store/upload.h"
+#include "tier/objects.h"
+#include "tier/reader.h"
 
 struct source {
 	struct bucket bucket;
@@ -39,19 +40,19 @@ static enum s3_error find_source(struct s3_request *request, struct source *sour
 
 /* On success the caller closes the reader. */
 static yields enum s3_error open_source(struct s3_request *request, const struct source *source,
-                                        struct store_reader **reader)
+                                        struct tier_reader **reader)
 {
-	enum status status =
-		store_reader_open(request->store, source->name, request->identity.ticket, reader);
+	enum status status = tier_reader_open(request->tier, source->name, request->identity.ticket,
+	                                      INTENT_WHOLE_COPY, reader);
 	if (status)
 		return s3_blame(request, s3_error_from(status), source->name.key);
-	if (s3_conditions_judge(&source->conditions, store_reader_info(*reader)) == VERDICT_HOLDS)
+	if (s3_conditions_judge(&source->conditions, tier_reader_info(*reader)) == VERDICT_HOLDS)
 		return S3_OK;
-	store_reader_close(*reader);
+	tier_reader_close(*reader);
 	return S3_PRECONDITION_FAILED;
 }
 
-static yields enum s3_error take_digests(struct store_reader *reader, struct s3_range range,
+static yields enum s3_error take_digests(struct tier_reader *reader, struct s3_range range,
                                          struct digests *digests)
 {
 	if (!digests->checksum.kind && !digests->md5.kind)
@@ -59,10 +60,10 @@ static yields enum s3_error take_digests(struct store_reader *reader, struct s3_
 	struct checksum_state checksum, md5;
 	checksum_begin(&checksum, digests->checksum.kind);
 	checksum_begin(&md5, digests->md5.kind);
-	store_reader_select(reader, range.offset, range.size);
+	tier_reader_select(reader, range.offset, range.size);
 	struct store_chunk chunk;
 	enum status status;
-	while (!(status = store_reader_next(reader, &chunk)) && chunk.size) {
+	while (!(status = tier_reader_next(reader, &chunk)) && chunk.size) {
 		for (size_t i = 0; i < chunk.count; i++) {
 			checksum_update(&checksum, chunk.pieces[i].iov_base,
 			                chunk.pieces[i].iov_len);
@@ -144,16 +145,16 @@ static enum status check_digested(const struct object_info *current, const void 
 static yields enum s3_error digest_source(struct s3_request *request, const struct source *source,
                                           struct digested *digested, struct copy_request *copy)
 {
-	struct store_reader *reader;
+	struct tier_reader *reader;
 	enum s3_error error = open_source(request, source, &reader);
 	if (error)
 		return error;
-	const struct object_info *info = store_reader_info(reader);
+	const struct object_info *info = tier_reader_info(reader);
 	struct digests *digests = &digested->digests;
 	*digests = missing_digests(digested, info);
 	digested->source_etag = info->etag;
 	error = take_digests(reader, (struct s3_range){0, info->size}, digests);
-	store_reader_close(reader);
+	tier_reader_close(reader);
 
 	memcpy(digested->etag.bytes, digests->md5.bytes, etag_size);
 	copy->etag = digests->md5.kind ? &digested->etag : NULL;
@@ -189,6 +190,8 @@ yields enum s3_error s3_copy_object(struct s3_request *request)
 		error = read_replacements(request, &attributes, &copy);
 	if (!error)
 		error = s3_checksum_wanted(request, &kind);
+	if (!error)
+		error = s3_check_target(request);
 	if (error)
 		return error;
 	if (source.bucket.id == request->bucket.id &&
@@ -208,16 +211,18 @@ yields enum s3_error s3_copy_object(struct s3_request *request)
 		error = digest_source(request, &source, &digested, &copy);
 	struct object_info info;
 	if (!error)
-		error = s3_error_from(store_copy(request->store, &copy, &info));
+		error = s3_error_from(
+			tier_copy(request->tier, &copy, request->identity.ticket, &info));
 	if (error)
 		return source_changed ? S3_SOURCE_CHANGED : error;
 	return reply_copied(request, &info);
 }
 
-static yields enum s3_error copy_range(struct s3_request *request, struct part_copy copy,
-                                       enum checksum_kind kind, struct part_info *part)
+static yields enum s3_error copy_range(struct s3_request *request, struct tier_reader *source,
+                                       struct part_copy copy, enum checksum_kind kind,
+                                       struct part_info *part)
 {
-	const struct object_info *info = store_reader_info(copy.source);
+	const struct object_info *info = tier_reader_info(source);
 	struct s3_range range = {0, info->size};
 	struct str header = s3_header(request, HEADER_COPY_SOURCE_RANGE);
 	enum s3_error error =
@@ -233,10 +238,11 @@ static yields enum s3_error copy_range(struct s3_request *request, struct part_c
 	struct digests digests = {.checksum.kind = checksum_is_known ? CHECKSUM_NONE : kind};
 	if (s3_bucket_wants_md5(&request->bucket) && !md5_is_known)
 		digests.md5.kind = CHECKSUM_MD5;
-	error = take_digests(copy.source, range, &digests);
+	error = take_digests(source, range, &digests);
 	if (error)
 		return error;
 
+	copy.source = tier_reader_local(source);
 	copy.offset = range.offset;
 	copy.size = range.size;
 	copy.checksum = checksum_is_known ? info->checksum : digests.checksum;
@@ -250,6 +256,7 @@ yields enum s3_error s3_copy_part(struct s3_request *request)
 	struct part_copy copy = {.name = request->name};
 	struct upload_info upload;
 	struct source source;
+	struct tier_reader *reader;
 	enum s3_error error = s3_part_number(request, &copy.part_number);
 	if (!error)
 		error = s3_upload_id(request, &copy.upload_id);
@@ -259,12 +266,12 @@ yields enum s3_error s3_copy_part(struct s3_request *request)
 	if (!error)
 		error = find_source(request, &source);
 	if (!error)
-		error = open_source(request, &source, &copy.source);
+		error = open_source(request, &source, &reader);
 	if (error)
 		return error;
 	struct part_info part;
-	error = copy_range(request, copy, upload.checksum_kind, &part);
-	store_reader_close(copy.source);
+	error = copy_range(request, reader, copy, upload.checksum_kind, &part);
+	tier_reader_close(reader);
 	if (error)
 		return error;
 
@@ -276,10 +283,11 @@ yields enum s3_error s3_copy_part(struct s3_request *request)
 	return s3_reply_xml(request, STR("CopyPartResult"));
 }
 
-static enum status rename_in_place(struct s3_request *request, const struct copy_request *copy)
+static yields enum status rename_in_place(struct s3_request *request,
+                                          const struct copy_request *copy)
 {
 	struct object_info info;
-	enum status status = store_stat(request->store, request->name, request->arena, &info);
+	enum status status = tier_stat(request->tier, request->name, request->arena, &info);
 	const struct condition conditions[] = {copy->source_condition, copy->target_condition};
 	for (size_t i = 0; !status && i < COUNT_OF(conditions); i++)
 		if (conditions[i].check)
@@ -299,8 +307,9 @@ static yields enum status rename_key(struct s3_request *request, struct str key)
 		.remove_source = true,
 	};
 	struct object_info info;
-	return str_equal(key, request->name.key) ? rename_in_place(request, &copy)
-	                                         : store_copy(request->store, &copy, &info);
+	return str_equal(key, request->name.key)
+	               ? rename_in_place(request, &copy)
+	               : tier_copy(request->tier, &copy, request->identity.ticket, &info);
 }
 
 /* A second rename would find no source, or would move a newer object over the first. */
@@ -342,6 +351,8 @@ yields enum s3_error s3_rename_object(struct s3_request *request)
 		return S3_ACCESS_DENIED;
 	if (!s3_client_token_is_valid(token))
 		return s3_bad_header(request, HEADER_CLIENT_TOKEN);
+	if ((error = s3_check_target(request)))
+		return error;
 
 	error = token.size ? rename_once(request, key, token)
 	                   : s3_error_from(rename_key(request, key));

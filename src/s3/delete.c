@@ -3,6 +3,7 @@
 #include "s3/handlers.h"
 #include "s3/payload.h"
 #include "s3/xml_writer.h"
+#include "tier/objects.h"
 
 enum {
 	result_markup_size_max = 256 /* of one key's result, without the key and its version */
@@ -19,7 +20,7 @@ yields enum s3_error s3_delete_object(struct s3_request *request)
 		return s3_bad_header(request, HEADER_IF_MATCH_MODIFIED);
 
 	struct deletion deletion = {request->name.key, s3_delete_condition(&conditions)};
-	enum status status = store_delete(request->store, &request->bucket, &deletion, 1);
+	enum status status = tier_delete(request->tier, &request->bucket, &deletion, 1);
 	return s3_reply_outcome(request, status ? status : deletion.status, 204);
 }
 
@@ -50,8 +51,7 @@ static yields enum s3_error delete_entries(struct s3_request *request,
 				entry->key, s3_delete_condition(&entry->conditions)};
 	}
 	enum status status =
-		count ? store_delete(request->store, &request->bucket, deletions, count)
-		      : STATUS_OK;
+		count ? tier_delete(request->tier, &request->bucket, deletions, count) : STATUS_OK;
 	for (size_t i = 0, next = 0; !status && i < list->count; i++)
 		if (!results[i])
 			results[i] = s3_error_from(deletions[next++].status);

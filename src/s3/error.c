@@ -41,6 +41,16 @@ enum s3_error s3_error_from(enum status status)
 		return S3_DAMAGED;
 	case STATUS_IO_ERROR:
 		return S3_IO_ERROR;
+	case STATUS_UNAVAILABLE:
+		return S3_BACKING_UNAVAILABLE;
+	case STATUS_REFUSED:
+		return S3_BACKING_REFUSED;
+	case STATUS_CHANGED:
+		return S3_BACKING_CHANGED;
+	case STATUS_BAD_KEY:
+		return S3_UNBACKABLE_KEY;
+	case STATUS_READ_ONLY:
+		return S3_READ_ONLY;
 	default:
 		return S3_INTERNAL;
 	}

@@ -126,6 +126,15 @@
 	X(UNSUPPORTED_FEATURE, 501, "NotImplemented", "This feature is not implemented") \
 	X(NO_SPACE, 507, "InsufficientStorage", "The drives are full") \
 	X(BUSY, 503, "SlowDown", "The server is short of memory or descriptors. Try again") \
+	X(BACKING_UNAVAILABLE, 503, "ServiceUnavailable", \
+	  "The bucket's backing store is unavailable. Try again") \
+	X(BACKING_REFUSED, 502, "BadGateway", \
+	  "The bucket's backing store refused the request. The server's log says why") \
+	X(BACKING_CHANGED, 503, "ServiceUnavailable", \
+	  "The object keeps changing in the backing store. Try again") \
+	X(UNBACKABLE_KEY, 400, "InvalidArgument", "The bucket's backing store cannot hold this key") \
+	X(READ_ONLY, 403, "AccessDenied", "The bucket is read-only") \
+	X(LOOP, 508, "LoopDetected", "A server cannot be its own backing store") \
 	X(DAMAGED, 500, "InternalError", "Stored bytes fail their checksum") \
 	X(IO_ERROR, 500, "InternalError", "A drive reported an error") \
 	X(INTERNAL, 500, "InternalError", "The store refused the request unexpectedly")

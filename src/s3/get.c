@@ -6,11 +6,13 @@
 #include "s3/metadata.h"
 #include "s3/range.h"
 #include "s3/xml_writer.h"
-#include "store/reader.h"
+#include "tier/objects.h"
+#include "tier/reader.h"
 
 static_assert((int)store_chunk_pieces_max <= (int)http_pieces_max, "a chunk is sent in one call");
 
 enum {
+	read_attempts_max = 4,
 	attribute_parts_max = 1000,
 	attribute_part_size_max = 256,
 };
@@ -22,10 +24,10 @@ struct selection {
 	struct checksum checksum; /* of exactly those bytes, or CHECKSUM_NONE */
 };
 
-static enum s3_error select_part(struct s3_request *request, struct store_reader *reader,
+static enum s3_error select_part(struct s3_request *request, struct tier_reader *reader,
                                  struct selection *selection)
 {
-	const struct object_info *info = store_reader_info(reader);
+	const struct object_info *info = tier_reader_info(reader);
 	if (s3_header(request, HEADER_RANGE).size)
 		return S3_RANGE_WITH_PART;
 	uint32_t number;
@@ -37,7 +39,7 @@ static enum s3_error select_part(struct s3_request *request, struct store_reader
 
 	struct part_info part = {.size = info->size, .checksum = info->checksum};
 	if (info->part_count)
-		error = s3_error_from(store_reader_part(reader, number, &part));
+		error = s3_error_from(store_reader_part(tier_reader_local(reader), number, &part));
 	selection->range = (struct s3_range){part.offset, part.size};
 	selection->partial = part.size > 0;
 	selection->checksum = part.checksum;
@@ -78,7 +80,7 @@ static bool asks_for_part(const struct s3_request *request)
 
 /* `reader` is needed only if the request asks for a part. */
 static enum s3_error select_bytes(struct s3_request *request, const struct object_info *info,
-                                  struct store_reader *reader, struct selection *selection)
+                                  struct tier_reader *reader, struct selection *selection)
 {
 	*selection = (struct selection){0};
 	enum s3_error error = judge(request, info, &selection->not_modified);
@@ -134,13 +136,13 @@ static enum s3_error reply_head(struct s3_request *request, const struct object_
 }
 
 /* The head leaves with the first chunk, so a read that fails at once still gets a true status. */
-static yields enum s3_error send_range(struct s3_request *request, struct store_reader *reader,
+static yields enum s3_error send_range(struct s3_request *request, struct tier_reader *reader,
                                        struct s3_range range)
 {
-	store_reader_select(reader, range.offset, range.size);
+	tier_reader_select(reader, range.offset, range.size);
 	for (;;) {
 		struct store_chunk chunk;
-		enum status status = store_reader_next(reader, &chunk);
+		enum status status = tier_reader_next(reader, &chunk);
 		if (status)
 			return s3_error_from(status);
 		assert(chunk.size && chunk.size <= range.size);
@@ -151,27 +153,42 @@ static yields enum s3_error send_range(struct s3_request *request, struct store_
 	}
 }
 
+static enum tier_intent intent_of(const struct s3_request *request, bool with_body)
+{
+	struct str range = s3_header(request, HEADER_RANGE);
+	return with_body && (!range.size || str_starts_with(range, STR("bytes=0-")))
+	               ? INTENT_FROM_START
+	               : INTENT_ANY_RANGE;
+}
+
 static yields enum s3_error read_object(struct s3_request *request, bool with_body)
 {
-	struct store_reader *reader;
-	enum s3_error error = s3_error_from(store_reader_open(request->store, request->name,
-	                                                      request->identity.ticket, &reader));
+	struct tier_reader *reader;
+	enum s3_error error = s3_error_from(
+		tier_reader_open(request->tier, request->name, request->identity.ticket,
+	                         intent_of(request, with_body), &reader));
 	if (error)
 		return error;
-	const struct object_info *info = store_reader_info(reader);
+	const struct object_info *info = tier_reader_info(reader);
 	struct selection selection;
 	error = select_bytes(request, info, reader, &selection);
 	if (!error)
 		error = reply_head(request, info, &selection);
 	if (!error && with_body && selection.range.size)
 		error = send_range(request, reader, selection.range);
-	store_reader_close(reader);
+	tier_reader_close(reader);
 	return error;
 }
 
+/* Another node may have replaced an object of which this one holds a part. */
 yields enum s3_error s3_get_object(struct s3_request *request)
 {
-	return read_object(request, true);
+	for (unsigned attempt = 1;; attempt++) {
+		enum s3_error error = read_object(request, true);
+		if (error != S3_BACKING_CHANGED || attempt == read_attempts_max ||
+		    http_reply_was_sent(request->http))
+			return error;
+	}
 }
 
 yields enum s3_error s3_head_object(struct s3_request *request)
@@ -181,7 +198,7 @@ yields enum s3_error s3_head_object(struct s3_request *request)
 	struct object_info info;
 	struct selection selection;
 	enum s3_error error =
-		s3_error_from(store_stat(request->store, request->name, request->arena, &info));
+		s3_error_from(tier_stat(request->tier, request->name, request->arena, &info));
 	if (!error)
 		error = select_bytes(request, &info, NULL, &selection);
 	return error ? error : reply_head(request, &info, &selection);
@@ -226,10 +243,10 @@ static enum s3_error read_attribute_request(struct s3_request *request,
 	             : s3_header_number(request, HEADER_PART_NUMBER_MARKER, &asked->parts_after);
 }
 
-static yields enum s3_error write_parts(struct s3_request *request, struct store_reader *reader,
+static yields enum s3_error write_parts(struct s3_request *request, struct tier_reader *reader,
                                         const struct attribute_request *asked)
 {
-	uint32_t count = store_reader_info(reader)->part_count;
+	uint32_t count = tier_reader_info(reader)->part_count;
 	uint32_t after = (uint32_t)min_u64(asked->parts_after, count);
 	uint32_t last = (uint32_t)min_u64(after + asked->parts_max, count);
 	enum s3_error error = s3_reserve(request, BUDGET_ANSWERS,
@@ -246,7 +263,7 @@ static yields enum s3_error write_parts(struct s3_request *request, struct store
 	xml_bool(out, STR("IsTruncated"), last < count);
 	for (uint32_t number = after + 1; number <= last; number++) {
 		struct part_info part;
-		enum status status = store_reader_part(reader, number, &part);
+		enum status status = store_reader_part(tier_reader_local(reader), number, &part);
 		if (status)
 			return s3_error_from(status);
 		xml_open(out, STR("Part"));
@@ -260,10 +277,10 @@ static yields enum s3_error write_parts(struct s3_request *request, struct store
 }
 
 static yields enum s3_error reply_object_attributes(struct s3_request *request,
-                                                    struct store_reader *reader,
+                                                    struct tier_reader *reader,
                                                     const struct attribute_request *asked)
 {
-	const struct object_info *info = store_reader_info(reader);
+	const struct object_info *info = tier_reader_info(reader);
 	bool not_modified;
 	enum s3_error error = judge(request, info, &not_modified);
 	if (error || not_modified)
@@ -297,14 +314,15 @@ static yields enum s3_error reply_object_attributes(struct s3_request *request,
 yields enum s3_error s3_get_attributes(struct s3_request *request)
 {
 	struct attribute_request asked;
-	struct store_reader *reader;
+	struct tier_reader *reader;
 	enum s3_error error = read_attribute_request(request, &asked);
 	if (!error)
-		error = s3_error_from(store_reader_open(request->store, request->name,
-		                                        request->identity.ticket, &reader));
+		error = s3_error_from(tier_reader_open(request->tier, request->name,
+		                                       request->identity.ticket, INTENT_ANY_RANGE,
+		                                       &reader));
 	if (error)
 		return error;
 	error = reply_object_attributes(request, reader, &asked);
-	store_reader_close(reader);
+	tier_reader_close(reader);
 	return error;
 }

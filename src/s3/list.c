@@ -3,7 +3,7 @@
 #include "s3/checksums.h"
 #include "s3/handlers.h"
 #include "s3/xml_writer.h"
-#include "store/listing.h"
+#include "tier/objects.h"
 
 enum {
 	page_entries_max = 1000,
@@ -147,9 +147,11 @@ static yields enum s3_error fill_page(struct s3_request *request, struct page *p
 	if (key_like_head(list.delimiter).size < list.delimiter.size)
 		list.delimiter = STR("");
 
-	enum status status =
-		(page->kind == LISTING_UPLOADS ? store_list_uploads : store_list_objects)(
-			request->store, &list, visit_entry, page, &page->truncated);
+	enum status status = page->kind == LISTING_UPLOADS
+	                             ? store_list_uploads(request->store, &list, visit_entry, page,
+	                                                  &page->truncated)
+	                             : tier_list_objects(request->tier, &list, visit_entry, page,
+	                                                 &page->truncated);
 	page->truncated |= page->full;
 	if (page->prefixes.size)
 		text_append(page->entries, text_str(&page->prefixes));

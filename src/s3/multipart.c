@@ -7,6 +7,7 @@
 #include "s3/metadata.h"
 #include "s3/payload.h"
 #include "s3/xml_writer.h"
+#include "tier/objects.h"
 
 enum {
 	listed_parts_max = 1000,
@@ -57,6 +58,8 @@ yields enum s3_error s3_create_upload(struct s3_request *request)
 	enum s3_error error = declare_checksum(request, &upload);
 	if (!error)
 		error = s3_attributes_from_request(request, &upload.attributes);
+	if (!error)
+		error = s3_check_target(request);
 	if (!error)
 		error = s3_error_from(store_upload_create(request->store, request->name, &upload));
 	if (error)
@@ -183,7 +186,7 @@ yields enum s3_error s3_complete_upload(struct s3_request *request)
 			kind && (expected.checksum.composite || !checksum_is_crc(kind)),
 	};
 	struct object_info info;
-	error = s3_error_from(store_upload_complete(request->store, &completion, &info));
+	error = s3_error_from(tier_upload_complete(request->tier, &completion, &info));
 	if (error)
 		return refusal ? refusal : error;
 	return reply_completed(request, &info);
@@ -212,8 +215,8 @@ yields enum s3_error s3_abort_upload(struct s3_request *request)
 		if (initiated_s != upload.created_ms / 1000)
 			return S3_PRECONDITION_FAILED;
 	}
-	return s3_reply_outcome(request,
-	                        store_upload_abort(request->store, request->name, upload.id), 204);
+	return s3_reply_outcome(request, tier_upload_abort(request->tier, request->name, upload.id),
+	                        204);
 }
 
 static void write_part(struct text *out, const struct part_info *part)

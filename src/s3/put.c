@@ -3,8 +3,8 @@
 #include "s3/handlers.h"
 #include "s3/metadata.h"
 #include "s3/payload.h"
-#include "store/upload.h"
-#include "store/writer.h"
+#include "tier/objects.h"
+#include "tier/writer.h"
 
 static_assert(HTTP_LENGTH_UNKNOWN == STORE_SIZE_UNKNOWN, "an unknown size is passed on as it is");
 
@@ -67,7 +67,7 @@ static void plan_digests(struct put *put)
 		s3_payload_take(payload, CHECKSUM_MD5);
 }
 
-static yields enum s3_error receive_body(struct put *put, struct store_writer *writer)
+static yields enum s3_error receive_body(struct put *put, struct tier_writer *writer)
 {
 	struct s3_payload *payload = &put->payload;
 	for (;;) {
@@ -77,43 +77,42 @@ static yields enum s3_error receive_body(struct put *put, struct store_writer *w
 			return error;
 		void *space;
 		size_t size, got;
-		error = s3_error_from(store_writer_space(writer, &space, &size));
+		error = s3_error_from(tier_writer_space(writer, &space, &size));
 		if (!error)
 			error = s3_payload_read(payload, space, size, &got);
 		if (error)
 			return error;
-		store_writer_advance(writer, got);
+		store_writer_advance(writer->local, got);
 		if (put->md5_policy == MD5_IF_SMALL && payload->received > cheap_md5_size_max)
 			s3_payload_leave(payload, CHECKSUM_MD5);
 	}
 }
 
-static yields enum s3_error commit_write(struct put *put, struct store_writer *writer)
+static yields enum s3_error commit_write(struct put *put, struct tier_writer *writer)
 {
 	struct checksum *digests = put->payload.digests;
 	if (put->write.crc_kind)
 		digests[put->checksum_kind] =
-			checksum_from_crc(put->checksum_kind, store_writer_crc(writer));
+			checksum_from_crc(put->checksum_kind, store_writer_crc(writer->local));
 	enum s3_error error = s3_payload_verify(&put->payload);
 	if (error)
 		return error;
 	put->commit.checksum = digests[put->checksum_kind];
 	put->commit.md5 = digests[CHECKSUM_MD5].kind ? digests[CHECKSUM_MD5].bytes : NULL;
-	return s3_error_from(store_writer_commit(writer, &put->commit, &put->info));
+	return s3_error_from(tier_writer_commit(writer, &put->commit, &put->info));
 }
 
 static yields enum s3_error store_body(struct s3_request *request, struct put *put)
 {
 	plan_digests(put);
-	struct store_writer *writer;
-	enum s3_error error =
-		s3_error_from(store_writer_open(request->store, &put->write, &writer));
+	struct tier_writer writer;
+	enum s3_error error = s3_error_from(tier_writer_open(request->tier, &put->write, &writer));
 	if (error)
 		return error;
-	error = receive_body(put, writer);
+	error = receive_body(put, &writer);
 	if (!error)
-		error = commit_write(put, writer);
-	store_writer_close(writer);
+		error = commit_write(put, &writer);
+	tier_writer_close(&writer);
 	return error;
 }
 
@@ -132,12 +131,12 @@ static enum s3_error reply_stored(struct s3_request *request, const struct put *
 }
 
 /* The commit decides. This only spares the client a body that would be refused. */
-static enum s3_error try_condition(struct s3_request *request, struct condition condition)
+static yields enum s3_error try_condition(struct s3_request *request, struct condition condition)
 {
 	if (!condition.check)
 		return S3_OK;
 	struct object_info current;
-	enum status status = store_stat(request->store, request->name, request->arena, &current);
+	enum status status = tier_stat(request->tier, request->name, request->arena, &current);
 	if (!status || status == STATUS_NOT_FOUND)
 		status = condition.check(status ? NULL : &current, condition.argument);
 	return s3_error_from(status);
@@ -162,6 +161,8 @@ yields enum s3_error s3_put_object(struct s3_request *request)
 		put.commit.condition = s3_condition(&conditions);
 		error = s3_attributes_from_request(request, &put.commit.attributes);
 	}
+	if (!error)
+		error = s3_check_target(request);
 	if (!error)
 		error = try_condition(request, put.commit.condition);
 	if (!error)

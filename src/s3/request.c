@@ -1,5 +1,7 @@
 #include "s3/request.h"
 
+#include "tier/objects.h"
+
 #include "base/pairs.h"
 #include "s3/checksums.h"
 
@@ -67,4 +69,11 @@ yields enum s3_error s3_reserve(struct s3_request *request, enum s3_budget budge
 {
 	return s3_budget_take(&request->holdings, budget, bytes, s3_budget_wait_max_ms) ? S3_OK
 	                                                                                : S3_BUSY;
+}
+
+yields enum s3_error s3_check_target(struct s3_request *request)
+{
+	const char *reason;
+	enum status status = tier_check_key(request->tier, request->name, &reason);
+	return s3_blame(request, s3_error_from(status), str_from(reason));
 }

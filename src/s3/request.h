@@ -19,6 +19,7 @@ struct s3_signing {
 struct s3_request {
 	const struct s3_service *service;
 	struct store *store;
+	struct tier *tier;
 	struct http_request *http;
 	struct arena *arena;
 	uint64_t id;
@@ -38,6 +39,9 @@ struct s3_request {
 	struct text answer, entries;
 	struct s3_holdings holdings;
 };
+
+/* Whether the request's key can be written, as far as its bucket's backing store is concerned. */
+yields enum s3_error s3_check_target(struct s3_request *request);
 
 static inline struct str s3_header(const struct s3_request *request, enum s3_header header)
 {

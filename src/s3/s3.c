@@ -1,5 +1,7 @@
 #include "s3/s3.h"
 
+#include "base/wire.h"
+#include "codec/encoding.h"
 #include "s3/payload.h"
 #include "s3/reply.h"
 
@@ -36,6 +38,18 @@ static yields enum s3_error serve_reserved(struct s3_request *request)
 	return error;
 }
 
+/* A bucket that this same server backed would ask itself for ever. */
+static bool comes_from_this_server(const struct s3_request *request)
+{
+	struct str agent = s3_header(request, HEADER_USER_AGENT), mark = STR("stoker-node/");
+	ptrdiff_t at = str_find(agent, mark);
+	uint8_t node[8];
+	return at >= 0 &&
+	       hex_decode(str_head(str_skip(agent, (size_t)at + mark.size), 2 * sizeof(node)), node,
+	                  sizeof(node)) &&
+	       wire_load(node, sizeof(node)) == tier_node(request->tier);
+}
+
 static yields enum s3_error serve(struct s3_request *request)
 {
 	struct http_request *http = request->http;
@@ -51,6 +65,8 @@ static yields enum s3_error serve(struct s3_request *request)
 	if (!request->address.hosted && str_equal(request->address.bucket, RESERVED_BUCKET))
 		return serve_reserved(request);
 
+	if (comes_from_this_server(request))
+		return S3_LOOP;
 	error = s3_authenticate(request);
 	/* A form upload has its signature in the body, and a CORS preflight has none. */
 	if (error == S3_UNSIGNED && !s3_route_exists(request))
@@ -63,6 +79,7 @@ yields void s3_handle(void *service, struct http_request *request)
 	struct s3_request call = {
 		.service = service,
 		.store = ((const struct s3_service *)service)->store,
+		.tier = ((const struct s3_service *)service)->tier,
 		.http = request,
 		.arena = request->arena,
 		.id = next_request_id(),

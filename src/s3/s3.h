@@ -3,7 +3,7 @@
 
 #include "auth/auth.h"
 #include "http/http.h"
-#include "store/store.h"
+#include "tier/tier.h"
 
 /* A request under /_stoker/ whose signature and payload hash have been verified. */
 struct s3_signed_request {
@@ -19,6 +19,7 @@ enum {
 
 struct s3_service {
 	struct store *store;
+	struct tier *tier;
 	struct auth *auth;
 	struct str domain; /* BUCKET.domain addresses a bucket; may be empty */
 	/* Answers everything under /_stoker/ but the unsigned health check. */

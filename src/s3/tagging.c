@@ -3,6 +3,7 @@
 #include "s3/payload.h"
 #include "s3/tags.h"
 #include "s3/xml_writer.h"
+#include "tier/objects.h"
 
 enum {
 	tagging_size_max = 64 * 1024
@@ -17,13 +18,15 @@ yields enum s3_error s3_put_tagging(struct s3_request *request)
 		error = s3_tags_from_xml(document, request->arena, &tags);
 	if (error)
 		return error;
-	return s3_reply_outcome(request, store_set_tags(request->store, request->name, tags), 200);
+	return s3_reply_outcome(
+		request,
+		tier_set_tags(request->tier, request->name, tags, request->identity.ticket), 200);
 }
 
 yields enum s3_error s3_get_tagging(struct s3_request *request)
 {
 	struct object_info info;
-	enum status status = store_stat(request->store, request->name, request->arena, &info);
+	enum status status = tier_stat(request->tier, request->name, request->arena, &info);
 	if (status)
 		return s3_error_from(status);
 	struct text *out = &request->answer;
@@ -36,6 +39,8 @@ yields enum s3_error s3_get_tagging(struct s3_request *request)
 
 yields enum s3_error s3_delete_tagging(struct s3_request *request)
 {
-	return s3_reply_outcome(request, store_set_tags(request->store, request->name, STR("")),
-	                        204);
+	return s3_reply_outcome(
+		request,
+		tier_set_tags(request->tier, request->name, STR(""), request->identity.ticket),
+		204);
 }

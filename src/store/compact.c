@@ -23,6 +23,7 @@ enum {
 	open_pack_waste_bytes = 1024 * 1024,
 	/* Low enough that padding alone never makes compaction's own output worth compacting. */
 	full_drive_percent = 95,
+	wasteful_percent = 80,
 	full_drive_ms = 60 * 1000,
 };
 
@@ -160,12 +161,14 @@ static bool is_stuck(const struct upkeep *upkeep, uint64_t id)
 }
 
 /* On a drive that refuses writes a small gain is worth much copying, if the reserve can take it. */
-static uint64_t threshold_percent(const struct drive *drive, const struct pack_record *pack)
+static uint64_t threshold_percent(const struct store *store, const struct pack_record *pack)
 {
+	const struct drive *drive = store->drives[pack->drive].drive;
 	bool fits = pack->live_bytes * 100 <= (uint64_t)packer_reserve_bytes * full_drive_percent;
 	return fits && clock_was_within(drive->last_full_ms, full_drive_ms)
 	               ? full_drive_percent
-	               : knob(KNOB_COMPACT_BELOW_PERCENT);
+	               : max_u64(knob(KNOB_COMPACT_BELOW_PERCENT),
+	                         store->packs_are_wasteful ? wasteful_percent : 0);
 }
 
 static bool is_worth_compacting(struct upkeep *upkeep, uint64_t id, const struct pack_record *pack)
@@ -173,7 +176,7 @@ static bool is_worth_compacting(struct upkeep *upkeep, uint64_t id, const struct
 	const struct drive *drive = upkeep->store->drives[pack->drive].drive;
 	if (!drive || drive_is_faulty(drive))
 		return false;
-	uint64_t percent = threshold_percent(drive, pack);
+	uint64_t percent = threshold_percent(upkeep->store, pack);
 	if (pack->live_bytes * 100 >= pack->file_bytes * percent)
 		return false;
 	if (is_in_use(upkeep->store, pack->drive, id))

@@ -31,6 +31,7 @@ struct store {
 	atomic_size_t next_drive;
 	uint64_t disk_bytes;
 	struct disk_budget budget;
+	atomic_bool packs_are_wasteful; /* eviction has left holes that it cannot use */
 
 	struct pool *pool;
 	struct cache *cache;

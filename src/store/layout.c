@@ -10,6 +10,11 @@ static void adopt(struct layout *layout, uint32_t part, uint64_t start, uint64_t
 	text_append(&layout->extents, extents);
 }
 
+void layout_assign(struct layout *layout, uint64_t start, uint64_t end, struct str extents)
+{
+	adopt(layout, 1, start, end, extents);
+}
+
 static enum status load_whole(struct layout *layout, struct index_txn *txn)
 {
 	struct manifest_record manifest;

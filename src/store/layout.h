@@ -20,7 +20,12 @@ struct layout {
 enum status layout_find(struct layout *layout, struct index_txn *txn, uint64_t offset,
                         struct extent *extent);
 
+/* In place of a manifest's: extents that make up this range, and whose manifests the caller pins.
+ */
+void layout_assign(struct layout *layout, uint64_t start, uint64_t end, struct str extents);
+
 void layout_free(struct layout *layout);
 
 /* That of an open reader, which keeps the manifest pinned. */
 struct layout *store_reader_layout(struct store_reader *reader);
+const struct object_record *store_reader_record(const struct store_reader *reader);

@@ -3,10 +3,17 @@
 #include "base/log.h"
 #include "store/internal.h"
 #include "store/keys.h"
+#include "store/tier_rows.h"
+
+enum listed {
+	LISTED_OBJECTS,
+	LISTED_UPLOADS,
+	LISTED_CHANGES,
+};
 
 struct listing {
 	const struct list_request *request;
-	bool uploads;
+	enum listed listed;
 	list_visitor *visit;
 	void *context;
 	bool truncated;
@@ -49,21 +56,36 @@ static enum status seek_first(struct listing *listing)
 	/* No key has a zero byte, so the name of a last possible upload also follows an object's.
 	 */
 	struct upload_name name;
-	uint64_t id = listing->uploads && request->after_upload_id ? request->after_upload_id
-	                                                           : UINT64_MAX;
+	uint64_t id = listing->listed == LISTED_UPLOADS && request->after_upload_id
+	                      ? request->after_upload_id
+	                      : UINT64_MAX;
 	return names_seek(&listing->cursor,
 	                  upload_name_of(&name, request->after, id + (id < UINT64_MAX)));
 }
 
+static bool is_at_tombstone(const struct listing *listing)
+{
+	struct pending pending;
+	return listing->listed == LISTED_CHANGES &&
+	       !pending_decode(listing->cursor.record, &pending) && pending.tombstone;
+}
+
 static enum status visit_record(struct listing *listing, struct str key)
 {
-	struct object_record object;
+	struct object_record object = {0};
 	struct upload_info upload;
 	struct list_entry entry = {key};
 	enum status status;
-	if (listing->uploads) {
+	if (listing->listed == LISTED_UPLOADS) {
 		status = upload_decode(listing->cursor.record, &upload);
 		entry.upload = &upload;
+	} else if (listing->listed == LISTED_CHANGES) {
+		entry.deleted = is_at_tombstone(listing);
+		struct object_name name = {listing->request->bucket, key};
+		status = entry.deleted
+		                 ? STATUS_OK
+		                 : must_exist(keys_get_object(listing->cursor.txn, name, &object));
+		entry.object = &object.info;
 	} else {
 		status = object_decode(listing->cursor.record, &object);
 		entry.object = &object.info;
@@ -86,13 +108,15 @@ static enum status list_page(struct index_txn *txn, void *argument)
 	if (status)
 		return status;
 	cursor->txn = txn;
-	cursor->space =
-		listing->uploads ? uploads_space(request->bucket) : objects_space(request->bucket);
+	cursor->space = listing->listed == LISTED_UPLOADS   ? uploads_space(request->bucket)
+	                : listing->listed == LISTED_CHANGES ? pending_space(request->bucket)
+	                                                    : objects_space(request->bucket);
 
 	status = seek_first(listing);
 	for (size_t count = 0; !status || status == STATUS_DAMAGED; count++) {
-		size_t suffix =
-			listing->uploads ? min_u64(upload_suffix_size, cursor->name.size) : 0;
+		size_t suffix = listing->listed == LISTED_UPLOADS
+		                        ? min_u64(upload_suffix_size, cursor->name.size)
+		                        : 0;
 		struct str key = str_head(cursor->name, cursor->name.size - suffix);
 		if (!str_starts_with(key, request->prefix))
 			return STATUS_OK;
@@ -102,7 +126,9 @@ static enum status list_page(struct index_txn *txn, void *argument)
 		}
 		struct str rolled_up = common_prefix(request, key);
 		if (rolled_up.data) {
-			listing->visit(&(struct list_entry){rolled_up}, listing->context);
+			listing->visit(&(struct list_entry){rolled_up,
+			                                    .deleted = is_at_tombstone(listing)},
+			               listing->context);
 			status = seek_past_prefix(cursor, rolled_up);
 			continue;
 		}
@@ -124,11 +150,17 @@ static enum status list(struct store *store, struct listing *listing, bool *trun
 enum status store_list_objects(struct store *store, const struct list_request *request,
                                list_visitor *visit, void *context, bool *truncated)
 {
-	return list(store, &(struct listing){request, false, visit, context}, truncated);
+	return list(store, &(struct listing){request, LISTED_OBJECTS, visit, context}, truncated);
 }
 
 enum status store_list_uploads(struct store *store, const struct list_request *request,
                                list_visitor *visit, void *context, bool *truncated)
 {
-	return list(store, &(struct listing){request, true, visit, context}, truncated);
+	return list(store, &(struct listing){request, LISTED_UPLOADS, visit, context}, truncated);
+}
+
+enum status store_list_changes(struct store *store, const struct list_request *request,
+                               list_visitor *visit, void *context, bool *truncated)
+{
+	return list(store, &(struct listing){request, LISTED_CHANGES, visit, context}, truncated);
 }

@@ -17,6 +17,7 @@ struct list_entry {
 	struct str key;                   /* or the common prefix */
 	const struct object_info *object; /* in a listing of objects; NULL for a common prefix */
 	const struct upload_info *upload; /* in a listing of uploads; likewise */
+	bool deleted; /* in a listing of changes: this key, or the first under this prefix */
 };
 
 /* Runs inside the snapshot, so it must not yield or call the store. `entry` lasts for the call. */
@@ -26,4 +27,8 @@ typedef void list_visitor(const struct list_entry *entry, void *context);
 enum status store_list_objects(struct store *store, const struct list_request *request,
                                list_visitor *visit, void *context, bool *truncated);
 enum status store_list_uploads(struct store *store, const struct list_request *request,
+                               list_visitor *visit, void *context, bool *truncated);
+
+/* The objects and deletes that wait for the bucket's backing store. */
+enum status store_list_changes(struct store *store, const struct list_request *request,
                                list_visitor *visit, void *context, bool *truncated);

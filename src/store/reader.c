@@ -5,22 +5,18 @@
 #include "store/keys.h"
 #include "store/readahead.h"
 
-/* Up to here a read is worth a place in the cache on its first use. */
-#define SMALL_READ_BYTES (64 * KIB)
-
 struct store_reader {
 	struct object_name name;
-	struct object_info info;
+	struct object_record object;
 	struct stream stream;
 	enum status failure;
 	char attributes[];
 };
 
-_Static_assert((int)store_chunk_pieces_max >= (int)window_blocks_max, "a window fits in a chunk");
-
 static struct str keep(char *room, struct str string)
 {
-	memcpy(room, string.data, string.size);
+	if (string.size)
+		memcpy(room, string.data, string.size);
 	return (struct str){room, string.size};
 }
 
@@ -37,11 +33,14 @@ enum status store_reader_open(struct store *store, struct object_name name, stru
 		struct str headers = object.info.attributes.headers,
 			   tags = object.info.attributes.tags;
 		struct store_reader *opened = *reader =
-			must_realloc(NULL, sizeof(*opened) + headers.size + tags.size);
+			must_realloc(NULL, sizeof(*opened) + headers.size + tags.size +
+		                                   object.mark.version.size);
 		opened->name = name;
-		opened->info = object.info;
-		opened->info.attributes.headers = keep(opened->attributes, headers);
-		opened->info.attributes.tags = keep(opened->attributes + headers.size, tags);
+		opened->object = object;
+		opened->object.mark.version =
+			keep(opened->attributes + headers.size + tags.size, object.mark.version);
+		opened->object.info.attributes.headers = keep(opened->attributes, headers);
+		opened->object.info.attributes.tags = keep(opened->attributes + headers.size, tags);
 		opened->failure = STATUS_OK;
 		stream_open(&opened->stream, store, object.manifest_id, object.info.part_count,
 		            ticket);
@@ -52,12 +51,12 @@ enum status store_reader_open(struct store *store, struct object_name name, stru
 
 const struct object_info *store_reader_info(const struct store_reader *reader)
 {
-	return &reader->info;
+	return &reader->object.info;
 }
 
 enum status store_reader_part(struct store_reader *reader, uint32_t number, struct part_info *part)
 {
-	if (!number || number > reader->info.part_count)
+	if (!number || number > reader->object.info.part_count)
 		return STATUS_NOT_FOUND;
 	struct index_txn *txn;
 	enum status status = index_read_begin(reader->stream.store->index, &txn);
@@ -74,27 +73,10 @@ enum status store_reader_part(struct store_reader *reader, uint32_t number, stru
 
 void store_reader_select(struct store_reader *reader, uint64_t offset, uint64_t size)
 {
-	assert(offset <= reader->info.size && size <= reader->info.size - offset);
-	stream_select(&reader->stream, offset, size,
-	              size <= SMALL_READ_BYTES ? STREAM_SMALL_READ : STREAM_LARGE_READ);
-	readahead_observe(reader->stream.store->readahead, &reader->stream, reader->info.size);
-}
-
-/* Cuts the blocks down to the range, and joins those that are neighbours in memory. */
-static void fill_chunk(struct store_chunk *chunk, const struct window *window)
-{
-	size_t skip = window->skipped;
-	for (uint32_t i = 0; i < window->block_count; i++, skip = 0) {
-		struct str bytes =
-			str_head(str_skip(window->blocks[i], skip), window->wanted - chunk->size);
-		struct iovec *last = chunk->count ? &chunk->pieces[chunk->count - 1] : NULL;
-		if (last && (char *)last->iov_base + last->iov_len == bytes.data)
-			last->iov_len += bytes.size;
-		else
-			chunk->pieces[chunk->count++] =
-				(struct iovec){(void *)bytes.data, bytes.size};
-		chunk->size += bytes.size;
-	}
+	assert(offset <= reader->object.info.size && size <= reader->object.info.size - offset);
+	stream_select(&reader->stream, offset, size, stream_purpose_of(size));
+	readahead_observe(reader->stream.store->readahead, &reader->stream,
+	                  reader->object.info.size);
 }
 
 yields enum status store_reader_next(struct store_reader *reader, struct store_chunk *chunk)
@@ -103,10 +85,12 @@ yields enum status store_reader_next(struct store_reader *reader, struct store_c
 	chunk->count = chunk->size = 0;
 	if (reader->failure)
 		return reader->failure;
-	if ((reader->failure = stream_next(&reader->stream, &window)))
+	if ((reader->failure = stream_next(&reader->stream, &window))) {
 		stream_report_failure(&reader->stream, reader->name, reader->failure);
-	else if (window)
-		fill_chunk(chunk, window);
+		stream_release_windows(&reader->stream);
+	} else if (window) {
+		window_to_chunk(window, chunk);
+	}
 	return reader->failure;
 }
 
@@ -121,4 +105,9 @@ yields void store_reader_close(struct store_reader *reader)
 struct layout *store_reader_layout(struct store_reader *reader)
 {
 	return &reader->stream.layout;
+}
+
+const struct object_record *store_reader_record(const struct store_reader *reader)
+{
+	return &reader->object;
 }

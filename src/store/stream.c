@@ -166,10 +166,15 @@ void stream_report_failure(const struct stream *stream, struct object_name name,
 		damage_note(stream->store, name, stream->layout.manifest_id, true);
 }
 
-yields void stream_close(struct stream *stream)
+yields void stream_release_windows(struct stream *stream)
 {
 	while (stream->released < stream->started)
 		release_oldest(stream);
+}
+
+yields void stream_close(struct stream *stream)
+{
+	stream_release_windows(stream);
 	pins_remove(&stream->store->pins, &stream->pin);
 	layout_free(&stream->layout);
 	text_free(&stream->checksums);

@@ -36,6 +36,12 @@ struct stream {
 void stream_open(struct stream *stream, struct store *store, uint64_t manifest_id,
                  uint32_t part_count, struct ticket ticket);
 
+/* A small read is worth a place in the cache on its first use. */
+static inline enum stream_purpose stream_purpose_of(uint64_t read_bytes)
+{
+	return read_bytes <= 64 * KIB ? STREAM_SMALL_READ : STREAM_LARGE_READ;
+}
+
 void stream_select(struct stream *stream, uint64_t offset, uint64_t size,
                    enum stream_purpose purpose);
 
@@ -45,5 +51,8 @@ yields enum status stream_next(struct stream *stream, const struct window **wind
 /* Logs it under the object's name, and lists the object if the stored bytes are at fault. */
 void stream_report_failure(const struct stream *stream, struct object_name name,
                            enum status status);
+
+/* After a failure, gives its buffers back ahead of the close. */
+yields void stream_release_windows(struct stream *stream);
 
 yields void stream_close(struct stream *stream);

@@ -109,6 +109,25 @@ yields enum status window_finish_read(struct window *window)
 	return status;
 }
 
+_Static_assert((int)store_chunk_pieces_max >= (int)window_blocks_max, "a window fits in a chunk");
+
+void window_to_chunk(const struct window *window, struct store_chunk *chunk)
+{
+	chunk->count = chunk->size = 0;
+	size_t skip = window->skipped;
+	for (uint32_t i = 0; i < window->block_count; i++, skip = 0) {
+		struct str bytes =
+			str_head(str_skip(window->blocks[i], skip), window->wanted - chunk->size);
+		struct iovec *last = chunk->count ? &chunk->pieces[chunk->count - 1] : NULL;
+		if (last && (char *)last->iov_base + last->iov_len == bytes.data)
+			last->iov_len += bytes.size;
+		else
+			chunk->pieces[chunk->count++] =
+				(struct iovec){(void *)bytes.data, bytes.size};
+		chunk->size += bytes.size;
+	}
+}
+
 void window_offer(const struct window *window, struct cache *cache, enum cache_offer why)
 {
 	for (uint32_t i = 0; i < window->block_count; i++)

@@ -48,6 +48,9 @@ yields enum status window_start_read(struct window *window, struct store *store,
 /* Waits for the read and verifies every block. */
 yields enum status window_finish_read(struct window *window);
 
+/* Cuts the blocks down to the range, and joins those that are neighbours in memory. */
+void window_to_chunk(const struct window *window, struct store_chunk *chunk);
+
 void window_offer(const struct window *window, struct cache *cache, enum cache_offer why);
 
 /* Gives back whatever it has. It can then be framed again. */

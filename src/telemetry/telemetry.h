@@ -43,7 +43,7 @@
 	X(FETCHED_BYTES, "fetched_bytes", "Bytes read from backing stores")                        \
 	X(DRAINED_BYTES, "drained_bytes", "Bytes written to backing stores")                       \
 	X(TIER_HIT_BYTES, "tier_hit_bytes", "Bytes of backed buckets read from this node")         \
-	X(TIER_MISS_BYTES, "tier_miss_bytes", "Bytes of backed buckets that a reader waited for")  \
+	X(TIER_MISS_BYTES, "tier_miss_bytes", "Bytes of backed buckets fetched for their reader")  \
 	X(EVICTED_BYTES, "evicted_bytes", "Bytes of clean copies dropped from the drives")         \
 	X(HEALED_COPIES, "healed_copies", "Damaged copies dropped, to be fetched again")           \
 	X(ROOM_WAITS, "room_waits", "Writes that waited for eviction or the drain")                \

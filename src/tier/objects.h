@@ -26,6 +26,8 @@ yields enum status tier_set_tags(struct tier *tier, struct object_name name, str
 yields enum status tier_upload_complete(struct tier *tier, const struct completion *completion,
                                         struct object_info *info);
 
+yields enum status tier_upload_abort(struct tier *tier, struct object_name name, uint64_t id);
+
 /* Entries that only the backing store has come with its ETag and time, and without attributes. */
 yields enum status tier_list_objects(struct tier *tier, const struct list_request *request,
                                      list_visitor *visit, void *context, bool *truncated);

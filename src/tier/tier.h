@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "backing/backing.h"
 #include "store/object.h"
 
@@ -30,6 +32,9 @@ struct tier_options {
 struct tier *tier_start(struct store *store, const struct tier_options *options,
                         struct problem *problem);
 
+/* As in struct backing_config. */
+uint64_t tier_node(const struct tier *tier);
+
 /* Ends the drain now, and after `grace_ms` whatever waits for a backing store or for room. */
 void tier_wind_down(struct tier *tier, uint64_t grace_ms);
 
@@ -41,6 +46,9 @@ void tier_stop(struct tier *tier);
  * reclaims space calls it when it has freed all that it can.
  */
 yields bool tier_make_room(struct tier *tier);
+
+/* Set while someone waits for that. The store's waker is called as well. */
+const atomic_bool *tier_room_is_wanted(const struct tier *tier);
 
 /*
  * As store_bucket_configure. The tiers' own settings are stored in these forms:

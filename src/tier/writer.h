@@ -5,6 +5,7 @@
 #pragma once
 
 #include "store/writer.h"
+#include "tier/room.h"
 #include "tier/tier.h"
 
 struct tier_writer {
@@ -13,8 +14,8 @@ struct tier_writer {
 	/* The tiers' own. */
 	struct tier *tier;
 	const struct write_request *request;
-	uint64_t promised_bytes;
-	bool admitted, committed;
+	struct room_claim claim;
+	bool has_claim;
 };
 
 /* `request` must outlive the writer. After a failure there is nothing to close. */

@@ -17,6 +17,7 @@
 
 static struct scratch scratch;
 static struct store *store;
+static struct tier *tier;
 static struct bucket bucket;
 static struct expire_state passes;
 static atomic_bool stopping;
@@ -33,6 +34,7 @@ static int set_up(void **state)
 	scratch_begin(&scratch);
 	struct problem problem;
 	store = store_open(&(struct store_options){&scratch.folder, 1, STORE_MEMORY_MIN}, &problem);
+	tier = store ? tier_start(store, NULL, &problem) : NULL;
 	if (!store)
 		fail_msg("%s", problem.text);
 	make_bucket(STR("bucket"));
@@ -44,6 +46,7 @@ static int tear_down(void **state)
 {
 	(void)state;
 	expire_state_free(&passes);
+	tier_stop(tier);
 	store_close(store);
 	return scratch_end(&scratch);
 }
@@ -97,7 +100,7 @@ static void assert_left(bool uploads, const char *expected)
 
 static void assert_pass_leaves(uint64_t now_ms, const char *objects)
 {
-	expire_pass(&passes, store, now_ms, &stopping);
+	expire_pass(&passes, store, tier, now_ms, &stopping);
 	assert_left(false, objects);
 }
 
@@ -199,7 +202,7 @@ static void a_pass_goes_on_past_slices_that_it_keeps_or_empties(void **state)
 	for (int i = 0; i < 600; i++)
 		put(arena_printf(&scratch.arena, "%03d", i).data, i >= 300);
 	set_rules(&rule, 1);
-	expire_pass(&passes, store, in_a_year(), &stopping);
+	expire_pass(&passes, store, tier, in_a_year(), &stopping);
 	struct bucket_usage usage;
 	assert_int_equal(store_bucket_usage(store, &bucket, &usage), STATUS_OK);
 	assert_int_equal(usage.objects, 300);
@@ -208,7 +211,7 @@ static void a_pass_goes_on_past_slices_that_it_keeps_or_empties(void **state)
 
 static void *run_pass(void *unused)
 {
-	expire_pass(&passes, store, in_a_year(), &stopping);
+	expire_pass(&passes, store, tier, in_a_year(), &stopping);
 	return unused;
 }
 
@@ -247,9 +250,9 @@ static void old_uploads_are_aborted_and_their_objects_stay(void **state)
 	assert_int_equal(store_upload_create(store, named("tmp/0"), &first), STATUS_OK);
 	set_rules(&RULE(.prefix = STR("tmp/"), .abort_days = 7), 1);
 	uint64_t due_ms = (first.created_ms / DAY_MS + 8) * DAY_MS;
-	expire_pass(&passes, store, due_ms - 1, &stopping);
+	expire_pass(&passes, store, tier, due_ms - 1, &stopping);
 	assert_left(true, "tmp/0 ");
-	expire_pass(&passes, store, due_ms, &stopping);
+	expire_pass(&passes, store, tier, due_ms, &stopping);
 	assert_left(true, "");
 
 	for (int i = 0; i < 300; i++)

@@ -1,0 +1,19 @@
+/* Drains one key, and marks it clean if it has not changed meanwhile. */
+#pragma once
+
+#include "tier/send.h"
+
+struct delivery {
+	struct errand errand;
+	struct list in_link;
+	uint64_t position;
+	bool is_delete; /* when it was queued */
+	struct sending sending;
+	char key[];
+};
+
+/*
+ * Blocks. STATUS_BUSY if the key must be tried again soon, through no fault. Any other failure has
+ * its words in `sending.problem`.
+ */
+enum status delivery_run(struct delivery *delivery);

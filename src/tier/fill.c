@@ -1,0 +1,361 @@
+#include "tier/fill.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "runtime/event.h"
+#include "store/ingest.h"
+#include "tier/copies.h"
+
+struct waiter {
+	struct list link;
+	struct event done;
+};
+
+/* What fill_first waits for. It is gone once `answered` is set. */
+struct first_look {
+	struct watch *watch;
+	uint64_t changes, asked_ns;
+	enum status status;
+	struct remote *remote;
+	struct fill *fill;
+	struct event answered;
+};
+
+/* A fill's errand. */
+struct fetch {
+	struct errand errand;
+	struct fill_order order;
+	struct watch *watch;
+	struct first_look *look;
+	struct fill *fill;
+
+	struct room_claim claim;
+	struct ingest ingest;
+	bool ingesting;
+	uint64_t sequence; /* of the key's copy, if this made it */
+};
+
+/* With a reference for its errand and one for the caller. Under the watch's lock. */
+static struct fill *add_fill(struct remote *remote, uint64_t start, uint64_t end)
+{
+	struct fill *fill = must_calloc(1, sizeof(*fill));
+	*fill = (struct fill){remote, start, end, .references = 2};
+	list_init(&fill->waiters);
+	list_append(&remote->fills, &fill->in_remote);
+	remote->references++;
+	if (remote->object.info.size <= FETCH_UNIT_BYTES && !remote->whole) {
+		remote->whole = fill;
+		fill->references++;
+	}
+	return fill;
+}
+
+void fill_release(struct fill *fill)
+{
+	if (!fill)
+		return;
+	struct remote *remote = fill->remote;
+	pthread_mutex_lock(&remote->watch->lock);
+	bool last = !--fill->references;
+	if (last)
+		list_remove(&fill->in_remote);
+	pthread_mutex_unlock(&remote->watch->lock);
+	if (!last)
+		return;
+	if (fill->manifest_id)
+		pins_remove(&remote->link->tier->store->pins, &fill->pin);
+	free(fill);
+}
+
+bool fill_is_done(struct fill *fill)
+{
+	pthread_mutex_lock(&fill->remote->watch->lock);
+	bool done = fill->done;
+	pthread_mutex_unlock(&fill->remote->watch->lock);
+	return done;
+}
+
+yields enum status fill_await(struct fill *fill)
+{
+	struct waiter waiter = {0};
+	pthread_mutex_lock(&fill->remote->watch->lock);
+	bool done = fill->done;
+	if (!done)
+		list_append(&fill->waiters, &waiter.link);
+	pthread_mutex_unlock(&fill->remote->watch->lock);
+	if (!done)
+		event_wait(&waiter.done);
+	return fill->status;
+}
+
+void fill_spoil(struct remote *remote, uint64_t offset)
+{
+	pthread_mutex_lock(&remote->watch->lock);
+	list_for_each (item, &remote->fills) {
+		struct fill *fill = CONTAINER_OF(item, struct fill, in_remote);
+		fill->spoilt |= fill->done && fill->start <= offset && offset < fill->end;
+	}
+	pthread_mutex_unlock(&remote->watch->lock);
+}
+
+static void finish(struct fill *fill, enum status status)
+{
+	pthread_mutex_lock(&fill->remote->watch->lock);
+	fill->status = status;
+	fill->spoilt = status != STATUS_OK;
+	fill->done = true;
+	for (struct list *item; (item = list_pop(&fill->waiters));)
+		event_set(&CONTAINER_OF(item, struct waiter, link)->done);
+	pthread_mutex_unlock(&fill->remote->watch->lock);
+}
+
+static enum status install_whole(struct index_txn *txn, struct fetch *fetch,
+                                 struct object_record *object)
+{
+	struct object_name name = remote_name(fetch->fill->remote);
+	struct key_state state;
+	object->manifest_id = fetch->fill->manifest_id;
+	enum status status = keys_inspect(txn, name, NULL, &state);
+	if (status || (status = keys_replace(txn, &state, object)) ||
+	    (status = keys_get_object(txn, name, object)))
+		return status;
+	fetch->sequence = object->mark.sequence;
+	return STATUS_OK;
+}
+
+/* STATUS_EXISTS if the key is not, or no longer, in a state to take the fill. */
+static enum status install(struct index_txn *txn, struct fetch *fetch, struct arena *arena)
+{
+	struct fill *fill = fetch->fill;
+	struct remote *remote = fill->remote;
+	struct object_name name = remote_name(remote);
+	struct backlog backlog;
+	struct known known;
+	if (link_get_backlog(remote->link, txn, &backlog) || copies_look(txn, name, &known))
+		return STATUS_EXISTS;
+	bool is_first = known.kind == KEY_UNKNOWN && !remote->outdated &&
+	                watch_is_quiet_since(remote->watch, remote->changes);
+	if (is_first) {
+		known.stub = (struct stub){.object = remote->object};
+		known.stub.object.mark.pinned = remote->pinned;
+		if (remote->object.info.size <= FETCH_UNIT_BYTES)
+			return install_whole(txn, fetch, &known.stub.object);
+	} else if (known.kind != KEY_PARTIAL ||
+	           known.stub.object.manifest_id != remote_set(remote)) {
+		return STATUS_EXISTS;
+	}
+	object_keep(arena, &known.stub.object);
+	enum status status = copies_add_piece(
+		txn, name, &known.stub, &(struct piece){fill->start, fill->end, fill->manifest_id});
+	fetch->sequence = is_first && !status ? known.stub.object.mark.sequence : 0;
+	return status;
+}
+
+static enum status commit_fill(struct index_txn *txn, void *argument)
+{
+	struct fetch *fetch = argument;
+	struct arena arena = {0};
+	fetch->sequence = 0;
+	enum status status = ingest_claim_manifest(&fetch->ingest, txn);
+	if (!status)
+		status = install(txn, fetch, &arena);
+	arena_clear(&arena);
+	fetch->fill->installed = !status;
+	return status == STATUS_EXISTS ? tables_list_id(txn, TABLE_GARBAGE, fetch->ingest.write_id)
+	                               : status;
+}
+
+static enum status store_fill(struct fetch *fetch)
+{
+	struct fill *fill = fetch->fill;
+	struct remote *remote = fill->remote;
+	struct tier *tier = remote->link->tier;
+	enum status status = ingest_finish(&fetch->ingest, &(struct ingest_summary){0});
+	if (status)
+		return status;
+	fill->manifest_id = fetch->ingest.write_id;
+	pins_add(&tier->store->pins, &fill->pin, fill->manifest_id);
+	heat_admit(tier->heat, remote_heat_item(remote, fill->start),
+	           fetch->order.claimant != CLAIMANT_FILL);
+	status = index_commit(tier->store->index, commit_fill, fetch);
+	if (!status && fetch->sequence && remote->asked_ns)
+		freshness_confirm(tier->freshness, fetch->sequence, remote->asked_ns / 1000000);
+	return status;
+}
+
+static enum status begin_ingest(struct fetch *fetch)
+{
+	struct fill *fill = fetch->fill;
+	struct tier *tier = fetch->errand.link->tier;
+	struct write_request request = {remote_name(fill->remote), fetch->order.ticket,
+	                                fill->end - fill->start, .cached = true};
+	fetch->claim = (struct room_claim){fetch->order.claimant, request.size};
+	enum status status = room_claim(tier, &fetch->claim);
+	if (status)
+		return STATUS_NO_SPACE;
+	fetch->ingesting = true;
+	status = ingest_begin(&fetch->ingest, tier->store, &request);
+	room_note_allocated(tier, &fetch->claim, fetch->ingest.blob_end);
+	return status;
+}
+
+static void answer_look(struct fetch *fetch, enum status status)
+{
+	struct first_look *look = fetch->look;
+	fetch->look = NULL;
+	look->status = status;
+	event_set(&look->answered);
+}
+
+static enum status meet_object(void *context, const struct backing_object *answer)
+{
+	struct fetch *fetch = context;
+	struct first_look *look = fetch->look;
+	struct object_record object = remote_describe(fetch->errand.link, answer);
+	enum status status = remote_open(fetch->errand.link, fetch->watch, &object, look->changes,
+	                                 &look->remote);
+	if (status)
+		return status;
+	look->remote->asked_ns = look->asked_ns;
+	pthread_mutex_lock(&fetch->watch->lock);
+	fetch->fill = look->fill =
+		add_fill(look->remote, 0, min_u64(answer->size, FETCH_UNIT_BYTES));
+	pthread_mutex_unlock(&fetch->watch->lock);
+	answer_look(fetch, STATUS_OK);
+	return begin_ingest(fetch);
+}
+
+static enum status take_bytes(void *context, const void *data, size_t size)
+{
+	struct ingest *ingest = &((struct fetch *)context)->ingest;
+	if (size > ingest->request.size - ingest->size)
+		return STATUS_CHANGED;
+	return ingest_bytes(ingest, (struct str){data, size});
+}
+
+static enum status download(struct fetch *fetch)
+{
+	struct link *link = fetch->errand.link;
+	struct fill *fill = fetch->fill;
+	struct backing_sink sink = {fill ? NULL : meet_object, take_bytes, fetch};
+	struct backing_range range = {0, FETCH_UNIT_BYTES};
+	if (errand_is_futile(link) || tier_is_out_of_time(link->tier))
+		return STATUS_UNAVAILABLE;
+	if (fill) {
+		range = (struct backing_range){fill->start, fill->end - fill->start,
+		                               fill->remote->object.mark.version};
+		enum status status = begin_ingest(fetch);
+		if (status || !range.size)
+			return status;
+	}
+	struct backing_call call = link_begin_call(link, false);
+	enum status status = link_end_call(
+		link, &call, backing_get(link->backing, &call, fetch->watch->key, range, &sink));
+	arena_clear(&call.arena);
+	return status;
+}
+
+static void run_fetch(struct errand *errand)
+{
+	struct fetch *fetch = CONTAINER_OF(errand, struct fetch, errand);
+	struct link *link = errand->link;
+	enum status status = download(fetch);
+	if (fetch->look) {
+		answer_look(fetch, status ? status : STATUS_UNAVAILABLE);
+	} else {
+		struct remote *remote = fetch->fill->remote;
+		if (!status)
+			status = store_fill(fetch);
+		if (fetch->ingesting) {
+			ingest_end(&fetch->ingest, !status);
+			room_release(link->tier, &fetch->claim);
+		}
+		if (status == STATUS_CHANGED)
+			remote_give_up(remote);
+		finish(fetch->fill, status);
+		fill_release(fetch->fill);
+		remote_release(remote);
+	}
+	watch_release(fetch->watch);
+	link_release(link);
+	free(fetch);
+}
+
+static void post(struct link *link, struct watch *watch, struct fill_order order, struct fill *fill,
+                 struct first_look *look)
+{
+	struct fetch *fetch = must_calloc(1, sizeof(*fetch));
+	*fetch = (struct fetch){
+		{link_hold(link), order.lane, run_fetch}, order, watch_hold(watch), look, fill};
+	errand_post(&fetch->errand);
+}
+
+yields enum status fill_first(struct link *link, struct watch *watch, uint64_t changes,
+                              struct fill_order order, struct remote **remote, struct fill **fill)
+{
+	if (errand_is_futile(link))
+		return STATUS_UNAVAILABLE;
+	struct first_look look = {watch, changes, clock_steady_ns()};
+	post(link, watch, order, NULL, &look);
+	event_wait(&look.answered);
+	*remote = look.remote;
+	*fill = look.fill;
+	return look.status;
+}
+
+struct piece_search {
+	uint64_t set, offset;
+	struct piece piece;
+};
+
+static enum status find_piece(struct index_txn *txn, void *argument)
+{
+	struct piece_search *search = argument;
+	return tier_rows_find_piece(txn, search->set, search->offset, &search->piece);
+}
+
+/* STATUS_NOT_FOUND, with the cover cut down to the gap. Under the lock, as fills turn into pieces.
+ */
+static enum status find_cover(struct remote *remote, uint64_t offset, struct cover *cover)
+{
+	list_for_each (item, &remote->fills) {
+		struct fill *fill = CONTAINER_OF(item, struct fill, in_remote);
+		if (fill->spoilt || (fill->end <= offset && fill->end))
+			continue;
+		if (fill->start <= offset) {
+			fill->references++;
+			*cover = (struct cover){fill, fill->start, fill->end};
+			return STATUS_OK;
+		}
+		cover->end = min_u64(cover->end, fill->start);
+	}
+	struct piece_search search = {remote_set(remote), offset};
+	enum status status = store_read(remote->link->tier->store, find_piece, &search);
+	if (status)
+		return status;
+	if (search.piece.start > offset) {
+		cover->end = min_u64(cover->end, search.piece.start);
+		return STATUS_NOT_FOUND;
+	}
+	*cover = (struct cover){NULL, search.piece.start, search.piece.end};
+	return STATUS_OK;
+}
+
+enum status fill_cover(struct remote *remote, uint64_t offset, uint64_t limit,
+                       struct fill_order order, struct cover *cover)
+{
+	*cover = (struct cover){
+		.start = align_down(offset, FETCH_UNIT_BYTES),
+		.end = min_u64(align_up(limit, FETCH_UNIT_BYTES), remote->object.info.size)};
+	pthread_mutex_lock(&remote->watch->lock);
+	enum status status = find_cover(remote, offset, cover);
+	if (status == STATUS_NOT_FOUND) {
+		cover->fill = add_fill(remote, cover->start, cover->end);
+		cover->is_new = true;
+	}
+	pthread_mutex_unlock(&remote->watch->lock);
+	if (cover->is_new)
+		post(remote->link, remote->watch, order, cover->fill, NULL);
+	return end_of_rows(status);
+}

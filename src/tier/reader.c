@@ -1,0 +1,200 @@
+#include "tier/reader.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "telemetry/telemetry.h"
+#include "tier/passage.h"
+#include "tier/prefetch.h"
+
+enum {
+	attempts_max = 8
+};
+
+struct tier_reader {
+	struct link *link; /* NULL in a local bucket */
+	struct object_name name;
+	struct ticket ticket;
+	struct store_reader *local;
+	struct remote *remote;
+	struct passage *passage; /* with the remote; it takes over from a local copy that fails */
+	uint64_t offset, end;
+	bool needs_version; /* counted in the watch's remote_readers */
+};
+
+static void take_remote(struct tier_reader *reader, struct remote *remote, struct fill *first)
+{
+	reader->remote = remote;
+	reader->passage = must_realloc(NULL, sizeof(*reader->passage));
+	passage_begin(reader->passage, remote, reader->ticket, first);
+	reader->needs_version = true;
+	remote->watch->remote_readers++;
+}
+
+/* Leaves `local` NULL unless the key has a whole object that needs no question. */
+static enum status open_trusted(struct tier *tier, struct tier_reader *reader, uint64_t began_ns,
+                                uint64_t checked_sequence)
+{
+	enum status status =
+		store_reader_open(tier->store, reader->name, reader->ticket, &reader->local);
+	if (status)
+		return end_of_rows(status);
+	const struct tier_mark *mark = &store_reader_record(reader->local)->mark;
+	if (mark->clean && mark->sequence != checked_sequence &&
+	    !lookup_trusts(reader->link, mark, began_ns)) {
+		store_reader_close(reader->local);
+		reader->local = NULL;
+	}
+	return STATUS_OK;
+}
+
+static yields enum status open_backed(struct tier *tier, struct tier_reader *reader,
+                                      enum tier_intent intent)
+{
+	uint64_t began_ns = clock_steady_ns(), checked_sequence = 0;
+	for (unsigned attempt = 0;; attempt++) {
+		enum status status = open_trusted(tier, reader, began_ns, checked_sequence);
+		if (status || reader->local)
+			return status;
+		if (attempt == attempts_max)
+			return STATUS_CHANGED;
+		struct arena arena = {0};
+		struct lookup lookup = {reader->link,
+		                        reader->name.key,
+		                        intent == INTENT_FROM_START ? LOOKUP_FIRST_BYTES
+		                                                    : LOOKUP_REMOTE,
+		                        {reader->ticket, LANE_DEMAND, CLAIMANT_FILL},
+		                        &arena};
+		status = lookup_run(&lookup);
+		checked_sequence = lookup.object.mark.sequence;
+		arena_clear(&arena);
+		if (status)
+			return status;
+		if (lookup.remote && intent != INTENT_WHOLE_COPY) {
+			take_remote(reader, lookup.remote, lookup.first);
+			return STATUS_OK;
+		}
+		status = lookup.remote ? prefetch_whole(lookup.remote, reader->ticket) : STATUS_OK;
+		remote_release(lookup.remote);
+		if (status && status != STATUS_CHANGED)
+			return status;
+	}
+}
+
+yields enum status tier_reader_open(struct tier *tier, struct object_name name,
+                                    struct ticket ticket, enum tier_intent intent,
+                                    struct tier_reader **reader)
+{
+	struct tier_reader *opened = must_realloc(NULL, sizeof(*opened));
+	*opened = (struct tier_reader){.name = name, .ticket = ticket};
+	enum status status = links_await(tier, name.bucket, &opened->link);
+	if (!status)
+		status = opened->link
+		                 ? open_backed(tier, opened, intent)
+		                 : store_reader_open(tier->store, name, ticket, &opened->local);
+	if (status)
+		tier_reader_close(opened);
+	*reader = status ? NULL : opened;
+	return status;
+}
+
+const struct object_info *tier_reader_info(const struct tier_reader *reader)
+{
+	return reader->local ? store_reader_info(reader->local) : &reader->remote->object.info;
+}
+
+struct store_reader *tier_reader_local(struct tier_reader *reader)
+{
+	return reader->local;
+}
+
+void tier_reader_select(struct tier_reader *reader, uint64_t offset, uint64_t size)
+{
+	reader->offset = offset;
+	reader->end = offset + size;
+	if (reader->passage) {
+		passage_select(reader->passage, offset, size);
+		return;
+	}
+	store_reader_select(reader->local, offset, size);
+	if (!reader->link)
+		return;
+	heat_read(reader->link->tier->heat,
+	          heat_item_of(reader->name.bucket->id, reader->name.key,
+	                       store_reader_info(reader->local)->size, 0),
+	          size, !offset, true);
+	telemetry_add(COUNTER_TIER_HIT_BYTES, size);
+}
+
+/* Drops the whole copy, and goes on from the backing store. */
+static yields enum status heal(struct tier_reader *reader)
+{
+	struct link *link = reader->link;
+	struct object_record object = *store_reader_record(reader->local);
+	log_warning("fetching s3://%.*s/%.*s again from the backing store",
+	            STR_ARG(link->bucket.name), STR_ARG(reader->name.key));
+	telemetry_add(COUNTER_HEALED_COPIES, 1);
+	object.manifest_id = object.info.part_count = 0;
+	if (object.info.checksum.composite)
+		object.info.checksum = (struct checksum){0};
+	object.mark.fetched = true;
+
+	struct watch *watch = watch_get(&link->tier->watches, reader->name);
+	uint64_t changes = watch->changes;
+	/* Unless this reader drops the copy, the key may hold anything: an odd count installs
+	 * nothing. */
+	if (remote_drop_copy(link, reader->name.key, object.mark.sequence))
+		changes = 1;
+	struct remote *remote;
+	enum status status = remote_open(link, watch, &object, changes, &remote);
+	watch_release(watch);
+	if (status)
+		return status;
+	take_remote(reader, remote, NULL);
+	passage_select(reader->passage, reader->offset, reader->end - reader->offset);
+	return STATUS_OK;
+}
+
+static bool can_heal(const struct tier_reader *reader, enum status status)
+{
+	const struct tier_mark *mark = &store_reader_record(reader->local)->mark;
+	return (status == STATUS_DAMAGED || status == STATUS_IO_ERROR) && reader->link &&
+	       mark->clean && mark->epoch == reader->link->epoch;
+}
+
+static void let_version_go(struct tier_reader *reader)
+{
+	if (reader->needs_version)
+		reader->remote->watch->remote_readers--;
+	reader->needs_version = false;
+}
+
+yields enum status tier_reader_next(struct tier_reader *reader, struct store_chunk *chunk)
+{
+	enum status status;
+	if (!reader->passage) {
+		status = store_reader_next(reader->local, chunk);
+		reader->offset += chunk->size;
+		if (!status || !can_heal(reader, status) || (status = heal(reader)))
+			return status;
+	}
+	status = passage_next(reader->passage, chunk);
+	if (reader->passage->offset == reader->end)
+		let_version_go(reader);
+	return status;
+}
+
+yields void tier_reader_close(struct tier_reader *reader)
+{
+	if (!reader)
+		return;
+	let_version_go(reader);
+	if (reader->passage)
+		passage_end(reader->passage);
+	free(reader->passage);
+	remote_release(reader->remote);
+	store_reader_close(reader->local);
+	link_release(reader->link);
+	free(reader);
+}

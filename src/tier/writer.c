@@ -1,0 +1,103 @@
+#include "tier/writer.h"
+
+#include "store/stage.h"
+#include "tier/change.h"
+
+static void note_allocated(struct tier_writer *writer)
+{
+	if (writer->has_claim)
+		room_note_allocated(writer->tier, &writer->claim,
+		                    store_writer_allocated(writer->local));
+}
+
+/* A write of unknown size claims nothing, and waits whenever the drives refuse it. */
+static yields enum status claim_room(struct tier_writer *writer)
+{
+	const struct write_request *request = writer->request;
+	struct link *link;
+	enum status status = change_find_link(writer->tier, request->name.bucket, &link);
+	if (status || request->size > STORE_WRITE_SIZE_MAX) {
+		link_release(link);
+		return status;
+	}
+	writer->claim = (struct room_claim){link ? CLAIMANT_BACKED_WRITE : CLAIMANT_LOCAL_WRITE,
+	                                    request->size, link ? request->upload_id : 0};
+	link_release(link);
+	status = room_claim(writer->tier, &writer->claim);
+	writer->has_claim = !status;
+	return status;
+}
+
+yields enum status tier_writer_open(struct tier *tier, const struct write_request *request,
+                                    struct tier_writer *writer)
+{
+	*writer = (struct tier_writer){.tier = tier, .request = request};
+	enum status status = tier->links.count ? claim_room(writer) : STATUS_OK;
+	if (!status)
+		status = store_writer_open(tier->store, request, &writer->local);
+	if (status)
+		tier_writer_close(writer);
+	else
+		note_allocated(writer);
+	return status;
+}
+
+yields enum status tier_writer_space(struct tier_writer *writer, void **space, size_t *size)
+{
+	enum status status = store_writer_space(writer->local, space, size);
+	note_allocated(writer);
+	return status;
+}
+
+static yields enum status write_through(struct tier_writer *writer, struct change *change,
+                                        const struct write_commit *commit, struct object_info *info)
+{
+	struct store *store = writer->tier->store;
+	struct staged staged;
+	enum status status = store_writer_stage(writer->local, commit, &staged);
+	if (!status && !(status = change_send(change, &staged.object, writer->request->ticket))) {
+		staged.object.mark = change->written.mark;
+		status = store_staged_publish(store, writer->request->name, &staged);
+	}
+	*info = staged.object.info;
+	info->attributes = (struct attributes){0};
+	store_staged_release(store, &staged);
+	return status;
+}
+
+static yields enum status commit_backed(struct tier_writer *writer, struct link *link,
+                                        const struct write_commit *commit, struct object_info *info)
+{
+	struct change change;
+	change_init(&change, link, writer->request->name.key);
+	changes_lock(&change, 1);
+	struct write_commit judged = *commit;
+	judged.condition = (struct condition){0};
+	enum status status = change_judge(&change, &commit->condition);
+	if (!status)
+		status = change.through ? write_through(writer, &change, &judged, info)
+		                        : store_writer_commit(writer->local, &judged, info);
+	status = change_conclude(&change, status);
+	changes_unlock(&change, 1);
+	return status;
+}
+
+yields enum status tier_writer_commit(struct tier_writer *writer, const struct write_commit *commit,
+                                      struct object_info *info)
+{
+	struct link *link;
+	enum status status = change_find_link(writer->tier, writer->request->name.bucket, &link);
+	if (!status)
+		status = link && !writer->request->upload_id
+		                 ? commit_backed(writer, link, commit, info)
+		                 : store_writer_commit(writer->local, commit, info);
+	link_release(link);
+	return status;
+}
+
+yields void tier_writer_close(struct tier_writer *writer)
+{
+	store_writer_close(writer->local);
+	if (writer->has_claim)
+		room_release(writer->tier, &writer->claim);
+}
