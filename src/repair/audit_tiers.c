@@ -103,7 +103,7 @@ static void survey_stub(struct survey *survey, struct str key, const struct stub
 	struct pass *pass = survey->pass;
 	const struct tier_mark *mark = &stub->object.mark;
 	ids_add(&pass->piece_sets, stub->object.manifest_id);
-	note_sequence(pass, max_u64(mark->epoch, stub->object.manifest_id));
+	note_sequence(pass, max_u64(mark->epoch, mark->sequence));
 	backlog_add_cached(&survey->actual, stub->held_bytes, mark->pinned);
 	require(survey,
 	        !has_name(pass, objects_space(survey->bucket), key) &&
@@ -202,7 +202,8 @@ static enum status check_piece(struct pass *pass, const struct index_row *row)
 		return STATUS_DAMAGED;
 	uint64_t set = wire_load(row->key.data + 1, 8);
 	ids_add(&pass->manifest_holds, piece.manifest_id);
-	note_sequence(pass, max_u64(set, piece.sequence));
+	pass->highest_id = max_u64(pass->highest_id, set);
+	note_sequence(pass, piece.sequence);
 	bool dropped =
 		!tree_has(pass->tree, TABLE_TIER, TIER_ROW(tier_key_of(TIER_ROW_DROPPED, set)));
 	if (pass->sound && ids_count(&pass->piece_sets, set) + dropped != 1)
