@@ -48,7 +48,8 @@ static void delete_through(struct errand *errand)
 static yields void send_slice(struct slice *slice)
 {
 	struct courier couriers[couriers_max];
-	unsigned count = slice->couriers = (unsigned)min_u64(slice->count, couriers_max);
+	unsigned count = (unsigned)min_u64(slice->count, couriers_max);
+	slice->couriers = count;
 	for (unsigned i = 0; i < count; i++) {
 		couriers[i] = (struct courier){{slice->link, LANE_DEMAND, delete_through}, slice};
 		errand_post(&couriers[i].errand);

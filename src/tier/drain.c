@@ -71,19 +71,45 @@ void drain_note_leftover(struct link *link)
 	link->drain.clear_at_ms = clock_steady_ms() + leftover_pause_ms;
 }
 
+/* Or the end of the list. */
+static struct stuck_key *find_stuck(struct link_drain *drain, struct str key)
+{
+	struct stuck_key *stuck = drain->stuck;
+	while (stuck < drain->stuck + drain->stuck_count && !str_equal(str_from(stuck->key), key))
+		stuck++;
+	return stuck;
+}
+
+/* A key that was refused keeps its own pause, however often other keys bring the second pass round.
+ */
+static bool is_resting(struct link_drain *drain, struct str key)
+{
+	const struct stuck_key *stuck = find_stuck(drain, key);
+	if (stuck == drain->stuck + drain->stuck_count)
+		return false;
+	uint64_t now_ms = clock_steady_ms();
+	uint64_t due_ms = stuck->last_ms + (now_ms < drain->hurry_until_ms ? retry_pause_min_ms
+	                                                                   : drain->retry_pause_ms);
+	if (now_ms < due_ms)
+		retry_within(drain, due_ms - now_ms);
+	return now_ms < due_ms;
+}
+
 /* With no reason, takes the key off the list. */
 static void note_stuck(struct link *link, struct str key, const char *reason, uint64_t began_ms)
 {
 	struct link_drain *drain = &link->drain;
-	struct stuck_key *stuck = drain->stuck, *end = stuck + drain->stuck_count;
-	while (stuck < end && !str_equal(str_from(stuck->key), key))
-		stuck++;
+	struct stuck_key *stuck = find_stuck(drain, key), *end = drain->stuck + drain->stuck_count;
 	if (!reason && stuck < end) {
 		free_stuck(stuck);
 		*stuck = drain->stuck[--drain->stuck_count];
 	}
 	if (!reason || stuck == drain->stuck + tier_stuck_keys_max)
 		return;
+	if (!drain->stuck_count)
+		drain->retry_pause_ms = retry_pause_min_ms;
+	else if (stuck == drain->stuck)
+		drain->retry_pause_ms = min_u64(2 * drain->retry_pause_ms, retry_pause_max_ms);
 	if (stuck == end) {
 		log_warning("cannot drain s3://%.*s/%.*s: %s", STR_ARG(link->bucket.name),
 		            STR_ARG(key), reason);
@@ -164,6 +190,8 @@ static enum offer offer(struct index_txn *txn, struct link *link, uint64_t *posi
 	struct pending pending = {0};
 	if (tier_rows_get_pending(txn, link_name(link, key), &pending))
 		pending = (struct pending){0};
+	if (!pending.tombstone && is_resting(drain, key))
+		return OFFER_TAKEN;
 	bool is_early =
 		pending.tombstone && max_u64(drain->frontier, *position) < pending.generation;
 	list_for_each (item, &drain->deliveries) {
@@ -190,9 +218,6 @@ static bool step_second_pass(struct index_txn *txn, struct link *link)
 	if (!drain->retry_from && drain->retry_at_ms && clock_steady_ms() >= drain->retry_at_ms) {
 		drain->retry_from = 1;
 		drain->retry_at_ms = 0;
-		drain->retry_pause_ms =
-			drain->stuck_count ? min_u64(2 * drain->retry_pause_ms, retry_pause_max_ms)
-					   : retry_pause_min_ms;
 	}
 	if (!drain->retry_from)
 		return false;

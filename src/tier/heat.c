@@ -144,7 +144,8 @@ void heat_admit(struct heat *heat, struct heat_item item, bool prefetched)
 
 void heat_read(struct heat *heat, struct heat_item item, uint64_t bytes, bool from_start, bool hit)
 {
-	uint32_t now = (uint32_t)((heat->clock_bytes += bytes) >> tick_shift);
+	uint32_t now =
+		(uint32_t)((atomic_fetch_add(&heat->clock_bytes, bytes) + bytes) >> tick_shift);
 	touch_folder(heat, item, now);
 	pthread_mutex_lock(lock_of(heat, item.id));
 	struct use *use = claim(heat, item, now);

@@ -30,9 +30,8 @@ void pace_sample(struct tier *tier)
 		pace->busy_ms = now_ms;
 	pace->in_force = tier->links.count && clock_was_within(pace->busy_ms, linger_ms) &&
 	                 !room_is_tight(tier);
-	int64_t credit = pace->credit_bytes +=
-		(int64_t)(bytes * knob(KNOB_BUSY_DRAIN_PERCENT) / 100);
-	if (!pace->in_force || credit > CREDIT_BYTES_MAX + (int64_t)bytes)
+	pace->credit_bytes += (int64_t)(bytes * knob(KNOB_BUSY_DRAIN_PERCENT) / 100);
+	if (!pace->in_force || pace->credit_bytes > CREDIT_BYTES_MAX + (int64_t)bytes)
 		pace->credit_bytes = pace->in_force ? CREDIT_BYTES_MAX : 0;
 }
 

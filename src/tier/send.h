@@ -19,4 +19,4 @@ struct sending {
 };
 
 /* Blocks. For errand_call; its argument is a `struct sending`. */
-enum status send_change(void *sending);
+enum status send_change(void *argument);

@@ -44,18 +44,37 @@ static bool take_up(struct tier *tier, const struct bucket *bucket, struct probl
 	return true;
 }
 
+struct bucket_search {
+	struct arena arena;
+	struct bucket bucket; /* the last that was found */
+};
+
+/* A damaged record takes its own bucket out of service, and no other. */
+static enum status next_bucket(struct index_txn *txn, void *argument)
+{
+	struct bucket_search *search = argument;
+	struct bucket *bucket = &search->bucket;
+	struct index_row row;
+	for (index_seek(txn, TABLE_BUCKETS, bucket->name, &row); row.key.size;
+	     index_next(txn, TABLE_BUCKETS, &row)) {
+		if (str_compare(row.key, bucket->name) <= 0 ||
+		    row.key.size > store_bucket_name_size_max || bucket_decode(row.value, bucket))
+			continue;
+		arena_clear(&search->arena);
+		bucket->name = arena_copy(&search->arena, row.key);
+		bucket->settings = arena_copy(&search->arena, bucket->settings);
+		return STATUS_OK;
+	}
+	return STATUS_NOT_FOUND;
+}
+
 static bool take_up_buckets(struct tier *tier, struct problem *problem)
 {
-	struct arena arena = {0};
-	struct bucket *buckets;
-	size_t count;
-	enum status status = store_bucket_list(tier->store, &arena, &buckets, &count);
-	bool done =
-		!status || problem_set(problem, "cannot list the buckets: %s; run `stoker check`",
-	                               status_text(status));
-	for (size_t i = 0; done && i < count; i++)
-		done = take_up(tier, &buckets[i], problem);
-	arena_clear(&arena);
+	struct bucket_search search = {.bucket.name = STR("")};
+	bool done = true;
+	while (done && !store_read(tier->store, next_bucket, &search))
+		done = take_up(tier, &search.bucket, problem);
+	arena_clear(&search.arena);
 	return done;
 }
 
