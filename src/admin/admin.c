@@ -22,6 +22,9 @@ static const struct route routes[] = {
 	{"DELETE", "keys/", admin_delete_key},
 	{"GET", "buckets/", admin_show_bucket},
 	{"PATCH", "buckets/", admin_change_bucket, .takes_body = true},
+	{"POST", "flush/", admin_flush, .takes_body = true},
+	{"POST", "evict/", admin_evict, .takes_body = true},
+	{"POST", "prefetch/", admin_prefetch, .takes_body = true},
 };
 
 static bool matches_path(const struct route *route, struct str path)
@@ -62,21 +65,28 @@ static yields void handle_with_body(struct admin_call *call, const struct route 
 	json_error_t error;
 	call->body =
 		json_loadb(body.size ? body.data : "", body.size, JSON_REJECT_DUPLICATES, &error);
-	if (!call->body)
-		admin_refuse(call, 400, "MalformedJSON", "the body is not JSON: line %d: %s",
-		             error.line, error.text);
-	else if (!json_is_object(call->body))
+	if (!call->body) {
+		/* Jansson goes on to quote the body, which may hold a secret. */
+		char *quote = strstr(error.text, " near '");
+		if (quote)
+			*quote = 0;
+		admin_refuse(call, 400, "MalformedJSON",
+		             "the body is not JSON: line %d, column %d: %s", error.line,
+		             error.column, error.text);
+	} else if (!json_is_object(call->body)) {
 		admin_refuse(call, 400, "MalformedJSON", "the body must be a JSON object");
-	else
+	} else {
 		route->handle(call);
+	}
 	json_decref(call->body);
 }
 
 yields void admin_handle(void *admin, const struct s3_signed_request *request)
 {
-	struct admin_call call = {admin, request->http, request->http->arena};
+	struct admin_call call = {admin, request->http, request->http->arena,
+	                          .root = request->identity->root};
 	const struct route *route = find_route(request->http->method, request->path);
-	if (!request->identity->root && !(route && route->for_any_key)) {
+	if (!call.root && !(route && route->for_any_key)) {
 		admin_refuse(&call, 403, "AccessDenied",
 		             "only the root key administers, and this is the key \"%.*s\"",
 		             STR_ARG(request->identity->name));

@@ -40,7 +40,12 @@ yields void admin_refuse(struct admin_call *call, unsigned status, const char *c
 
 yields void admin_fail(struct admin_call *call, enum status status)
 {
-	if (status == STATUS_NO_SPACE)
+	if (status == STATUS_NO_BUCKET)
+		admin_refuse(call, 404, "NoSuchBucket", "there is no bucket \"%.*s\"",
+		             STR_ARG(str_head(call->name, store_bucket_name_size_max + 1)));
+	else if (status == STATUS_UNAVAILABLE)
+		admin_refuse(call, 503, "BackingStoreUnavailable", "%s", status_text(status));
+	else if (status == STATUS_NO_SPACE)
 		admin_refuse(call, 507, "InsufficientStorage", "%s", status_text(status));
 	else if (status == STATUS_BUSY)
 		admin_refuse(call, 503, "SlowDown", "%s", status_text(status));

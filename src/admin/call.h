@@ -9,8 +9,10 @@ struct admin_call {
 	struct admin *admin;
 	struct http_request *http;
 	struct arena *arena;
-	struct str name; /* what follows "keys/" or "buckets/" */
+	struct str name; /* what follows "keys/", "buckets/" and the like */
 	json_t *body;    /* an object, for the methods that take one */
+	bool root;
+	size_t stuck_shown; /* keys that the answer names so far */
 };
 
 typedef yields void admin_handler(struct admin_call *call);
@@ -33,8 +35,18 @@ struct str admin_text(const json_t *value);
 
 admin_handler admin_list_keys, admin_create_key, admin_change_key, admin_delete_key;
 admin_handler admin_show_bucket, admin_change_bucket;
+admin_handler admin_flush, admin_evict, admin_prefetch;
 admin_handler admin_show_status, admin_show_metrics, admin_send_backup;
 
-/* Name, time of creation and usage. */
-enum status admin_describe_bucket(struct store *store, const struct bucket *bucket,
+uint64_t admin_uptime_seconds(const struct admin *admin);
+
+/* The one that the call names. STATUS_NO_BUCKET. */
+enum status admin_find_bucket(struct admin_call *call, struct bucket *bucket);
+
+/* Name, time of creation, usage and tier. */
+enum status admin_describe_bucket(struct admin_call *call, const struct bucket *bucket,
                                   json_t **description);
+
+/* NULL for a bucket with no backing store. */
+enum status admin_describe_tier(struct admin_call *call, const struct bucket *bucket,
+                                json_t **description);

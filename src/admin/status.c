@@ -1,23 +1,18 @@
-/* The server's state, as JSON and as Prometheus text. */
-#include <inttypes.h>
-
+/* GET /_stoker/status: the server's state as JSON. */
 #include "admin/call.h"
 #include "base/clock.h"
-#include "base/text.h"
 #include "codec/date.h"
 #include "runtime/runtime.h"
 #include "store/health.h"
 #include "telemetry/telemetry.h"
 
 enum {
-	/* The bins from about a microsecond up; the last bin has no upper bound. */
-	first_shown_bin = 10,
-	damage_shown_max = 1000,
+	damage_shown_max = 1000
 };
 
-static json_int_t uptime_seconds(const struct admin *admin)
+uint64_t admin_uptime_seconds(const struct admin *admin)
 {
-	return (json_int_t)((clock_steady_ms() - admin->started_ms) / 1000);
+	return (clock_steady_ms() - admin->started_ms) / 1000;
 }
 
 static enum status add_server(struct admin_call *call, json_t *answer)
@@ -25,7 +20,7 @@ static enum status add_server(struct admin_call *call, json_t *answer)
 	const struct admin *admin = call->admin;
 	json_object_update_new(
 		answer, json_pack("{ss sI ss si sI so}", "version", STOKER_VERSION,
-	                          "uptime_seconds", uptime_seconds(admin), "io",
+	                          "uptime_seconds", (json_int_t)admin_uptime_seconds(admin), "io",
 	                          runtime_backend_name(), "threads", (int)runtime_thread_count(),
 	                          "memory_bytes", (json_int_t)admin->memory_bytes, "disk_bytes",
 	                          admin->disk_bytes ? json_integer((json_int_t)admin->disk_bytes)
@@ -45,7 +40,7 @@ static yields enum status add_buckets(struct admin_call *call, json_t *answer)
 	json_int_t objects = 0, bytes = 0;
 	for (size_t i = 0; i < count && !status; i++) {
 		json_t *bucket;
-		status = admin_describe_bucket(call->admin->store, &buckets[i], &bucket);
+		status = admin_describe_bucket(call, &buckets[i], &bucket);
 		if (!status) {
 			objects += json_integer_value(json_object_get(bucket, "objects"));
 			bytes += json_integer_value(json_object_get(bucket, "bytes"));
@@ -135,65 +130,4 @@ yields void admin_show_status(struct admin_call *call)
 		}
 	}
 	admin_reply(call, 200, answer);
-}
-
-static void append_heading(struct text *out, struct telemetry_label label, const char *suffix,
-                           const char *type)
-{
-	text_printf(out, "# HELP stoker_%s%s %s\n# TYPE stoker_%s%s %s\n", label.name, suffix,
-	            label.help, label.name, suffix, type);
-}
-
-static void append_gauge(struct text *out, const char *name, const char *help, uint64_t value)
-{
-	append_heading(out, (struct telemetry_label){name, help}, "", "gauge");
-	text_printf(out, "stoker_%s %" PRIu64 "\n", name, value);
-}
-
-static void append_histogram(struct text *out, enum histogram histogram)
-{
-	struct telemetry_label label = telemetry_histogram_label(histogram);
-	struct histogram_reading reading;
-	telemetry_histogram(histogram, &reading);
-	append_heading(out, label, "_seconds", "histogram");
-	uint64_t count = 0;
-	for (unsigned bin = 0; bin + 1 < histogram_bins; bin++) {
-		count += reading.bins[bin];
-		if (bin >= first_shown_bin)
-			text_printf(out, "stoker_%s_seconds_bucket{le=\"%.12g\"} %" PRIu64 "\n",
-			            label.name, (double)(UINT64_C(1) << bin) / 1e9, count);
-	}
-	text_printf(out, "stoker_%s_seconds_bucket{le=\"+Inf\"} %" PRIu64 "\n", label.name,
-	            reading.count);
-	text_printf(out, "stoker_%s_seconds_sum %.9f\n", label.name, (double)reading.sum / 1e9);
-	text_printf(out, "stoker_%s_seconds_count %" PRIu64 "\n", label.name, reading.count);
-}
-
-/* Any key may read these, so they name no bucket and no tenant. */
-yields void admin_show_metrics(struct admin_call *call)
-{
-	struct text out = {0};
-	append_heading(&out, (struct telemetry_label){"info", "The version and the I/O back end"},
-	               "", "gauge");
-	text_printf(&out, "stoker_info{version=\"" STOKER_VERSION "\",io=\"%s\"} 1\n",
-	            runtime_backend_name());
-	append_gauge(&out, "uptime_seconds", "Time since the start",
-	             (uint64_t)uptime_seconds(call->admin));
-	append_gauge(&out, "threads", "Threads that serve requests", runtime_thread_count());
-	append_gauge(&out, "memory_limit_bytes", "The bound on buffers and RAM cache",
-	             call->admin->memory_bytes);
-	for (enum counter counter = 0; counter < counter_count; counter++) {
-		struct telemetry_label label = telemetry_counter_label(counter);
-		append_heading(&out, label, "_total", "counter");
-		text_printf(&out, "stoker_%s_total %" PRIu64 "\n", label.name,
-		            telemetry_counter(counter));
-	}
-	for (enum histogram histogram = 0; histogram < histogram_count; histogram++)
-		append_histogram(&out, histogram);
-
-	http_reply(call->http, 200);
-	http_reply_header(call->http, STR("Content-Type"),
-	                  STR("text/plain; version=0.0.4; charset=utf-8"));
-	http_reply_body(call->http, text_str(&out));
-	text_free(&out);
 }

@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/units.h"
 #include "bench/interrupt.h"
+#include "bench/progress.h"
 
 enum {
 	progress_interval_ms = 250,
@@ -136,40 +136,37 @@ static unsigned start_threads(struct crew *crew, unsigned count)
 	return started;
 }
 
-static void show_progress(const struct crew *crew, unsigned count)
+static void show_progress(const struct crew *crew, unsigned count, struct progress *progress)
 {
 	const struct task *task = crew->task;
 	uint64_t bytes = 0;
 	for (unsigned i = 0; i < count; i++)
 		bytes += crew->members[i].bytes;
-	double elapsed_s = (double)(clock_steady_ns() - crew->started_ns) / 1e9;
-	fprintf(stderr, "\r\033[K%s", task->label);
+	struct progress_state state = {bytes, -1};
 	if (interrupt_is_pending())
-		fputs(": stopping; Ctrl-C again quits without cleaning up", stderr);
-	else if (task->bytes_expected || task->duration_ms)
-		fprintf(stderr, ": %3.0f%%, %s, %s/s",
-		        task->duration_ms ? 1e5 * elapsed_s / (double)task->duration_ms
-		                          : 100.0 * (double)bytes / (double)task->bytes_expected,
-		        units_format_size(bytes).text,
-		        units_format_size((uint64_t)((double)bytes / elapsed_s)).text);
+		state = (struct progress_state){0, -1,
+		                                "stopping; Ctrl-C again quits without cleaning up"};
+	else if (task->duration_ms)
+		state.fraction = (double)(clock_steady_ns() - crew->started_ns) / 1e6 /
+		                 (double)task->duration_ms;
+	else if (task->bytes_expected)
+		state.fraction = (double)bytes / (double)task->bytes_expected;
+	progress_show(progress, state);
 }
 
 static void join_threads(struct crew *crew, unsigned count)
 {
-	bool on_terminal = isatty(STDERR_FILENO), shown = false;
+	struct progress progress = progress_begin(crew->task->label);
 	for (unsigned i = 0; i < count;) {
 		uint64_t until_ms = clock_wall_ms() + progress_interval_ms;
 		struct timespec until = {(time_t)(until_ms / 1000),
 		                         (long)(until_ms % 1000) * 1000000};
-		if (pthread_timedjoin_np(crew->members[i].thread, NULL, &until) != ETIMEDOUT) {
+		if (pthread_timedjoin_np(crew->members[i].thread, NULL, &until) != ETIMEDOUT)
 			i++;
-		} else if (on_terminal) {
-			show_progress(crew, count);
-			shown = true;
-		}
+		else
+			show_progress(crew, count, &progress);
 	}
-	if (shown)
-		fputs("\r\033[K", stderr);
+	progress_hide(&progress);
 }
 
 struct usage {

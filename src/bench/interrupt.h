@@ -1,5 +1,4 @@
-/* The first SIGINT, SIGTERM or SIGHUP asks a benchmark to stop and clean up; the second kills it.
- */
+/* The first SIGINT, SIGTERM or SIGHUP asks a command to stop and clean up; the second kills it. */
 #pragma once
 
 #include "base/base.h"

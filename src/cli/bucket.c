@@ -1,10 +1,19 @@
 /* `stoker bucket`. The server holds the table of settings and checks them. */
-#include "cli/cli.h"
-#include "cli/remote.h"
-#include "cli/report.h"
+#include <errno.h>
+#include <stdio.h>
+
+#include "admin/spelling.h"
+#include "cli/tiers.h"
 #include "cli/typed.h"
 
-static const struct option_spec options[] = {REMOTE_OPTIONS};
+enum {
+	key_file_size_max = 4096
+};
+
+struct change {
+	struct remote remote;
+	bool force;
+};
 
 /* Also takes s3://BUCKET/. NULL after a complaint. */
 static const char *bucket_name(struct remote *remote)
@@ -19,6 +28,34 @@ static const char *bucket_name(struct remote *remote)
 	return NULL;
 }
 
+/* An error does not repeat the path, which may be a secret that happens to start with '@'. */
+static bool read_key(struct str typed_path, struct arena *arena, struct str *key,
+                     struct problem *problem)
+{
+	const char *path;
+	if (!option_path(&path, &(struct option_value){typed_path, arena}, problem))
+		return false;
+	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
+	if (!file)
+		return problem_set(problem, "%s", strerror(errno));
+	char *bytes = arena_allocate(arena, key_file_size_max + 1);
+	struct str content = {bytes, fread(bytes, 1, key_file_size_max + 1, file)};
+	int error = ferror(file) ? errno : 0;
+	if (file != stdin)
+		fclose(file);
+	if (error)
+		return problem_set(problem, "%s", strerror(error));
+	if (content.size > key_file_size_max || !typed_normalize(content, arena, key) ||
+	    !str_is_utf8(*key) || !typed_unquote(*key, key) || str_find(*key, STR("\n")) >= 0)
+		return problem_set(problem, "it must hold the key alone, on one line");
+	return key->size || problem_set(problem, "it is empty");
+}
+
+static bool is_key(struct str name)
+{
+	return spelling_equal(name, STR("secret-key")) || spelling_equal(name, STR("access-key"));
+}
+
 /* An error repeats no value, since some settings are secrets. */
 static int add_setting(json_t *body, struct str word, struct arena *arena)
 {
@@ -29,6 +66,10 @@ static int add_setting(json_t *body, struct str word, struct arena *arena)
 		return cli_fail(EXIT_USAGE, "%s has quotes that do not pair up", name);
 	if (json_object_get(body, name))
 		return cli_fail(EXIT_USAGE, "%s is given twice", name);
+	struct problem problem;
+	if (is_key(str_from(name)) && str_starts_with(word, STR("@")) &&
+	    !read_key(str_skip(word, 1), arena, &word, &problem))
+		return cli_fail(EXIT_USAGE, "cannot take %s from the file: %s", name, problem.text);
 	json_object_set_new(body, name, json_stringn(word.data, word.size));
 	return EXIT_DONE;
 }
@@ -40,8 +81,10 @@ static int set(struct remote *remote)
 	for (size_t i = 1; i < remote->arguments.operand_count && !status; i++)
 		status = add_setting(call.body, str_from(remote->arguments.operands[i]),
 		                     &remote->arena);
+	if (CONTAINER_OF(remote, struct change, remote)->force)
+		json_object_set_new(call.body, "force", json_true());
 	if (!status)
-		return remote_show(remote, &call, report_object);
+		return remote_show(remote, &call, tiers_report_bucket);
 	json_decref(call.body);
 	return status;
 }
@@ -49,31 +92,48 @@ static int set(struct remote *remote)
 static int show(struct remote *remote)
 {
 	struct remote_call call = {"GET", "buckets", bucket_name(remote)};
-	return call.name ? remote_show(remote, &call, report_object) : EXIT_USAGE;
+	return call.name ? remote_show(remote, &call, tiers_report_bucket) : EXIT_USAGE;
 }
 
 static int set_main(int argc, char **argv)
 {
+	static const struct option_spec options[] = {
+		{"force", NULL, "Leave a backing store although changes wait for it", option_switch,
+	         offsetof(struct change, force)},
+		REMOTE_OPTIONS,
+	};
 	static const struct remote_command command = {
 		{"stoker bucket set BUCKET NAME=VALUE...",
-	         "Changes a bucket's settings, all or none. NAME= restores the default.", options,
-	         COUNT_OF(options),
-	         "Settings:\n"
+	         "Changes a bucket's settings, all or none. NAME= restores the default. A backing\n"
+	         "store is tried first, and with one a missing bucket is made.",
+	         options, COUNT_OF(options),
+	         "The options say where Stoker is. Settings:\n"
+	         "  backing=URL             s3://BUCKET[/PREFIX], or file:///FOLDER on the server\n"
+	         "  endpoint=URL            The S3 backing store's address\n"
+	         "  region=NAME             The region that it expects in signatures\n"
+	         "  access-key=ID|@FILE     Its keys. @FILE is read here; @- is standard input\n"
+	         "  secret-key=KEY|@FILE\n"
+	         "  ca-bundle=FILE          The authority to trust for it, a file on the server\n"
+	         "  write=back|through|off  Acknowledge from the drives (default) or from the\n"
+	         "                          backing store, or refuse writes\n"
+	         "  revalidate=TIME|never   How long a copy is served without asking; default 60s\n"
 	         "  etag=fast|md5           With md5, the ETag of every PUT and part is its MD5"},
 		2,
 		SIZE_MAX,
 		set};
-	return remote_main(&command, &(struct remote){0}, argc, argv);
+	struct change change = {0};
+	return remote_main(&command, &change.remote, argc, argv);
 }
 
 static int show_main(int argc, char **argv)
 {
-	static const struct remote_command command = {{"stoker bucket show BUCKET",
-	                                               "Prints a bucket's usage and settings.",
-	                                               options, COUNT_OF(options)},
-	                                              1,
-	                                              1,
-	                                              show};
+	static const struct option_spec options[] = {REMOTE_OPTIONS};
+	static const struct remote_command command = {
+		{"stoker bucket show BUCKET", "Prints a bucket's usage, tier and settings.",
+	         options, COUNT_OF(options)},
+		1,
+		1,
+		show};
 	return remote_main(&command, &(struct remote){0}, argc, argv);
 }
 

@@ -26,6 +26,11 @@ void cli_append_printable(struct text *out, struct str text);
 /* Prints one line on standard error and returns `status`. */
 int cli_fail(enum exit_status status, const char *format, ...) PRINTF_LIKE(2, 3);
 
+static inline const char *cli_plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
 /* One line on standard output. */
 void cli_print_json(const json_t *value);
 
@@ -33,6 +38,9 @@ int serve_main(int argc, char **argv);
 int key_main(int argc, char **argv);
 int bucket_main(int argc, char **argv);
 int status_main(int argc, char **argv);
+int flush_main(int argc, char **argv);
+int prefetch_main(int argc, char **argv);
+int evict_main(int argc, char **argv);
 int check_main(int argc, char **argv);
 int export_main(int argc, char **argv);
 int backup_main(int argc, char **argv);

@@ -1,8 +1,10 @@
 #include "cli/remote.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/cli.h"
+#include "bench/interrupt.h"
 
 static int parse_and_run(const struct remote_command *command, struct remote *remote, int argc,
                          char **argv)
@@ -37,16 +39,54 @@ int remote_main(const struct remote_command *command, struct remote *remote, int
 	return status;
 }
 
-static bool send_call(struct remote *remote, const struct remote_call *call)
+bool failure_set(struct remote_failure *failure, enum exit_status status, const char *format, ...)
+{
+	*failure = (struct remote_failure){status};
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(failure->problem.text, sizeof(failure->problem.text), format, arguments);
+	va_end(arguments);
+	return false;
+}
+
+static bool is_interrupted(void *context)
+{
+	(void)context;
+	return interrupt_is_pending();
+}
+
+struct s3client *remote_open_client(const struct remote *remote)
+{
+	struct s3client *client = s3client_open(&remote->config);
+	s3client_set_patience(client, (struct s3client_patience){.cancelled = is_interrupted});
+	return client;
+}
+
+bool remote_connect(struct remote *remote, struct remote_failure *failure)
+{
+	struct problem problem;
+	if (remote->client)
+		return true;
+	if (!s3client_config_find(&remote->flags, &remote->config, &problem))
+		return failure_set(failure, EXIT_FAILED, "%s", problem.text);
+	/* A repeated delete would report a key as missing that it had just removed. */
+	remote->config.attempts_max = 1;
+	remote->client = remote_open_client(remote);
+	return true;
+}
+
+static bool send_call(struct s3client *client, const struct remote_call *call)
 {
 	static const struct sigv4_field type = {STR_INIT("content-type"),
 	                                        STR_INIT("application/json")};
 	struct sigv4_field after = {STR("after"), str_from(call->after)};
 	char *body = call->body ? json_dumps(call->body, JSON_COMPACT) : NULL;
+	struct text path = {0};
+	text_printf(&path, "/_stoker/%s%s%s", call->path, call->name ? "/" : "",
+	            call->name ? call->name : "");
 	struct s3client_request request = {
 		.method = call->method,
-		.path = arena_printf(&remote->arena, "/_stoker/%s%s%s", call->path,
-	                             call->name ? "/" : "", call->name ? call->name : ""),
+		.path = text_str(&path),
 		.query = &after,
 		.query_count = call->after != NULL,
 		.headers = &type,
@@ -54,54 +94,63 @@ static bool send_call(struct remote *remote, const struct remote_call *call)
 		.body = {str_from(body).size, body},
 		.sink = call->sink,
 	};
-	bool sent = s3client_send(remote->client, &request);
+	bool sent = s3client_send(client, &request);
+	text_free(&path);
 	free(body);
 	return sent;
 }
 
 /* The admin API refuses in JSON. A bad signature is refused earlier, in S3's XML. */
-static int report_failure(struct remote *remote, const json_t *answer)
+static void explain(const struct remote *remote, const struct s3client *client, json_t *answer,
+                    struct remote_failure *failure)
 {
-	const struct s3client_error *error = s3client_error(remote->client);
-	const char *message = json_string_value(json_object_get(answer, "message"));
-	if (message)
-		return cli_fail(error->status == 400 ? EXIT_USAGE : EXIT_FAILED, "%s", message);
-	if (error->status == 404 || !strcmp(error->code, "InvalidBucketName") ||
-	    s3client_status(remote->client) / 100 == 2)
-		return cli_fail(EXIT_FAILED, "%s does not answer as a Stoker server does",
-		                remote->config.endpoint);
-	return cli_fail(EXIT_FAILED, "%s", error->problem.text);
+	const struct s3client_error *error = s3client_error(client);
+	const char *code, *message;
+	if (!json_unpack(answer, "{ss ss}", "error", &code, "message", &message)) {
+		bool misused = error->status == 400 && strcmp(code, "BackingStoreFailed") != 0;
+		failure_set(failure, misused ? EXIT_USAGE : EXIT_FAILED, "%s", message);
+		snprintf(failure->code, sizeof(failure->code), "%s", code);
+	} else if (error->status == 404 || !strcmp(error->code, "InvalidBucketName") ||
+	           s3client_status(client) / 100 == 2) {
+		failure_set(failure, EXIT_FAILED, "%s does not answer as a Stoker server does",
+		            remote->config.endpoint);
+	} else {
+		failure_set(failure, EXIT_FAILED, "%s", error->problem.text);
+	}
 }
 
-static int exchange(struct remote *remote, const struct remote_call *call, json_t **answer)
+static bool exchange(struct remote *remote, const struct remote_call *call, json_t **answer,
+                     struct remote_failure *failure)
 {
-	if (!remote->client) {
-		struct problem problem;
-		if (!s3client_config_find(&remote->flags, &remote->config, &problem))
-			return cli_fail(EXIT_FAILED, "%s", problem.text);
-		/* A repeated delete would report a key as missing that it had just removed. */
-		remote->config.attempts_max = 1;
-		remote->client = s3client_open(&remote->config);
-	}
-	bool sent = send_call(remote, call);
+	struct s3client *client = call->client ? call->client : remote->client;
+	bool sent = send_call(client, call);
 	if (sent && call->sink.write)
-		return EXIT_DONE;
-	struct str body = s3client_answer(remote->client);
+		return true;
+	struct str body = s3client_answer(client);
 	json_t *parsed = json_loadb(body.data, body.size, 0, NULL);
 	if (sent && json_is_object(parsed)) {
 		*answer = parsed;
-		return EXIT_DONE;
+		return true;
 	}
-	int status = report_failure(remote, parsed);
+	explain(remote, client, parsed, failure);
 	json_decref(parsed);
-	return status;
+	return false;
+}
+
+bool remote_try(struct remote *remote, const struct remote_call *call, json_t **answer,
+                struct remote_failure *failure)
+{
+	bool done = remote_connect(remote, failure) && exchange(remote, call, answer, failure);
+	json_decref(call->body);
+	return done;
 }
 
 int remote_call(struct remote *remote, const struct remote_call *call, json_t **answer)
 {
-	int status = exchange(remote, call, answer);
-	json_decref(call->body);
-	return status;
+	struct remote_failure failure;
+	if (remote_try(remote, call, answer, &failure))
+		return EXIT_DONE;
+	return cli_fail(failure.status, "%s", failure.problem.text);
 }
 
 int remote_show(struct remote *remote, const struct remote_call *call,

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "cli/cli.h"
 #include "cli/options.h"
 #include "s3client/s3client.h"
 
@@ -48,7 +49,35 @@ struct remote_call {
 	json_t *body;     /* or NULL; the call takes the reference */
 	const char *after;
 	struct s3client_sink sink; /* takes an answer that is not JSON; `answer` may then be NULL */
+	struct s3client *client;   /* another thread's own, or NULL */
 };
+
+/* A zeroed one is no failure. */
+struct remote_failure {
+	enum exit_status status;
+	char code[32]; /* the admin API's, or empty */
+	struct problem problem;
+};
+
+/* Returns false. */
+bool failure_set(struct remote_failure *failure, enum exit_status status, const char *format, ...)
+	PRINTF_LIKE(3, 4);
+
+/* Finds the server and sets `config` and `client`. Any call does this first. */
+bool remote_connect(struct remote *remote, struct remote_failure *failure);
+
+/* After remote_connect. Its calls end at once on a signal that interrupt_catch has caught. */
+struct s3client *remote_open_client(const struct remote *remote);
+
+/* As remote_call, but prints nothing. */
+bool remote_try(struct remote *remote, const struct remote_call *call, json_t **answer,
+                struct remote_failure *failure);
+
+/* 0 if the answer has no such member. */
+static inline uint64_t remote_number(const json_t *answer, const char *name)
+{
+	return (uint64_t)json_integer_value(json_object_get(answer, name));
+}
 
 /* On EXIT_DONE the caller owns `*answer`, an object. Otherwise the reason has been printed. */
 int remote_call(struct remote *remote, const struct remote_call *call, json_t **answer);

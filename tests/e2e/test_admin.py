@@ -118,7 +118,7 @@ def test_only_root_administers(server, raw, bucket, name):
 def test_a_secret_is_shown_once_and_never_logged(server, bucket, name):
     first = re.search(r"secret key +(\w{40})\n", server.run("key", "create", name).stdout)[1]
     second = server.run_json("key", "set", name, "--new-secret")["secret_key"]
-    refused = server.run("bucket", "set", bucket, "secret-key=hunter2", status=1).stderr
+    refused = server.run("bucket", "set", bucket, "secret-key=hunter2", status=2).stderr
     shown = [
         server.run(*command).stdout
         for command in (["key", "list"], ["key", "list", "--json"], ["status", "--json"])
@@ -222,7 +222,7 @@ def test_etag_md5_takes_effect_and_can_be_undone(server, raw, bucket):
     assert etag().endswith('-1"')
 
 
-@pytest.mark.parametrize("setting", ["backing=s3://other", "quota=1GiB", "keep_checkpoints=3"])
+@pytest.mark.parametrize("setting", ["cache=1GiB", "quota=1GiB", "keep_checkpoints=3"])
 def test_a_setting_that_would_have_no_effect_is_refused_with_its_neighbours(
     server, bucket, setting
 ):

@@ -1,0 +1,143 @@
+/* GET /_stoker/metrics: the server's state as Prometheus text. */
+#include <inttypes.h>
+
+#include "admin/call.h"
+#include "base/text.h"
+#include "runtime/runtime.h"
+#include "telemetry/telemetry.h"
+#include "tier/tier.h"
+
+enum {
+	/* The bins from about a microsecond up; the last bin has no upper bound. */
+	first_shown_bin = 10
+};
+
+static const struct tier_gauge {
+	struct telemetry_label label;
+	bool is_age; /* the figure for the server is the greatest, and not the sum */
+} tier_gauges[] = {
+	{{"dirty_keys", "Objects and deletes that wait to be drained"}},
+	{{"dirty_bytes", "Bytes that wait to be drained"}},
+	{{"oldest_dirty_seconds", "Age of the oldest change that waits"}, .is_age = true},
+	{{"cached_bytes", "Bytes of clean copies on the drives"}},
+	{{"pinned_bytes", "Bytes of pinned copies"}},
+	{{"stuck_keys", "Keys whose last drain was refused, up to 100 a bucket"}},
+	{{"outages", "Backing stores that do not work"}},
+};
+
+struct tier_reading {
+	struct str bucket;
+	uint64_t values[COUNT_OF(tier_gauges)];
+};
+
+static void append_heading(struct text *out, struct telemetry_label label, const char *suffix,
+                           const char *type)
+{
+	text_printf(out, "# HELP stoker_%s%s %s\n# TYPE stoker_%s%s %s\n", label.name, suffix,
+	            label.help, label.name, suffix, type);
+}
+
+static void append_gauge(struct text *out, const char *name, const char *help, uint64_t value)
+{
+	append_heading(out, (struct telemetry_label){name, help}, "", "gauge");
+	text_printf(out, "stoker_%s %" PRIu64 "\n", name, value);
+}
+
+static void append_histogram(struct text *out, enum histogram histogram)
+{
+	struct telemetry_label label = telemetry_histogram_label(histogram);
+	struct histogram_reading reading;
+	telemetry_histogram(histogram, &reading);
+	append_heading(out, label, "_seconds", "histogram");
+	uint64_t count = 0;
+	for (unsigned bin = 0; bin + 1 < histogram_bins; bin++) {
+		count += reading.bins[bin];
+		if (bin >= first_shown_bin)
+			text_printf(out, "stoker_%s_seconds_bucket{le=\"%.12g\"} %" PRIu64 "\n",
+			            label.name, (double)(UINT64_C(1) << bin) / 1e9, count);
+	}
+	text_printf(out, "stoker_%s_seconds_bucket{le=\"+Inf\"} %" PRIu64 "\n", label.name,
+	            reading.count);
+	text_printf(out, "stoker_%s_seconds_sum %.9f\n", label.name, (double)reading.sum / 1e9);
+	text_printf(out, "stoker_%s_seconds_count %" PRIu64 "\n", label.name, reading.count);
+}
+
+static bool read_tier(struct tier *tier, const struct bucket *bucket, struct tier_reading *reading)
+{
+	struct arena arena = {0};
+	struct tier_report report;
+	bool backed = !tier_report(tier, bucket, &arena, &report);
+	if (backed)
+		*reading = (struct tier_reading){bucket->name,
+		                                 {report.dirty_keys, report.dirty_bytes,
+		                                  report.oldest_dirty_ms / 1000,
+		                                  report.cached_bytes, report.pinned_bytes,
+		                                  report.stuck_count, report.outage.size > 0}};
+	arena_clear(&arena);
+	return backed;
+}
+
+/* A bucket's name has no character that a label would need to escape. */
+static void append_tier_gauge(struct text *out, size_t gauge, const struct tier_reading *readings,
+                              size_t count, bool by_bucket)
+{
+	struct telemetry_label label = tier_gauges[gauge].label;
+	uint64_t total = 0;
+	for (size_t i = 0; i < count; i++) {
+		uint64_t value = readings[i].values[gauge];
+		total = tier_gauges[gauge].is_age ? max_u64(total, value) : total + value;
+	}
+	append_gauge(out, label.name, label.help, total);
+	if (by_bucket && count)
+		text_printf(out, "# HELP stoker_bucket_%s %s\n# TYPE stoker_bucket_%s gauge\n",
+		            label.name, label.help, label.name);
+	for (size_t i = 0; by_bucket && i < count; i++)
+		text_printf(out, "stoker_bucket_%s{bucket=\"%.*s\"} %" PRIu64 "\n", label.name,
+		            STR_ARG(readings[i].bucket), readings[i].values[gauge]);
+}
+
+/* Where the index cannot be read these are left out, and the other metrics still show. */
+static yields void append_tiers(struct admin_call *call, struct text *out)
+{
+	struct bucket *buckets;
+	size_t count, backed = 0;
+	if (store_bucket_list(call->admin->store, call->arena, &buckets, &count))
+		return;
+	struct tier_reading *readings = arena_allocate(call->arena, count * sizeof(*readings));
+	for (size_t i = 0; i < count; i++) {
+		backed += read_tier(call->admin->tier, &buckets[i], &readings[backed]);
+		fiber_be_fair();
+	}
+	for (size_t gauge = 0; gauge < COUNT_OF(tier_gauges); gauge++)
+		append_tier_gauge(out, gauge, readings, backed, call->root);
+}
+
+/* Any key may read these, so they name no tenant, and buckets only to the root key. */
+yields void admin_show_metrics(struct admin_call *call)
+{
+	struct text out = {0};
+	append_heading(&out, (struct telemetry_label){"info", "The version and the I/O back end"},
+	               "", "gauge");
+	text_printf(&out, "stoker_info{version=\"" STOKER_VERSION "\",io=\"%s\"} 1\n",
+	            runtime_backend_name());
+	append_gauge(&out, "uptime_seconds", "Time since the start",
+	             admin_uptime_seconds(call->admin));
+	append_gauge(&out, "threads", "Threads that serve requests", runtime_thread_count());
+	append_gauge(&out, "memory_limit_bytes", "The bound on buffers and RAM cache",
+	             call->admin->memory_bytes);
+	append_tiers(call, &out);
+	for (enum counter counter = 0; counter < counter_count; counter++) {
+		struct telemetry_label label = telemetry_counter_label(counter);
+		append_heading(&out, label, "_total", "counter");
+		text_printf(&out, "stoker_%s_total %" PRIu64 "\n", label.name,
+		            telemetry_counter(counter));
+	}
+	for (enum histogram histogram = 0; histogram < histogram_count; histogram++)
+		append_histogram(&out, histogram);
+
+	http_reply(call->http, 200);
+	http_reply_header(call->http, STR("Content-Type"),
+	                  STR("text/plain; version=0.0.4; charset=utf-8"));
+	http_reply_body(call->http, text_str(&out));
+	text_free(&out);
+}
