@@ -330,6 +330,7 @@ yields enum status ingest_bytes(struct ingest *ingest, struct str bytes)
 		enum status status = ingest_space(ingest, &space, &size);
 		if (status)
 			return status;
+		size = min_u64(size, bytes.size);
 		memcpy(space, bytes.data, size);
 		ingest_advance(ingest, size);
 	}
