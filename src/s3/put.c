@@ -82,7 +82,7 @@ static yields enum s3_error receive_body(struct put *put, struct tier_writer *wr
 			error = s3_payload_read(payload, space, size, &got);
 		if (error)
 			return error;
-		store_writer_advance(writer->local, got);
+		tier_writer_advance(writer, got);
 		if (put->md5_policy == MD5_IF_SMALL && payload->received > cheap_md5_size_max)
 			s3_payload_leave(payload, CHECKSUM_MD5);
 	}
@@ -93,7 +93,7 @@ static yields enum s3_error commit_write(struct put *put, struct tier_writer *wr
 	struct checksum *digests = put->payload.digests;
 	if (put->write.crc_kind)
 		digests[put->checksum_kind] =
-			checksum_from_crc(put->checksum_kind, store_writer_crc(writer->local));
+			checksum_from_crc(put->checksum_kind, tier_writer_crc(writer));
 	enum s3_error error = s3_payload_verify(&put->payload);
 	if (error)
 		return error;

@@ -54,6 +54,7 @@ struct write_commit {
 	struct checksum checksum;
 	struct attributes attributes; /* not for a part */
 	struct condition condition;   /* not for a part */
+	uint64_t ttl_ms;              /* in a cache bucket; 0 for the bucket's own */
 };
 
 /* Makes the data durable, then the index. `info` comes without attributes. STATUS_NO_UPLOAD. */

@@ -49,6 +49,16 @@ yields enum status tier_writer_space(struct tier_writer *writer, void **space, s
 	return status;
 }
 
+void tier_writer_advance(struct tier_writer *writer, size_t size)
+{
+	store_writer_advance(writer->local, size);
+}
+
+uint64_t tier_writer_crc(const struct tier_writer *writer)
+{
+	return store_writer_crc(writer->local);
+}
+
 static yields enum status write_through(struct tier_writer *writer, struct change *change,
                                         const struct write_commit *commit, struct object_info *info)
 {

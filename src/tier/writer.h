@@ -9,9 +9,7 @@
 #include "tier/tier.h"
 
 struct tier_writer {
-	struct store_writer *local; /* for store_writer_advance and store_writer_crc */
-
-	/* The tiers' own. */
+	struct store_writer *local;
 	struct tier *tier;
 	const struct write_request *request;
 	struct room_claim claim;
@@ -22,6 +20,8 @@ struct tier_writer {
 yields enum status tier_writer_open(struct tier *tier, const struct write_request *request,
                                     struct tier_writer *writer);
 yields enum status tier_writer_space(struct tier_writer *writer, void **space, size_t *size);
+void tier_writer_advance(struct tier_writer *writer, size_t size);
+uint64_t tier_writer_crc(const struct tier_writer *writer);
 yields enum status tier_writer_commit(struct tier_writer *writer, const struct write_commit *commit,
                                       struct object_info *info);
 yields void tier_writer_close(struct tier_writer *writer);
