@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BINARY, error_of, require, wait_until
+from harness import BINARY, Server, error_of, require, wait_until
 from harness.stopped import (
     BUCKET,
     HEADERS,
@@ -231,6 +231,27 @@ def test_places_that_were_compacted_away_are_found_again(tmp_path):
         wait_until(lambda: not pack.exists(), "compaction")
     store.index.unlink()
     store.repair("--index", backup)
+    assert store.served() == store.objects
+
+
+def test_a_whole_copy_in_a_pack_that_was_about_to_be_removed_is_kept(tmp_path):
+    store, trace = Store(tmp_path, drives=1), tmp_path / "trace"
+    with store.serving() as s3:
+        s3.create_bucket(Bucket=BUCKET)
+        store.put("moved", 3000)
+    pack = store.find("moved")[0]
+    strace = [require("strace"), "-Df", "-o", trace, "-e", "trace=unlinkat"]
+    strace += ["-e", "inject=unlinkat:error=EIO"]
+    server = Server(tmp_path, drives=store.drives, io="epoll", wrapper=strace).start()
+    try:
+        wait_until(lambda: pack.name in trace.read_text(), "compaction")
+    finally:
+        server.kill()
+    aside = pack.rename(tmp_path / "aside")
+    path, offset = store.find("moved")
+    flip(path, offset)
+    aside.rename(pack)
+    assert store.repair("--drop-damaged")["rebuilt"]
     assert store.served() == store.objects
 
 
