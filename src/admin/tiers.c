@@ -117,13 +117,17 @@ yields void admin_flush(struct admin_call *call)
 		status = tier_flush(call->admin->tier, &bucket, &flush, barrier ? slice_ms : 0);
 	if (!status)
 		status = admin_describe_tier(call, &bucket, &tier);
+	/* Removing the backing store by force also leaves no keys, but not by draining them. */
+	if (!status && !tier)
+		status = STATUS_INVALID;
 	if (status) {
 		fail(call, &bucket, status);
 		return;
 	}
 	admin_reply(call, 200,
-	            json_pack("{sI sI sb s{sI sI} so*}", "keys", (json_int_t)flush.keys, "bytes",
-	                      (json_int_t)flush.bytes, "stuck", flush.stuck, "barrier", "sequence",
+	            json_pack("{sI sI sI sb s{sI sI} so}", "keys", (json_int_t)flush.keys, "bytes",
+	                      (json_int_t)flush.bytes, "sent_bytes", (json_int_t)flush.sent_bytes,
+	                      "stuck", flush.stuck, "barrier", "sequence",
 	                      (json_int_t)flush.barrier, "began", (json_int_t)flush.began_ms,
 	                      "tier", tier));
 }

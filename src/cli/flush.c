@@ -50,6 +50,7 @@ static json_t *of_tier(const struct flush *flush, const char *name)
 static void show_progress(struct flush *flush, bool in_outage)
 {
 	struct backlog_size most = flush->most, left = flush->left;
+	left.bytes -= remote_number(flush->answer, "sent_bytes");
 	double fraction_left = most.bytes ? (double)left.bytes / (double)most.bytes
 	                                  : (double)left.keys / (double)most.keys;
 	progress_show(&flush->progress,
@@ -122,7 +123,7 @@ static int conclude(struct flush *flush)
 	                  (json_int_t)left.keys, "dirty_bytes", (json_int_t)left.bytes, "outage",
 	                  of_tier(flush, "outage"), "stuck", name_stuck_keys(flush));
 	struct text words = {0};
-	if (!strcmp(flush->failure.code, "NoBackingStore")) {
+	if (!flush->answer && !strcmp(flush->failure.code, "NoBackingStore")) {
 		flush->failure.status = EXIT_DONE;
 		text_printf(&words, "Nothing to flush: %s.", flush->failure.problem.text);
 		json_object_set_new(summary, "note", json_string(flush->failure.problem.text));

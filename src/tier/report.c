@@ -79,7 +79,7 @@ struct tally {
 	struct tier_flush *flush;
 	struct text from;
 	bool more;
-	uint64_t keys, bytes, stuck_keys;
+	uint64_t keys, bytes, sent_bytes, stuck_keys;
 };
 
 static enum status set_barrier(struct index_txn *txn, void *argument)
@@ -129,7 +129,7 @@ static bool awaits_key(struct index_txn *txn, const struct tally *tally, struct 
 	                  pending);
 }
 
-/* What is on its way counts as done, so that one large object shows progress too. */
+/* What is on its way is counted, so that one large object shows progress too. */
 static enum status count_attempts(struct index_txn *txn, void *argument)
 {
 	struct tally *tally = argument;
@@ -140,8 +140,7 @@ static enum status count_attempts(struct index_txn *txn, void *argument)
 		const struct sending *sending =
 			&CONTAINER_OF(item, struct delivery, in_link)->sending;
 		if (awaits_key(txn, tally, sending->key, &pending))
-			tally->bytes -=
-				min_u64(tally->bytes, min_u64(sending->sent_bytes, pending.size));
+			tally->sent_bytes += min_u64(sending->sent_bytes, pending.size);
 	}
 	for (size_t i = 0; i < drain->stuck_count; i++)
 		tally->stuck_keys +=
@@ -163,6 +162,7 @@ static yields enum status count(struct link *link, struct tier_flush *flush)
 		status = store_read(link->tier->store, count_attempts, &tally);
 	flush->keys = tally.keys;
 	flush->bytes = tally.bytes;
+	flush->sent_bytes = min_u64(tally.sent_bytes, tally.bytes);
 	flush->stuck = tally.keys && tally.stuck_keys >= tally.keys;
 	return status;
 }

@@ -93,6 +93,7 @@ struct tier_flush {
 	struct str prefix;
 	uint64_t barrier; /* 0 in the first call, which sets it: later writes are not waited for */
 	uint64_t keys, bytes; /* that are left */
+	uint64_t sent_bytes;  /* of those, the ones that uploads under way have sent */
 	bool stuck;           /* each of those has been refused twice since the first call */
 	uint64_t began_ms;    /* goes with `barrier` */
 };

@@ -8,6 +8,7 @@ import re
 import select
 import signal
 import subprocess
+from urllib.parse import quote
 
 import pytest
 
@@ -16,7 +17,7 @@ from harness.environment import with_changes
 from harness.tiers import Tiered
 
 MIB = 1 << 20
-SMALL_CACHE = ("--disk", "150MiB")
+SMALL_CACHE = ("--disk", "128MiB")
 
 
 @pytest.fixture
@@ -85,6 +86,12 @@ class Terminal:
         while select.select([self.screen], [], [], 0)[0]:
             self.text += os.read(self.screen, 65536).decode()
         return re.search(pattern, self.text)
+
+    def await_text(self, pattern):
+        try:
+            wait_until(lambda: self.shows(pattern), pattern)
+        finally:
+            print(repr(self.text[-500:]))
 
 
 def test_settings_are_read_as_people_type_them(folder):
@@ -205,7 +212,10 @@ def test_an_outage_shows_and_ends_a_flush_and_only_force_leaves_the_store(remote
         assert re.search(rf"^outages:\n.*\n{remote.name} .*connect", status, re.M | re.I)
 
         assert "--force" in remote.set("backing=", status=1).stderr
-        assert "tier" not in set_json(remote, "backing=", "--force")
+        with spawn(server, "flush", remote.name) as waiting:
+            assert "waiting" in waiting.stderr.readline()
+            assert "tier" not in set_json(remote, "backing=", "--force")
+            assert "no backing store" in waiting.communicate()[1] and waiting.returncode == 1
     remote.assert_holds({"key": bytes(3 * MIB)})
 
 
@@ -228,7 +238,7 @@ def test_flush_says_why_it_waits_and_outlasts_the_outage(remote):
 def test_keys_that_cannot_be_drained_are_named_with_the_reason(folder):
     key = "blocked/\x1b[2J"
     with folder.backing.outage():
-        folder.put(key, b"data")
+        folder.put(quote(key), b"data")
         folder.put("free", b"data")
         folder.backing.put("blocked", b"a file where a folder must be")
     done = folder.flush(status=1)
@@ -237,7 +247,9 @@ def test_keys_that_cannot_be_drained_are_named_with_the_reason(folder):
     assert "blocked/\\x1b[2J: " in done.stderr and "1 key cannot be drained" in done.stderr
     for command in (["status"], ["bucket", "show", folder.name]):
         shown = folder.server.run(*command).stdout
-        assert re.search(r"cannot be drained:\n.*REASON\n.*blocked/\\x1b\[2J +\w", shown)
+        assert re.search(
+            r"cannot be drained:\n.*REASON\n.*blocked/\\x1b\[2J +.blocked. is a file", shown
+        )
         assert "\x1b" not in shown + done.stderr
     assert summary(folder, "flush", "free")["stuck"] == []
     evicted = summary(folder, "evict", "")
@@ -358,7 +370,7 @@ def test_a_bad_call_is_refused(folder):
 
 
 def test_a_full_cache_stops_a_prefetch_unless_it_follows_a_reader(start_tiered, folder_backing):
-    objects = fill(folder_backing, 100, MIB)
+    objects = fill(folder_backing, 150, MIB)
     tiered = start_tiered(folder_backing, flags=SMALL_CACHE)
     result = summary(tiered, "prefetch", "", status=1)
     assert "cache is full" in result["error"] and 0 < result["objects"] < len(objects)
@@ -367,36 +379,26 @@ def test_a_full_cache_stops_a_prefetch_unless_it_follows_a_reader(start_tiered, 
 
     command = tiered.server, "prefetch", f"s3://{tiered.name}", "--follow", "--json"
     with Terminal() as terminal, spawn(*command, stderr=terminal.device) as process:
-        wait_until(lambda: terminal.shows("cache full"), "the cache to fill")
+        terminal.await_text("cache full")
         for key, body in objects.items():
             terminal.shows("")
             assert tiered.get(key) == body
         assert json.loads(process.communicate(timeout=30)[0])["objects"] == len(objects)
 
 
-@contextlib.contextmanager
-def half_way_bar(tiered, command, gate):
-    """The command must draw its bar while the gate holds half of its work, and erase it later."""
-    bar = rf"{command}: \[#{{10}}\.{{10}}\]  50%, 1 MiB, [\d.]+ \w+/s, \d+:\d\d left"
-    arguments = tiered.server, command, f"s3://{tiered.name}"
-    with Terminal() as terminal, spawn(*arguments, stderr=terminal.device) as process:
-        yield terminal
-        wait_until(lambda: terminal.shows(bar), "the bar")
-        gate.open()
-        assert process.wait(30) == 0 and terminal.shows(r"\r\x1b\[K$")
-
-
 def test_a_terminal_shows_progress(remote):
-    objects = fill(remote.backing, 2, MIB)
-    gate = remote.backing.hold("GET", "data/0001")
-    with half_way_bar(remote, "prefetch", gate):
-        gate.wait()
-    first, second = (remote.backing.hold("PUT", key) for key in objects)
-    for key in objects:
-        remote.put(key, bytes(MIB))
-    with half_way_bar(remote, "flush", second) as terminal:
-        wait_until(lambda: terminal.shows(" 0%"), "an empty bar")
-        first.open()
+    def watch(command, gate, bar):
+        arguments = remote.server, command, f"s3://{remote.name}"
+        with Terminal() as terminal, spawn(*arguments, stderr=terminal.device) as process:
+            with gate:
+                terminal.await_text(rf"{command}: {bar}, [\d.]+ \w+/s, \d+:\d\d left")
+            assert process.wait(30) == 0 and terminal.shows(r"\r\x1b\[K$")
+
+    fill(remote.backing, 2, MIB)
+    watch("prefetch", remote.backing.hold("GET", "data/0001"), r"\[#{10}\.{10}\]  50%, 1 MiB")
+    gate = remote.backing.hold("PUT", "key", answer=True)
+    remote.put("key", bytes(MIB))
+    watch("flush", gate, r"\[#{20}\] 100%, 1 MiB")
 
 
 def test_ctrl_c_ends_a_prefetch_that_waits_for_its_list(folder):
