@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 300
 PYTHON := .tools/python/bin/python
 
-.PHONY: all serve test lint bench example soak install clean
+.PHONY: all serve test lint bench cluster example soak install clean
 .NOTPARALLEL:
 
 all:
@@ -27,13 +27,18 @@ bench: all
 	@scripts/install-packages python
 	@python3 scripts/bench.py $(ARGS)
 
+cluster: all
+	@scripts/install-packages python
+	@scripts/install-tools garage
+	@exec python3 scripts/run_cluster.py $(ARGS)
+
 example: all
 	@scripts/install-tools python model
 	@$(PYTHON) examples/survive_a_crash.py --model .tools/resnet-50 $(ARGS)
 
 soak: all
 	@scripts/install-packages test fuzz
-	@scripts/install-tools python model clients
+	@scripts/install-tools python model clients garage
 	@$(PYTHON) -m pytest -m soak --timeout 0 $(ARGS)
 	@python3 scripts/check.py unit
 	@STOKER_SOAK_SEEDS=20 build-sanitize/tests/store_crash_test

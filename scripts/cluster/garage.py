@@ -232,7 +232,9 @@ class Garage:
         self.call("AllowBucketKey", grant | {"permissions": permissions})
 
     def set_quota(self, name: str, size_bytes: int | None) -> None:
-        bucket = self.call("GetBucketInfo", {"globalAlias": name})
+        # A bucket that was made over S3 has a name only for the key that made it.
+        owned = self.call("GetKeyInfo", {"id": self.access_key, "showSecretKey": False})["buckets"]
+        (bucket,) = (one for one in owned if name in one["globalAliases"] + one["localAliases"])
         quotas = {"maxSize": size_bytes, "maxObjects": None}
         self.call("UpdateBucket", {"id": bucket["id"], "body": {"quotas": quotas}})
 

@@ -102,8 +102,7 @@ class FolderBacking:
         return {key: body for key, body in files.items() if not key.startswith(".stoker")}
 
     def leftovers(self):
-        found = os.walk(self.path / ".stoker")
-        return [name for folder, _, names in found if "tmp" in folder for name in names]
+        return os.listdir(self.path / ".stoker/drafts")
 
     @contextlib.contextmanager
     def outage(self):

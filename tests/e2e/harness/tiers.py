@@ -3,15 +3,15 @@
 import functools
 import json
 
-from .faults import BODY_MAX, Bucket, succeeded, unique_body
+from .faults import MIB, Bucket, succeeded, unique_body
 from .metrics import counter
 from .server import run_stoker
 from .support import in_background, wait_until
 
 
 def multipart_body():
-    """Large enough to go to an S3 store in parts."""
-    return unique_body(BODY_MAX) + unique_body(BODY_MAX)
+    """Large enough to go to an S3 store in two parts."""
+    return unique_body(18 * MIB)
 
 
 class Tiered(Bucket):
