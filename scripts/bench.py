@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs Stoker, MinIO and SeaweedFS in turn on loopback and compares them: docs/benchmarks.md."""
+"""Compares Stoker with MinIO and SeaweedFS, and measures it over Garage: docs/benchmarks.md."""
 
 import sys
 

@@ -12,9 +12,12 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from . import machine, runs
+from cluster import garage
+
+from . import machine, runs, tiers
 from .machine import BenchError
-from .stores import STORES, Programs, Stoker, Store
+from .rig import Rig
+from .stores import STORES, Programs, Store, conda_version
 from .table import Table
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -37,14 +40,24 @@ def full_path(text: str) -> Path:
 def parse_arguments() -> argparse.Namespace:
     rows = list(runs.all_rows(1))
     parser = argparse.ArgumentParser(
-        description="Runs Stoker, MinIO and SeaweedFS in turn on loopback and compares them."
+        description="Compares Stoker with MinIO and SeaweedFS on loopback, and then measures it "
+        "in front of Garage. --stores, --rows, --growth and --tiers run only what they name."
     )
     add = parser.add_argument
-    add("--stores", type=some_of(STORES), default=list(STORES), help=f"of {', '.join(STORES)}")
-    add("--rows", type=some_of(rows), default=rows, help=f"of {', '.join(rows)}")
+    add("--stores", type=some_of(STORES), help=f"of {', '.join(STORES)}")
+    add("--rows", type=some_of(rows), help=f"of {', '.join(rows)}")
     add("--repeat", type=int, default=1, metavar="N", help="run N times and print the medians")
     add("--scale", type=float, default=1, help="multiplies every size and count")
     add("--growth", action="store_true", help="Stoker alone, at 100,000 and 1,000,000 objects")
+    add(
+        "--tiers",
+        type=some_of(tiers.CASES),
+        nargs="?",
+        const=list(tiers.CASES),
+        default=[],
+        metavar="CASES",
+        help=f"Stoker in front of Garage: all, or some of {', '.join(tiers.CASES)}",
+    )
     add("--json", action="store_true", help="print JSON in place of the table")
     add("--output", type=full_path, metavar="FILE", help="also write the JSON to FILE")
     add("--evict", action="store_true", help="evict the store's files, not the whole page cache")
@@ -63,8 +76,13 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--repeat must be at least 1")
     if not 0.0001 <= arguments.scale <= 100:
         parser.error("--scale must be from 0.0001 to 100")
-    if arguments.growth and (arguments.rows != rows or len(arguments.stores) < len(STORES)):
+    compare = bool(arguments.stores or arguments.rows)
+    if arguments.growth and compare:
         parser.error("--growth has its own rows and runs Stoker alone")
+    if not (compare or arguments.growth or arguments.tiers):
+        compare, arguments.tiers = True, list(tiers.CASES)
+    arguments.stores = arguments.stores or (list(STORES) if compare else ["stoker"])
+    arguments.rows = arguments.rows or (rows if compare else [])
     return arguments
 
 
@@ -74,6 +92,14 @@ def install_peers(prefix: Path, kinds: list[type[Store]]) -> None:
     command = [REPOSITORY / "scripts/conda-install", prefix, *missing]
     if missing and subprocess.run(list(map(str, command)), stdout=sys.stderr).returncode:
         raise BenchError(f"could not install {' and '.join(missing)}; --stores stoker needs none")
+
+
+def install_garage() -> str:
+    """Returns its version."""
+    command = [str(REPOSITORY / "scripts/install-tools"), "garage"]
+    if not garage.PROGRAM.exists() and subprocess.run(command, stdout=sys.stderr).returncode:
+        raise BenchError("could not install Garage, which only --tiers needs")
+    return conda_version(garage.PROGRAM.resolve().parents[1], "garage")
 
 
 def check_machine(arguments: argparse.Namespace, data_bytes: int) -> None:
@@ -92,7 +118,7 @@ def check_machine(arguments: argparse.Namespace, data_bytes: int) -> None:
 
 
 def report(
-    arguments: argparse.Namespace, table: Table, versions: dict[str, str], caveats: list[str]
+    arguments: argparse.Namespace, tables: list[Table], versions: dict[str, str], caveats: list[str]
 ) -> None:
     host = machine.describe(arguments.dir)
     if host["file_system"] in ("tmpfs", "ramfs"):
@@ -104,14 +130,17 @@ def report(
         "cold": cold,
         "caveats": caveats,
     }
-    whole = {"machine": host, "versions": versions, **settings, "figures": table.as_json()}
+    figures = [figure for table in tables for figure in table.as_json()]
+    whole = {"machine": host, "versions": versions, **settings, "figures": figures}
     if arguments.json:
         print(json.dumps(whole, indent=2))
     else:
         print("{cores} cores of {cpu}, Linux {kernel}, {file_system}".format_map(host))
         print(", ".join(f"{name} {version}" for name, version in versions.items()))
         how = "" if arguments.growth else f"; before cold reads: restart, {cold}"
-        print(f"scale {arguments.scale:g}, median of {arguments.repeat}{how}\n\n{table}")
+        print(f"scale {arguments.scale:g}, median of {arguments.repeat}{how}")
+        for table in tables:
+            print(f"\n{table}")
         print(*caveats, sep="\n")
     if arguments.output:
         arguments.output.write_text(json.dumps(whole, indent=2) + "\n")
@@ -119,30 +148,37 @@ def report(
 
 def run(arguments: argparse.Namespace) -> None:
     rows = {name: runs.all_rows(arguments.scale)[name] for name in arguments.rows}
+    kinds = [STORES[name] for name in arguments.stores]
     if arguments.growth:
-        kinds: list[type[Store]] = [Stoker]
         table = runs.growth_table(arguments.scale)
-        check_machine(arguments, runs.growth_counts(arguments.scale)[-1] * runs.TINY_BYTES)
+        data_bytes = runs.growth_counts(arguments.scale)[-1] * runs.TINY_BYTES
     else:
-        kinds = [STORES[name] for name in arguments.stores]
         table = runs.comparison_table(kinds)
-        check_machine(arguments, sum(row.size_bytes for row in rows.values()))
+        data_bytes = sum(row.size_bytes for row in rows.values())
+    if arguments.tiers:
+        data_bytes = max(data_bytes, tiers.stored_bytes(arguments.scale))
+    check_machine(arguments, data_bytes)
     install_peers(arguments.peers, kinds)
     programs = Programs(arguments.stoker, arguments.serve_flags, arguments.peers)
     versions = {kind.name: kind.version(programs) for kind in kinds}
+    if arguments.tiers:
+        versions["Garage"] = install_garage()
     arguments.evict |= not machine.may_drop_caches()
 
     with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.dir) as folder:
         runner = runs.Runner(programs, Path(folder), not arguments.evict, table)
+        rig = Rig(programs, Path(folder), not arguments.evict)
+        cases = tiers.Cases(rig, arguments.scale, tiers.new_table())
         # The stores take turns, so that a slow minute of the machine does not fall on one alone.
         for _ in range(arguments.repeat):
             if arguments.growth:
                 runner.grow("sequential", arguments.scale)
                 runner.grow("random", arguments.scale)
-            else:
-                runner.compare(kinds, rows)
+            runner.compare(kinds, rows)
+            for name in arguments.tiers:
+                tiers.CASES[name](cases)
     caveats = [caveat for kind in kinds for caveat in kind.caveats(versions[kind.name])]
-    report(arguments, table, versions, caveats)
+    report(arguments, [table for table in (table, cases.table) if table.figures], versions, caveats)
 
 
 def main() -> int:
@@ -150,7 +186,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         run(arguments)
-    except (BenchError, OSError) as error:
+    except (BenchError, garage.ClusterError, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -143,7 +143,7 @@ class Runner:
         say(store, name)
         cpu_before = store.cpu_seconds()
         flags = (*flags, f"--phases={phase}", f"--prefix={prefix}", "--keep")
-        results = store.bench(row.workload, *flags)[phase]
+        results = store.client.bench(row.workload, *flags)[phase]
         cpu = store.cpu_seconds() - cpu_before
         if row.workload == "checkpoint":
             speed = "MiB/s", results["bytes_per_second"] / MIB
@@ -183,10 +183,10 @@ class Runner:
             for count in growth_counts(scale):
                 say(store, f"filling to {count:,} objects with {keys} keys")
                 append = ["--append"] if stored else []
-                store.bench(
+                store.client.bench(
                     "small", *flags, *append, "--phases=put", f"--count={count - timed - stored}"
                 )
-                results = store.bench(
+                results = store.client.bench(
                     "small", *flags, "--append", "--phases=put,list", f"--count={timed}"
                 )
                 stored, column, put = count, f"{count:,}", results["put"]

@@ -31,6 +31,28 @@ class Programs:
     peers: Path  # a conda prefix
 
 
+@dataclass(frozen=True)
+class Client:
+    """The stoker command, pointed at one bucket of one server."""
+
+    program: Path
+    endpoint: str
+    bucket: str
+    environment: dict[str, str]
+
+    def run(self, *arguments: str) -> Results:
+        command: Command = [self.program, *arguments, "--endpoint", self.endpoint, "--json"]
+        results: Results = json.loads(machine.run(*command, env=self.environment))
+        return results
+
+    def bench(self, workload: str, *flags: str) -> Results:
+        return self.run("bench", workload, "--bucket", self.bucket, *flags)
+
+    def make_bucket(self) -> None:
+        """Also stores an object in it and reads that back."""
+        self.bench("small", "--count=1", "--concurrency=1", "--no-retry", "--keep")
+
+
 class Store(ABC):
     """One store's data in `folder`, across restarts."""
 
@@ -74,18 +96,20 @@ class Store(ABC):
     def address(self) -> str:
         return f"127.0.0.1:{self.port}"
 
-    def bench(self, workload: str, *flags: str) -> Results:
-        command: Command = [self.programs.stoker, "bench", workload, *flags, "--json"]
-        command += ["--endpoint", f"{'https' if self.tls else 'http'}://{self.address}"]
-        command += ["--bucket", BUCKET, "--ca-bundle", self.certificates / "public.crt"]
-        keys = {"AWS_ACCESS_KEY_ID": self.access_key, "AWS_SECRET_ACCESS_KEY": self.secret_key}
-        output = machine.run(*command, env=Store.environment(self) | keys)
-        results: Results = json.loads(output)
-        return results
+    @property
+    def client(self) -> Client:
+        settings = {"AWS_ACCESS_KEY_ID": self.access_key, "AWS_SECRET_ACCESS_KEY": self.secret_key}
+        if self.tls:
+            settings["AWS_CA_BUNDLE"] = str(self.certificates / "public.crt")
+        endpoint = f"{'https' if self.tls else 'http'}://{self.address}"
+        return Client(self.programs.stoker, endpoint, BUCKET, Store.environment(self) | settings)
 
     def cpu_seconds(self) -> float:
         assert self.process
         return machine.cpu_seconds(self.process.pid)
+
+    def last_words(self) -> str:
+        return self.log.read_text(errors="replace")[-LOG_SHOWN_MAX:]
 
     def start(self) -> None:
         """Return once it has stored and served an object: the same test for every store."""
@@ -101,11 +125,11 @@ class Store(ABC):
         deadline = time.monotonic() + START_TIMEOUT_S
         while True:
             try:
-                self.bench("small", "--count=1", "--concurrency=1", "--no-retry", "--keep")
+                self.client.make_bucket()
                 return
             except BenchError as error:
                 if self.process.poll() is not None or time.monotonic() > deadline:
-                    said = self.log.read_text(errors="replace")[-LOG_SHOWN_MAX:]
+                    said = self.last_words()
                     raise BenchError(f"{self.name} did not start: {error}\n{said}") from None
             time.sleep(0.25)
 
@@ -146,12 +170,16 @@ class Stoker(Store):
         return machine.run(programs.stoker, "--version").split()[-1]
 
 
+def conda_version(prefix: Path, package: str) -> str:
+    for record in (prefix / "conda-meta").glob(f"{package}-[0-9]*.json"):
+        return str(json.loads(record.read_text())["version"])
+    return "of unknown version"
+
+
 class Peer(Store):
     @classmethod
     def version(cls, programs: Programs) -> str:
-        for record in (programs.peers / "conda-meta").glob(f"{cls.package}-[0-9]*.json"):
-            return str(json.loads(record.read_text())["version"])
-        return "of unknown version"
+        return conda_version(programs.peers, cls.package)
 
 
 class MinIO(Peer):

@@ -22,12 +22,23 @@ class Cell:
         return f"{self.value:,.{digits}f}{marks:1}"
 
 
+@dataclass(frozen=True)
+class Target:
+    column: str  # of values or of ratios
+    bound: float
+    at_most: bool = False
+
+    def is_met(self, value: float) -> bool:
+        return value <= self.bound if self.at_most else value >= self.bound
+
+
 @dataclass
 class Figure:
     name: str
     unit: str
     lower_is_better: bool
     cells: dict[str, Cell] = field(default_factory=dict)
+    targets: tuple[Target, ...] = ()
 
 
 # A column of ratios: its title, and its value for a figure, or None.
@@ -51,6 +62,20 @@ class Table:
         figure = self.figures.setdefault((name, unit), Figure(name, unit, lower_is_better))
         return figure.cells.setdefault(column, Cell())
 
+    def aim(self, name: str, unit: str, *targets: Target) -> None:
+        self.figures[name, unit].targets = targets or self.figures[name, unit].targets
+
+    def meets(self, figure: Figure, target: Target) -> bool:
+        ratio = self.ratios.get(target.column)
+        value = ratio(figure) if ratio else figure.cells[target.column].value
+        return value is not None and target.is_met(value)
+
+    def verdict(self, figure: Figure, target: Target) -> str:
+        bound = f"{'<=' if target.at_most else '>='} {target.bound:g}"
+        if target.column in self.ratios:
+            bound = f"{target.column} {bound}x"
+        return f"{bound}: {'met' if self.meets(figure, target) else 'MISSED'}"
+
     def as_json(self) -> list[dict[str, Any]]:
         return [
             {
@@ -61,13 +86,18 @@ class Table:
                     for column, cell in figure.cells.items()
                 },
                 "ratios": {title: ratio(figure) for title, ratio in self.ratios.items()},
+                "targets": [
+                    {**vars(target), "met": self.meets(figure, target)} for target in figure.targets
+                ],
             }
             for figure in self.figures.values()
         ]
 
     def __str__(self) -> str:
+        names = [name for name, _ in self.figures]
+        figures = sorted(self.figures.values(), key=lambda figure: names.index(figure.name))
         rows = [["", "", *(f"{column} " for column in self.columns), *self.ratios]]
-        for figure in self.figures.values():
+        for figure in figures:
             values = [str(figure.cells.get(column, "- ")) for column in self.columns]
             ratios = [ratio(figure) for ratio in self.ratios.values()]
             shown = ["-" if ratio is None else f"{ratio:.2f}x" for ratio in ratios]
@@ -80,6 +110,9 @@ class Table:
             ).rstrip()
             for row in rows
         ]
+        for number, figure in enumerate(figures, 1):
+            if verdicts := [self.verdict(figure, target) for target in figure.targets]:
+                lines[number] += "  " + "; ".join(verdicts)
         cells = [cell for figure in self.figures.values() for cell in figure.cells.values()]
         notes = [self.legend] if self.ratios else []
         if any(cell.client_limited for cell in cells):

@@ -259,3 +259,12 @@ def test_growth_compares_ten_times_the_objects(tmp_path):
     few, many = (page["values"][count]["median"] for count in ("50", "500"))
     assert page["ratios"]["ratio"] == pytest.approx(many / few)
     assert len(figures) == 6
+
+
+def test_tiers_count_what_garage_sent_beside_the_target(tmp_path):
+    require("garage")
+    table, figures = compare(tmp_path, "--tiers=readers", "--scale=0.004")
+    sent = figures["16 readers of a cold model", "sent / size"]
+    assert 1 <= sent["values"]["Tiered"]["median"] <= 1.05
+    assert [target["met"] for target in sent["targets"]] == [True]
+    assert "<= 1.05: met" in table
