@@ -166,6 +166,24 @@ static struct str format_revalidate(struct str stored, struct arena *arena)
 	                          : arena_printf(arena, "%" PRIu64 "s", duration_ms / 1000);
 }
 
+static bool parse_quota(struct str *value, struct arena *arena, struct problem *problem)
+{
+	uint64_t bytes = 0;
+	bool none = is_one_of(*value, "none|off");
+	if (!none && (!units_parse_size(*value, &bytes) || bytes > INT64_MAX))
+		return problem_set(problem, "expected a size such as 500GiB, or none");
+	*value = none ? STR("") : arena_printf(arena, "%" PRIu64, bytes);
+	return true;
+}
+
+static struct str format_size(struct str stored, struct arena *arena)
+{
+	uint64_t bytes;
+	return str_to_u64(stored, &bytes)
+	               ? arena_copy(arena, str_from(units_format_size(bytes).text))
+	               : stored;
+}
+
 static const struct bucket_setting settings[] = {
 	{"etag", parse_etag, "fast"},
 	{"backing", parse_backing},
@@ -178,7 +196,7 @@ static const struct bucket_setting settings[] = {
 	{"revalidate", parse_revalidate, .format = format_revalidate, .needs_backing = true},
 	{"cache"},
 	{"ttl"},
-	{"quota"},
+	{"quota", parse_quota, .format = format_size},
 	{"dedup"},
 	{"compress"},
 	{"keep-checkpoints"},

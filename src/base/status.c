@@ -29,6 +29,7 @@ const char *status_text(enum status status)
 		[STATUS_CHANGED] = "it was changed in the backing store",
 		[STATUS_BAD_KEY] = "the backing store cannot hold this key",
 		[STATUS_READ_ONLY] = "the bucket is read-only",
+		[STATUS_OVER_QUOTA] = "the bucket's quota is used up",
 	};
 	assert(status < COUNT_OF(texts) && texts[status]);
 	return texts[status];

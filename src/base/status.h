@@ -26,6 +26,7 @@ enum status {
 	STATUS_CHANGED,     /* it no longer has the version that was being read */
 	STATUS_BAD_KEY,     /* it could not hold this key */
 	STATUS_READ_ONLY,
+	STATUS_OVER_QUOTA,
 };
 
 const char *status_text(enum status status);

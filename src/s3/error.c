@@ -51,6 +51,8 @@ enum s3_error s3_error_from(enum status status)
 		return S3_UNBACKABLE_KEY;
 	case STATUS_READ_ONLY:
 		return S3_READ_ONLY;
+	case STATUS_OVER_QUOTA:
+		return S3_OVER_QUOTA;
 	default:
 		return S3_INTERNAL;
 	}

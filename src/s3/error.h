@@ -112,7 +112,7 @@
 	X(XML_DOCTYPE, 400, "MalformedXML", "XML with a DOCTYPE is not accepted") \
 	X(XML_LIMIT, 400, "MalformedXML", "The XML is too deep, or has too long a name or value") \
 	X(XML_ENTRIES, 400, "MalformedXML", \
-	  "A request may list 1 to 1000 keys or rules, or 1 to 10000 parts") \
+	  "A request may list 1 to 1000 keys or rules, or 1 to 10000 parts or entries of a batch") \
 	X(BAD_TAG, 400, "InvalidTag", \
 	  "There may be 10 tags, with distinct keys of 1 to 128 characters and values of up to 256") \
 	X(BAD_RULE_ID, 400, "InvalidArgument", "Rules need distinct IDs of at most 255 bytes") \
@@ -134,6 +134,7 @@
 	  "The object keeps changing in the backing store. Try again") \
 	X(UNBACKABLE_KEY, 400, "InvalidArgument", "The bucket's backing store cannot hold this key") \
 	X(READ_ONLY, 403, "AccessDenied", "The bucket is read-only") \
+	X(OVER_QUOTA, 403, "QuotaExceeded", "The bucket would exceed its quota") \
 	X(LOOP, 508, "LoopDetected", "A server cannot be its own backing store") \
 	X(DAMAGED, 500, "InternalError", "Stored bytes fail their checksum") \
 	X(IO_ERROR, 500, "InternalError", "A drive reported an error") \

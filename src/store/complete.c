@@ -4,6 +4,7 @@
 #include "store/content.h"
 #include "store/ingest.h"
 #include "store/keys.h"
+#include "store/quota.h"
 #include "store/stage.h"
 
 struct complete_call {
@@ -172,7 +173,8 @@ static enum status complete(struct index_txn *txn, void *argument)
 	if (status)
 		return call->repeated ? repeat(txn, call) : status;
 	if ((status = check_parts(txn, call, &upload)) || (status = check_result(call)) ||
-	    (status = keys_inspect(txn, name, &completion->condition, &state)))
+	    (status = keys_inspect(txn, name, &completion->condition, &state)) ||
+	    (status = quota_check(txn, &state, call->info.size)))
 		return status;
 
 	if (completion->through)

@@ -4,6 +4,7 @@
 #include "store/content.h"
 #include "store/internal.h"
 #include "store/keys.h"
+#include "store/quota.h"
 
 enum {
 	deletions_max = 1000
@@ -98,6 +99,7 @@ static enum status copy_key(struct index_txn *txn, void *argument)
 		return status == STATUS_NOT_FOUND ? STATUS_NO_SOURCE : status;
 	if ((status = keys_inspect(txn, request->source, &request->source_condition, &source)) ||
 	    (status = keys_inspect(txn, request->target, &request->target_condition, &target)) ||
+	    (!request->remove_source && (status = quota_check(txn, &target, object.info.size))) ||
 	    (status = index_check_room(txn)))
 		return status;
 	copy_request_apply(request, &object.info);

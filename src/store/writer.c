@@ -8,6 +8,7 @@
 #include "store/content.h"
 #include "store/ingest.h"
 #include "store/keys.h"
+#include "store/quota.h"
 #include "store/stage.h"
 
 struct store_writer {
@@ -33,8 +34,11 @@ yields enum status store_writer_open(struct store *store, const struct write_req
 		return STATUS_INVALID;
 	if (request->size > STORE_WRITE_SIZE_MAX && request->size != STORE_SIZE_UNKNOWN)
 		return STATUS_TOO_LARGE;
+	enum status status = quota_check_early(store, request);
+	if (status)
+		return status;
 	*writer = must_calloc(1, sizeof(**writer));
-	enum status status = ingest_begin(&(*writer)->ingest, store, request);
+	status = ingest_begin(&(*writer)->ingest, store, request);
 	if (status) {
 		store_writer_close(*writer);
 		*writer = NULL;
@@ -70,7 +74,7 @@ static enum status commit_object(struct index_txn *txn, void *argument)
 	struct key_state state;
 	enum status status =
 		keys_inspect(txn, ingest->request.name, &call->commit->condition, &state);
-	if (status)
+	if (status || (status = quota_check(txn, &state, call->info.size)))
 		return status;
 	call->replaced = state.occupied;
 	call->info.modified_ms = clock_wall_ms();

@@ -30,7 +30,7 @@ struct write_request {
 	              */
 };
 
-/* Waits for a buffer. STATUS_TOO_LARGE, STATUS_NO_SPACE. */
+/* Waits for a buffer. STATUS_TOO_LARGE, STATUS_NO_SPACE, STATUS_OVER_QUOTA. */
 yields enum status store_writer_open(struct store *store, const struct write_request *request,
                                      struct store_writer **writer);
 

@@ -211,6 +211,11 @@ static yields enum status configure(struct plan *plan, struct str given)
 	enum status status = drop_dependents(plan, given);
 	if (status || !setting(plan, STR("backing")).size)
 		return status ? status : carry_out(plan);
+	if (setting(plan, STR("quota")).size) {
+		problem_set(plan->problem, "a quota cannot count what only a backing store has: "
+		                           "set it in the backing store");
+		return STATUS_INVALID;
+	}
 	if (!old.size && plan->tier->links.count == tier_buckets_max) {
 		problem_set(plan->problem, "at most %d buckets can have a backing store",
 		            tier_buckets_max);

@@ -24,7 +24,7 @@ static uint64_t revalidate_ms_of(struct str value)
 	uint64_t duration_ms;
 	if (str_equal(value, STR("never")))
 		return REVALIDATE_NEVER;
-	return str_to_u64(value, &duration_ms) ? min_u64(duration_ms, UINT32_MAX)
+	return str_to_u64(value, &duration_ms) ? min_u64(duration_ms, UINT64_C(1) << 39)
 	                                       : TIER_REVALIDATE_DEFAULT_MS;
 }
 
