@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -166,6 +166,10 @@ class Runner:
         for prefix, row in rows.items():
             self.make_cold(store)
             self.measure(store, row, prefix, writing=False)
+            if prefix == "4k" and isinstance(store, Stoker):
+                flags = (*row.read_flags[1:], "--concurrency=4", "--batch=1000")
+                batched = replace(row, read_name="4 KiB GET, 1,000 a batch", read_flags=flags)
+                self.measure(store, batched, prefix, writing=False)
 
     def compare(self, kinds: list[type[Store]], rows: dict[str, Row]) -> None:
         for kind in kinds:

@@ -85,6 +85,8 @@ static const struct option {
 	 WORKLOAD_SMALL, KIND_DURATION, AT(duration_ms), 0, 1, 7 * 24 * 3600 * 1000},
 	{"epoch", "N", "each has a shuffled order of its own (1)",
 	 WORKLOAD_SMALL, KIND_COUNT, AT(epoch), 1, 1, 1000000},
+	{"batch", "N", "get N objects a request, with Stoker's batch read",
+	 WORKLOAD_SMALL, KIND_COUNT, AT(batch), 0, 1, 10000},
 	{"append", NULL, "put --count more objects into a kept run",
 	 WORKLOAD_SMALL, KIND_SWITCH, AT(append)},
 	{"phases", "LIST", "of put, get, list, clean (put,get)",

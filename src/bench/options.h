@@ -50,7 +50,7 @@ struct bench_options {
 	const char *bucket, *prefix;
 	uint64_t payload; /* an enum checksum_kind */
 	uint64_t part_size, range_size, streams;
-	uint64_t concurrency, duration_ms, epoch;
+	uint64_t concurrency, duration_ms, epoch, batch;
 	bool aligned, append, keep, no_retry, json, help;
 };
 

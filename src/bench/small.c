@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "bench/batch.h"
 #include "bench/workload.h"
 
 enum {
@@ -141,6 +142,29 @@ static void get_objects(struct worker *worker, void *context)
 	}
 }
 
+static void get_batches(struct worker *worker, void *context)
+{
+	struct small *small = context;
+	const struct bench_options *options = small->bench->options;
+	struct batch batch = {small->bench->place->bucket, small->size};
+	struct key key;
+	while (worker_may_go_on(worker)) {
+		uint64_t turn = atomic_fetch_add(&small->next, options->batch),
+			 end = turn + options->batch;
+		if (options->duration_ms ? clock_steady_ns() - worker->started_ns >=
+		                                   options->duration_ms * 1000000
+		                         : turn >= small->total)
+			break;
+		for (; turn < end && (options->duration_ms || turn < small->total); turn++) {
+			uint64_t number = shuffled(small, turn);
+			batch_add(&batch, object_name(small, number, &key).key,
+			          object_pattern(small, number));
+		}
+		batch_read(&batch, worker);
+	}
+	batch_free(&batch);
+}
+
 static bool page_is_right(const struct small *small, const struct s3client_listing *listing,
                           const struct s3client_page *page)
 {
@@ -223,7 +247,7 @@ bool small_run(const struct bench *bench)
 	results_number(bench->results, "concurrency", options->concurrency);
 
 	struct task gets = {"getting", 0, small.total * small.size, options->duration_ms,
-	                    get_objects};
+	                    options->batch ? get_batches : get_objects};
 	struct task pages = {"listing pages", 1, .work = list_pages};
 	struct task folders = {"listing folders", 1, .work = list_folders};
 	if (options->phases & PHASE_WRITE && !run_puts(&small))

@@ -53,7 +53,7 @@ struct reply {
 	unsigned status;
 	uint64_t owed;
 	struct pace pace;
-	bool has_body;
+	bool has_body, chunked;
 	bool closes;
 };
 

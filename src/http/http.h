@@ -71,12 +71,17 @@ void http_reply_header(struct http_request *request, struct str name, struct str
  * Ends the head with Date and Content-Length. It goes out with the first http_send, or when the
  * handler returns. The handler then owes `length` bytes, except to HEAD and with 204 or 304; if it
  * returns short of them, the connection is closed, so that the client sees the failure.
+ * With HTTP_LENGTH_UNKNOWN the body goes in chunks, and the handler owes http_send_last.
  */
 void http_reply_length(struct http_request *request, uint64_t length);
 
 /* Sends part of the body. To HEAD it sends only the head. */
 yields enum http_result http_send(struct http_request *request, const struct iovec *pieces,
                                   size_t count);
+
+/* As http_send, and ends a body of unknown length. */
+yields enum http_result http_send_last(struct http_request *request, const struct iovec *pieces,
+                                       size_t count);
 
 /* http_reply_length and http_send in one. */
 yields enum http_result http_reply_body(struct http_request *request, struct str body);

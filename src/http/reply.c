@@ -1,3 +1,6 @@
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "codec/date.h"
 #include "http/connection.h"
@@ -60,8 +63,10 @@ static const char *reason_for(unsigned status)
 		{429, "Too Many Requests"},
 		{500, "Internal Server Error"},
 		{501, "Not Implemented"},
+		{502, "Bad Gateway"},
 		{503, "Service Unavailable"},
 		{507, "Insufficient Storage"},
+		{508, "Loop Detected"},
 	};
 	for (size_t i = 0; i < COUNT_OF(reasons); i++)
 		if (reasons[i].status == status)
@@ -139,7 +144,12 @@ void http_reply_length(struct http_request *request, uint64_t length)
 	text_append(head, STR("Date: "));
 	text_append(head, current_date());
 	bool has_length = reply->status != 204 && reply->status != 304;
-	if (has_length) {
+	bool open_ended = has_length && length == HTTP_LENGTH_UNKNOWN;
+	reply->chunked = open_ended && !request->connection->head.is_version_1_0;
+	reply->closes |= open_ended && !reply->chunked;
+	if (reply->chunked) {
+		text_append(head, STR("\r\nTransfer-Encoding: chunked"));
+	} else if (has_length && !open_ended) {
 		text_append(head, STR("\r\nContent-Length: "));
 		text_append_u64(head, length);
 	}
@@ -180,17 +190,27 @@ yields enum http_result http_send(struct http_request *request, const struct iov
 	if (reply->failure)
 		return reply->failure;
 
-	struct iovec all[1 + http_pieces_max];
+	struct iovec all[3 + http_pieces_max];
+	char chunk_head[24];
 	size_t used = 0;
 	uint64_t size = 0;
 	if (reply->stage == REPLY_HEAD_ENDED)
 		all[used++] = seal_head(connection);
 	else
 		fiber_be_fair();
+	size_t first = used;
+	used += reply->chunked;
 	for (size_t i = 0; reply->has_body && i < count; i++) {
 		if (pieces[i].iov_len)
 			all[used++] = pieces[i];
 		size += pieces[i].iov_len;
+	}
+	if (reply->chunked && size) {
+		int length = snprintf(chunk_head, sizeof(chunk_head), "%" PRIx64 "\r\n", size);
+		all[first] = (struct iovec){chunk_head, (size_t)length};
+		all[used++] = (struct iovec){"\r\n", 2};
+	} else if (reply->chunked) {
+		used = first;
 	}
 	assert(size <= reply->owed);
 	if (used)
@@ -201,6 +221,19 @@ yields enum http_result http_send(struct http_request *request, const struct iov
 		telemetry_add(COUNTER_SENT_BYTES, size);
 	}
 	return reply->failure;
+}
+
+yields enum http_result http_send_last(struct http_request *request, const struct iovec *pieces,
+                                       size_t count)
+{
+	struct reply *reply = &request->connection->reply;
+	enum http_result result = http_send(request, pieces, count);
+	if (!result && reply->chunked) {
+		reply->chunked = false;
+		result = http_send(request, &(struct iovec){"0\r\n\r\n", 5}, 1);
+	}
+	reply->owed = 0;
+	return result;
 }
 
 yields enum http_result http_reply_body(struct http_request *request, struct str body)

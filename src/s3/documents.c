@@ -69,6 +69,47 @@ yields enum s3_error s3_delete_list_parse(struct str document, struct arena *are
 	return !error && !list->count ? S3_XML_ENTRIES : error;
 }
 
+struct batch_reader {
+	struct arena *arena;
+	struct s3_batch *batch;
+	size_t capacity;
+	struct s3_batch_entry next;
+};
+
+static enum s3_error visit_batch(void *context, struct str path, struct str text)
+{
+	struct batch_reader *reader = context;
+	struct s3_batch_entry *entry = &reader->next;
+	if (s3_xml_enter(&path, STR("Object/"))) {
+		struct str *slot = str_equal(path, STR("Key"))     ? &entry->key
+		                   : str_equal(path, STR("Range")) ? &entry->range
+		                                                   : NULL;
+		if (!slot || slot->data)
+			return S3_BAD_XML;
+		*slot = arena_copy(reader->arena, text);
+		return S3_OK;
+	}
+	if (!str_equal(path, STR("Object")) || !entry->key.data)
+		return S3_BAD_XML;
+	if (reader->batch->count == reader->capacity)
+		return S3_XML_ENTRIES;
+	reader->batch->entries[reader->batch->count++] = *entry;
+	*entry = (struct s3_batch_entry){0};
+	return S3_OK;
+}
+
+yields enum s3_error s3_batch_parse(struct str document, struct arena *arena,
+                                    struct s3_batch *batch)
+{
+	struct batch_reader reader = {
+		arena, batch,
+		capacity_for(document, STR("<Object><Key/></Object>"), s3_batch_entries_max)};
+	*batch =
+		(struct s3_batch){arena_allocate(arena, reader.capacity * sizeof(*batch->entries))};
+	enum s3_error error = s3_xml_read(document, STR("Batch"), visit_batch, &reader);
+	return !error && !batch->count ? S3_XML_ENTRIES : error;
+}
+
 struct part_reader {
 	struct s3_part_list *list;
 	size_t capacity;

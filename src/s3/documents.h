@@ -9,6 +9,7 @@
 
 enum {
 	s3_delete_keys_max = 1000,
+	s3_batch_entries_max = 10000,
 	s3_list_document_size_max = 4 * 1024 * 1024,
 };
 
@@ -23,6 +24,16 @@ struct s3_delete_list {
 	bool quiet;
 };
 
+struct s3_batch_entry {
+	struct str key;
+	struct str range; /* as in a Range header, or STR_NONE */
+};
+
+struct s3_batch {
+	struct s3_batch_entry *entries;
+	size_t count;
+};
+
 struct s3_part_list {
 	struct part_choice *parts;
 	size_t count;
@@ -30,6 +41,8 @@ struct s3_part_list {
 
 yields enum s3_error s3_delete_list_parse(struct str document, struct arena *arena,
                                           struct s3_delete_list *list);
+yields enum s3_error s3_batch_parse(struct str document, struct arena *arena,
+                                    struct s3_batch *batch);
 yields enum s3_error s3_part_list_parse(struct str document, struct arena *arena,
                                         struct s3_part_list *list);
 

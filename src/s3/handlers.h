@@ -20,6 +20,9 @@ s3_handler s3_list_objects, s3_list_objects_v2, s3_list_versions, s3_list_upload
 /* get.c */
 s3_handler s3_get_object, s3_head_object, s3_get_attributes;
 
+/* batch.c */
+s3_handler s3_read_batch;
+
 /* put.c */
 s3_handler s3_put_object, s3_upload_part;
 

@@ -33,6 +33,7 @@ enum {
 	X(VERSION_ID, "versionId") \
 	X(UPLOADS, "uploads") \
 	X(DELETE, "delete") \
+	X(BATCH, "batch") \
 	X(TAGGING, "tagging") \
 	X(ATTRIBUTES, "attributes") \
 	X(RENAME_OBJECT, "renameObject") \

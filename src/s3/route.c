@@ -105,6 +105,7 @@ static const struct route routes[] = {
               LISTING | P(KEY_MARKER) | P(UPLOAD_ID_MARKER) | P(MAX_UPLOADS), LIST,
               s3_list_uploads),
 	ROUTE(POST, BUCKET, P(DELETE), 0, KNOWN, s3_delete_objects),
+	ROUTE(POST, BUCKET, P(BATCH), 0, KNOWN, s3_read_batch),
 	ROUTE(HEAD, BUCKET, 0, LISTING, KNOWN, s3_head_bucket),
 	ROUTE(PUT, BUCKET, 0, 0, CREATE, s3_create_bucket),
 	ROUTE(DELETE, BUCKET, 0, 0, ROOT, s3_delete_bucket),

@@ -25,6 +25,16 @@ static void check_deletes(struct str document, struct arena *arena)
 		assert(str_equal(again.entries[i].key, list.entries[i].key));
 }
 
+static void check_batch(struct str document, struct arena *arena)
+{
+	struct s3_batch batch;
+	if (s3_batch_parse(document, arena, &batch))
+		return;
+	assert(batch.count && batch.count <= s3_batch_entries_max);
+	for (size_t i = 0; i < batch.count; i++)
+		assert(batch.entries[i].key.data);
+}
+
 static void check_parts(struct str document, struct arena *arena)
 {
 	struct s3_part_list list;
@@ -82,6 +92,7 @@ void fuzz_one(struct str input, struct arena *arena)
 {
 	check_deletes(input, arena);
 	check_parts(input, arena);
+	check_batch(input, arena);
 	check_lifecycle(input, arena);
 	struct str pairs;
 	if (!s3_tags_from_xml(input, arena, &pairs))
