@@ -199,9 +199,9 @@ static yields enum status prefetch_range(struct slice *slice, struct range range
 		struct tier_prefetch step = {at, min_u64(step_size, range.end - at), slice->pin};
 		status = tier_prefetch(slice->tier, (struct object_name){&slice->bucket, range.key},
 		                       &step);
-		fetched_bytes += step.fetched_bytes;
 		if (status)
 			break;
+		fetched_bytes += step.fetched_bytes;
 		stepped = true;
 		object_size = step.object_size;
 		range.end = min_u64(range.end, max_u64(object_size, at));

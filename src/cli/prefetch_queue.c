@@ -133,7 +133,8 @@ static bool has_free_range(const struct wanted *object)
 
 static uint64_t likely_size(const struct prefetch_queue *queue)
 {
-	return queue->sized_objects ? queue->sized_bytes / queue->sized_objects : queue->range_size;
+	uint64_t seen = queue->sized_objects + queue->tally.missing;
+	return seen ? queue->sized_bytes / seen : queue->range_size;
 }
 
 static void fill(struct prefetch_queue *queue, struct prefetch_batch *batch)

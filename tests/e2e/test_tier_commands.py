@@ -374,6 +374,7 @@ def test_a_full_cache_stops_a_prefetch_unless_it_follows_a_reader(start_tiered, 
     tiered = start_tiered(folder_backing, flags=SMALL_CACHE)
     result = summary(tiered, "prefetch", "", status=1)
     assert "cache is full" in result["error"] and 0 < result["objects"] < len(objects)
+    assert result["fetched_bytes"] == result["bytes"]
     assert result["stopped_at"].removeprefix(f"s3://{tiered.name}/") in objects
     tiered.evict()
 
