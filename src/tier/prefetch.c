@@ -1,6 +1,7 @@
 #include "tier/prefetch.h"
 
 #include "runtime/runtime.h"
+#include "telemetry/knobs.h"
 #include "tier/convoy.h"
 
 enum {
@@ -76,13 +77,21 @@ static enum status pin(struct index_txn *txn, void *argument)
 	return status ? status : copies_pin(txn, link_name(lookup->link, lookup->key));
 }
 
+/* Each drive's reserve and open pack hold no copies, and on small drives they are most of it. */
+static uint64_t pinned_bytes_max(const struct tier *tier)
+{
+	uint64_t capacity = tier->room.capacity_bytes;
+	uint64_t set_aside =
+		tier->store->present_count * (packer_reserve_bytes + knob(KNOB_PACK_BYTES));
+	return (capacity - min_u64(capacity, set_aside)) / 100 * pinned_percent_max;
+}
+
 static yields enum status pin_first(struct lookup *lookup)
 {
 	struct tier *tier = lookup->link->tier;
 	if (lookup->object.mark.pinned)
 		return STATUS_OK;
-	if (room_totals(tier).pinned_bytes + lookup->object.info.size >
-	    tier->room.capacity_bytes / 100 * pinned_percent_max)
+	if (room_totals(tier).pinned_bytes + lookup->object.info.size > pinned_bytes_max(tier))
 		return STATUS_NO_SPACE;
 	if (lookup->remote)
 		lookup->remote->pinned = true;
