@@ -266,6 +266,14 @@ void roster_expire(struct roster *roster)
 	pthread_mutex_unlock(&roster->lock);
 }
 
+/* Without a reset, a client whose body has filled the window would wait a minute for it to open. */
+static void cut_off(struct peer *peer)
+{
+	struct linger reset = {.l_onoff = 1};
+	setsockopt(peer->transport.socket, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+	shutdown(peer->transport.socket, SHUT_RDWR);
+}
+
 void roster_destroy(struct roster *roster, uint64_t grace_ms)
 {
 	uint64_t deadline_ms = clock_steady_ms() + min_u64(grace_ms, INT32_MAX);
@@ -285,7 +293,7 @@ void roster_destroy(struct roster *roster, uint64_t grace_ms)
 	while (!list_is_empty(&roster->queued))
 		close_peer(roster, peer_of(list_pop(&roster->queued)));
 	list_for_each (link, &roster->active)
-		shutdown(peer_of(link)->transport.socket, SHUT_RDWR);
+		cut_off(peer_of(link));
 	while (!is_empty(roster))
 		pthread_cond_wait(&roster->all_closed, &roster->lock);
 	pthread_mutex_unlock(&roster->lock);
