@@ -29,6 +29,7 @@ CLANG_VERSION = 14
 ANALYZER_STEPS_MAX = 50_000
 OPTIMISED, SANITIZED, THREADED = Path("build"), Path("build-sanitize"), Path("build-tsan")
 PARTS = ("lint", "unit", "fuzz", "e2e", "races")
+RACING_TESTS = ("tests/e2e/test_consistency.py", "tests/e2e/test_tier_races.py")
 TOOLS = {
     "lint": ["lint"],
     "e2e": ["python", "model", "clients", "garage"],
@@ -245,8 +246,7 @@ class Run:
         if have.get("python") and optimised:
             self.step("end to end", lambda: pytest(OPTIMISED, "not soak and unsanitized"))
         if have.get("python") and threaded:
-            file = "tests/e2e/test_consistency.py"
-            self.step("consistency, with TSan", lambda: pytest(THREADED, "not soak", file))
+            self.step("races, with TSan", lambda: pytest(THREADED, "not soak", *RACING_TESTS))
 
 
 def main() -> int:
