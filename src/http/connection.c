@@ -2,15 +2,11 @@
  */
 #include "http/connection.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "runtime/net.h"
+#include "http/peer.h"
 #include "telemetry/telemetry.h"
 
 enum {
@@ -19,12 +15,6 @@ enum {
 	/* Garbage shows within its first bytes. After those, only a new line is worth a new look.
 	 */
 	head_eager_size = 64,
-	park_after_ms = 250,
-	/* How long a client may keep a fiber to no purpose while others wait for one. */
-	pressed_patience_ms = 1000,
-	linger_silence_max_ms = 2000,
-	linger_max_ms = 30 * 1000,
-	linger_read_size = 4 * 1024 * 1024,
 };
 
 enum next {
@@ -34,16 +24,11 @@ enum next {
 	NEXT_LINGER, /* close once the client has stopped sending */
 };
 
-static bool is_pressed(const struct peer *peer)
-{
-	return peer->refused || roster_is_pressed(peer->roster);
-}
-
 static yields enum next refuse(struct http_connection *connection, enum http_refusal refusal)
 {
 	connection->body = (struct body){0};
 	reply_refuse(connection, connection->peer->refused ? REFUSAL_BUSY : refusal);
-	bool is_in_the_way = refusal == REFUSAL_TIMEOUT && is_pressed(connection->peer);
+	bool is_in_the_way = refusal == REFUSAL_TIMEOUT && peer_is_pressed(connection->peer);
 	return connection->reply.failure || is_in_the_way ? NEXT_CLOSE : NEXT_LINGER;
 }
 
@@ -67,7 +52,7 @@ static yields enum http_result receive_head_bytes(struct http_connection *connec
 	}
 	enum http_result result =
 		input_fill(&connection->input, &peer->transport, head_fill_size,
-	                   idle ? TRANSPORT_WAIT_FIRST : TRANSPORT_TRY_FIRST, park_after_ms);
+	                   idle ? TRANSPORT_WAIT_FIRST : TRANSPORT_TRY_FIRST, peer_park_after_ms);
 	if (!idle || atomic_exchange(&peer->between_requests, false))
 		return result;
 	/* A request that crossed the dismissal gets no answer: clients retry on a stale connection.
@@ -108,8 +93,8 @@ static bool is_overdue(struct http_connection *connection, bool has_begun,
 	if (!peer->head_deadline_ms)
 		return now_ms >= peer->idle_since_ms + connection->service->idle_timeout_ms;
 	return now_ms >= peer->head_deadline_ms ||
-	       (!can_park(connection) && is_pressed(peer) &&
-	        now_ms >= waiting_since_ms + pressed_patience_ms);
+	       (!can_park(connection) && peer_is_pressed(peer) &&
+	        now_ms >= waiting_since_ms + peer_pressed_patience_ms);
 }
 
 static yields enum next give_up_on_head(struct http_connection *connection,
@@ -183,33 +168,6 @@ static yields enum next answer(struct http_connection *connection)
 	                                                                     : NEXT_LINGER;
 }
 
-/*
- * Closing a socket with unread bytes resets it, which can destroy the answer before the client has
- * read it. Many clients read only once they have sent their whole body.
- */
-static yields void linger(struct peer *peer)
-{
-	transport_finish(&peer->transport);
-	int socket = peer->transport.socket;
-	uint64_t start_ms = clock_steady_ms(), heard_ms = start_ms;
-	for (;;) {
-		/* With MSG_TRUNC, TCP drops the bytes. The sanitizers' recv would want a buffer. */
-		long got = syscall(SYS_recvfrom, socket, NULL, (size_t)linger_read_size,
-		                   MSG_TRUNC | MSG_DONTWAIT, NULL, NULL);
-		if (!got || (got < 0 && errno != EAGAIN))
-			return;
-		uint64_t now_ms = clock_steady_ms();
-		heard_ms = got > 0 ? now_ms : heard_ms;
-		if (now_ms - heard_ms >= linger_silence_max_ms ||
-		    now_ms - start_ms >= (is_pressed(peer) ? pressed_patience_ms : linger_max_ms))
-			return;
-		if (got > 0)
-			fiber_be_fair();
-		else
-			net_poll(socket, POLLIN, park_after_ms);
-	}
-}
-
 /* The roster also wakes a connection whose head is overdue, so that it can be told. */
 static bool was_woken_to_expire(const struct peer *peer)
 {
@@ -242,6 +200,6 @@ yields bool connection_serve(void *service, struct peer *peer)
 	text_free(&connection.reply_head);
 	arena_clear(&connection.arena);
 	if (next == NEXT_LINGER)
-		linger(peer);
+		peer_linger(peer);
 	return next == NEXT_PARK;
 }

@@ -53,7 +53,8 @@ yields int pace_send(struct pace *pace, int socket, struct iovec *pieces, size_t
 		 * POLLOUT waits for a third of the socket's buffer, which may be megabytes. So
 		 * after a time-out, one more send tells whether the client has read anything.
 		 */
-		int error = net_poll(socket, POLLOUT, patience_ms);
+		int error = pace->await_room ? pace->await_room(pace, patience_ms)
+		                             : net_poll(socket, POLLOUT, patience_ms);
 		if (error && error != -ETIMEDOUT)
 			return error;
 		waited_ns = clock_steady_ns() - start_ns;

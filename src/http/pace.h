@@ -9,6 +9,8 @@
 
 struct pace {
 	int64_t credit_ns, credit_max_ns;
+	/* Optional: waits for room to send in place of net_poll, and may return early. */
+	yields int (*await_room)(struct pace *pace, uint64_t timeout_ms);
 };
 
 struct pace pace_begin(uint64_t stall_timeout_ms);

@@ -50,6 +50,7 @@ bool roster_init(struct roster *roster, const struct roster_options *options,
 	pthread_mutex_init(&roster->lock, NULL);
 	pthread_cond_init(&roster->all_closed, NULL);
 	list_init(&roster->parked);
+	list_init(&roster->lasting);
 	list_init(&roster->queued);
 	list_init(&roster->active);
 	return true;
@@ -88,7 +89,7 @@ static void park(struct roster *roster, struct peer *peer)
 		return;
 	}
 	list_remove(&peer->link);
-	list_append(&roster->parked, &peer->link);
+	list_append(peer->lasting ? &roster->lasting : &roster->parked, &peer->link);
 }
 
 static void unpark(struct roster *roster, struct peer *peer)
@@ -195,7 +196,7 @@ static bool make_room(struct roster *roster)
 	struct peer *oldest = NULL;
 	list_for_each (link, &roster->active) {
 		struct peer *peer = peer_of(link);
-		if (atomic_load(&peer->between_requests) &&
+		if (atomic_load(&peer->between_requests) && !peer->lasting &&
 		    (!oldest || peer->idle_since_ms < oldest->idle_since_ms))
 			oldest = peer;
 	}
@@ -274,6 +275,19 @@ static void cut_off(struct peer *peer)
 	shutdown(peer->transport.socket, SHUT_RDWR);
 }
 
+void roster_stop(struct roster *roster)
+{
+	pthread_mutex_lock(&roster->lock);
+	atomic_store(&roster->stopping, true);
+	while (!list_is_empty(&roster->parked))
+		close_if_quiet(roster, peer_of(list_pop(&roster->parked)));
+	while (!list_is_empty(&roster->lasting))
+		close_if_quiet(roster, peer_of(list_pop(&roster->lasting)));
+	list_for_each (link, &roster->active)
+		dismiss_if_between_requests(peer_of(link));
+	pthread_mutex_unlock(&roster->lock);
+}
+
 void roster_destroy(struct roster *roster, uint64_t grace_ms)
 {
 	uint64_t deadline_ms = clock_steady_ms() + min_u64(grace_ms, INT32_MAX);
@@ -281,11 +295,6 @@ void roster_destroy(struct roster *roster, uint64_t grace_ms)
 	                            (long)(deadline_ms % 1000) * 1000000};
 
 	pthread_mutex_lock(&roster->lock);
-	atomic_store(&roster->stopping, true);
-	while (!list_is_empty(&roster->parked))
-		close_if_quiet(roster, peer_of(list_pop(&roster->parked)));
-	list_for_each (link, &roster->active)
-		dismiss_if_between_requests(peer_of(link));
 	for (int error = 0; !is_empty(roster) && error != ETIMEDOUT;)
 		error = pthread_cond_clockwait(&roster->all_closed, &roster->lock, CLOCK_MONOTONIC,
 		                               &deadline);

@@ -29,22 +29,26 @@ struct peer {
 	struct transport transport;
 	unsigned thread;
 	bool refused; /* it came over the cap */
+	/* Its client would not connect again, so however idle it is, only a stop closes it. */
+	atomic_bool lasting;
 	_Atomic uint64_t idle_since_ms;
 	uint64_t head_deadline_ms; /* 0 until a head begins to arrive */
-	char *saved;               /* that beginning, while parked */
+	char *saved;               /* while parked: that beginning, or another door's session */
 	size_t saved_size;
 	/* Set while its fiber waits between requests. Whoever clears it decides the connection's
 	 * fate. */
 	atomic_bool between_requests;
 };
 
+/* Runs on the connection's fiber. True to park the connection, false to close it. */
+typedef yields bool peer_server(void *context, struct peer *peer);
+
 struct roster_options {
 	uint64_t memory_bytes;
 	unsigned connections_max;
 	uint64_t idle_timeout_ms;
 	struct tls_service *tls_service;
-	/* Runs on the connection's fiber. True to park the connection, false to close it. */
-	yields bool (*serve)(void *context, struct peer *peer);
+	peer_server *serve;
 	void *context;
 };
 
@@ -56,6 +60,7 @@ struct roster {
 	pthread_mutex_t lock;
 	pthread_cond_t all_closed;
 	struct list parked, queued, active; /* each from oldest to newest */
+	struct list lasting;                /* parked too, and never expired */
 	size_t open_count, active_count, refused_count;
 	unsigned loads[runtime_threads_max], last_thread;
 	atomic_bool crowded; /* the queue is not empty */
@@ -74,7 +79,8 @@ void roster_expire(struct roster *roster);
 /* Closes the connection that has been idle longest. False if none is idle. */
 bool roster_make_room(struct roster *roster);
 
-/* Once the gate thread has ended: closes everything, as http_server_destroy describes. */
+/* Once the gate thread has ended: closes the idle connections, and then all the others. */
+void roster_stop(struct roster *roster);
 void roster_destroy(struct roster *roster, uint64_t grace_ms);
 
 /* Whether a connection that is doing no work should give up its fiber soon. */
