@@ -19,6 +19,7 @@ enum {
 	upload_active_ms = 2000,
 	upload_forgotten_ms = 60 * 1000,
 	refusals_max = 8,
+	restock_patience_ms = 2000,
 };
 
 static bool is_write(const struct room_claim *claim)
@@ -62,8 +63,18 @@ struct room_totals room_totals(struct tier *tier)
 	return totals;
 }
 
-/* What is neither taken nor promised. This and the other static functions run under the lock. */
-static uint64_t spare_bytes(struct tier *tier)
+/* A drive whose reserve went into a compaction takes no write until it has a new one. */
+static uint64_t owed_bytes(const struct store *store)
+{
+	uint64_t bytes = 0;
+	for (size_t i = 0; i < store->present_count; i++)
+		if (store->drives[store->present[i]].drive->lacks_reserve)
+			bytes += packer_reserve_bytes;
+	return bytes;
+}
+
+/* What is neither taken nor owed. This and the other static functions run under the lock. */
+static uint64_t usable_bytes(struct tier *tier)
 {
 	struct room *room = &tier->room;
 	uint64_t used = tier->store->budget.used_bytes;
@@ -76,7 +87,12 @@ static uint64_t spare_bytes(struct tier *tier)
 		heat_set_capacity(tier->heat, space.capacity_bytes);
 	}
 	return less(room->measured_free_bytes,
-	            less(used, room->measured_used_bytes) + room->promised_bytes);
+	            less(used, room->measured_used_bytes) + owed_bytes(tier->store));
+}
+
+static uint64_t spare_bytes(struct tier *tier)
+{
+	return less(usable_bytes(tier), tier->room.promised_bytes);
 }
 
 /* What eviction keeps free, so that a write seldom waits for it. */
@@ -168,9 +184,9 @@ static uint64_t wish_of(const struct room *room, const struct situation *now,
 static bool may_enter(struct tier *tier, const struct room_claim *claim)
 {
 	struct room *room = &tier->room;
-	uint64_t spare = spare_bytes(tier);
 	if (claim->claimant == CLAIMANT_REFUSED_WRITE)
-		return spare + room->promised_bytes >= need_of(claim);
+		return usable_bytes(tier) >= need_of(claim);
+	uint64_t spare = spare_bytes(tier);
 	if (spare < need_of(claim) || !is_write(claim))
 		return spare >= need_of(claim);
 	if (list_is_empty(&room->queue) && spare >= need_of(claim) + headroom_of(room) &&
@@ -313,7 +329,13 @@ static yields enum status await_room(void *context, uint64_t bytes, unsigned ref
 	if (!tier->links.count || refusals > refusals_max)
 		return STATUS_NO_SPACE;
 	call_evictor(tier);
+	uint64_t began_ms = clock_steady_ms();
 	fiber_sleep_ms(UINT64_C(1) << refusals);
+	while (owed_bytes(tier->store) && clock_was_within(began_ms, restock_patience_ms) &&
+	       !tier_is_out_of_time(tier)) {
+		call_evictor(tier);
+		fiber_sleep_ms(poll_ms_max);
+	}
 	struct room_claim claim = {CLAIMANT_REFUSED_WRITE, bytes * refusals};
 	enum status status = room_claim(tier, &claim);
 	if (!status)

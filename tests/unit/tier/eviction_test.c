@@ -191,6 +191,25 @@ static void pinned_objects_stay_until_they_are_evicted_by_name(void **state)
 	audit_books(node);
 }
 
+static void a_pin_covers_the_pieces_that_came_before_and_after_it(void **state)
+{
+	struct node *node = *state;
+	struct content large = {1, room / 4 * SHARD_BYTES + 1};
+	struct tier_prefetch middle = {.offset = 2 * MIB, .size = MIB};
+	fake_put(node->fake, "large", large);
+	assert_int_equal(tier_prefetch(node->tier, fixture_name(&node->fixture, "large"), &middle),
+	                 STATUS_OK);
+	assert_int_equal(node_prefetch(node, "large", true), STATUS_OK);
+	warm_up(node, 'h', room / 2);
+	publish(node, 'd', room);
+	read_epoch(node, 'd', room, 1);
+
+	assert_int_equal(node_report(node).pinned_bytes, large.size);
+	audit_books(node);
+	fake_set_down(node->fake, true);
+	expect_read(node, "large", large);
+}
+
 static void pins_cannot_take_all_of_the_drives(void **state)
 {
 	struct node *node = *state;
@@ -311,6 +330,7 @@ int main(void)
 		FULL_TEST(a_new_working_set_takes_over_from_one_that_was_hot),
 		FULL_TEST(drained_writes_that_nobody_read_go_oldest_first),
 		FULL_TEST(pinned_objects_stay_until_they_are_evicted_by_name),
+		FULL_TEST(a_pin_covers_the_pieces_that_came_before_and_after_it),
 		FULL_TEST(pins_cannot_take_all_of_the_drives),
 		FULL_TEST(a_prefetch_stops_before_it_evicts_what_it_brought),
 		FULL_TEST(an_object_larger_than_the_cache_keeps_a_part_of_it),
