@@ -9,6 +9,10 @@
 #include "tier/objects.h"
 #include "tier/reader.h"
 
+enum {
+	part_attempts_max = 2
+};
+
 struct source {
 	struct bucket bucket;
 	struct object_name name;
@@ -238,7 +242,9 @@ static yields enum s3_error copy_range(struct s3_request *request, struct tier_r
 	struct digests digests = {.checksum.kind = checksum_is_known ? CHECKSUM_NONE : kind};
 	if (s3_bucket_wants_md5(&request->bucket) && !md5_is_known)
 		digests.md5.kind = CHECKSUM_MD5;
-	error = take_digests(source, range, &digests);
+	error = s3_error_from(tier_reader_verify(source, range.offset, range.size));
+	if (!error)
+		error = take_digests(source, range, &digests);
 	if (error)
 		return error;
 
@@ -265,13 +271,16 @@ yields enum s3_error s3_copy_part(struct s3_request *request)
 		                                        copy.upload_id, request->arena, &upload));
 	if (!error)
 		error = find_source(request, &source);
-	if (!error)
-		error = open_source(request, &source, &reader);
 	if (error)
 		return error;
 	struct part_info part;
-	error = copy_range(request, reader, copy, upload.checksum_kind, &part);
-	tier_reader_close(reader);
+	unsigned attempts = 0;
+	do {
+		if ((error = open_source(request, &source, &reader)))
+			return error;
+		error = copy_range(request, reader, copy, upload.checksum_kind, &part);
+		tier_reader_close(reader);
+	} while (error == S3_BACKING_CHANGED && ++attempts < part_attempts_max);
 	if (error)
 		return error;
 

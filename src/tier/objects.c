@@ -172,9 +172,12 @@ static yields enum status copy_with_retries(struct tier *tier, struct link *link
 			return status == STATUS_NOT_FOUND ? STATUS_NO_SOURCE : status;
 		struct copying copying = {*request, store_reader_record(tier_reader_local(reader)),
 		                          ticket};
-		status = copy_opened(tier, link, &copying, info);
+		status = tier_reader_verify(reader, 0, copying.source->info.size);
+		bool dropped = status == STATUS_CHANGED;
+		if (!status)
+			status = copy_opened(tier, link, &copying, info);
 		tier_reader_close(reader);
-		if (status != STATUS_NO_SOURCE)
+		if (!dropped && status != STATUS_NO_SOURCE)
 			return status;
 	}
 	return STATUS_CHANGED;

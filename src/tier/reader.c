@@ -163,6 +163,29 @@ static bool can_heal(const struct tier_reader *reader, enum status status)
 	       mark->clean && mark->epoch == reader->link->epoch;
 }
 
+yields enum status tier_reader_verify(struct tier_reader *reader, uint64_t offset, uint64_t size)
+{
+	const struct object_record *object = store_reader_record(reader->local);
+	if (!reader->link || !object->mark.clean)
+		return STATUS_OK;
+	struct stream stream;
+	stream_open(&stream, reader->link->tier->store, object->manifest_id,
+	            object->info.part_count, reader->ticket);
+	stream_select(&stream, offset, size, STREAM_SCRUB);
+	const struct window *window;
+	enum status status;
+	while (!(status = stream_next(&stream, &window)) && window)
+		;
+	if (status)
+		stream_report_failure(&stream, reader->name, status);
+	stream_close(&stream);
+	if (!can_heal(reader, status))
+		return status;
+	telemetry_add(COUNTER_HEALED_COPIES, 1);
+	status = remote_drop_copy(reader->link, reader->name.key, object->mark.sequence);
+	return end_of_rows(status) ? status : STATUS_CHANGED;
+}
+
 static void let_version_go(struct tier_reader *reader)
 {
 	if (reader->needs_version)

@@ -23,6 +23,12 @@ const struct object_info *tier_reader_info(const struct tier_reader *reader);
 /* The store's reader, if the object is whole on the drives. Only then has it any parts. */
 struct store_reader *tier_reader_local(struct tier_reader *reader);
 
+/*
+ * Before a range of the local object is shared by a copy, which reads nothing. A clean copy that is
+ * damaged must not become the only one: it is dropped, and STATUS_CHANGED says to open it again.
+ */
+yields enum status tier_reader_verify(struct tier_reader *reader, uint64_t offset, uint64_t size);
+
 void tier_reader_select(struct tier_reader *reader, uint64_t offset, uint64_t size);
 yields enum status tier_reader_next(struct tier_reader *reader, struct store_chunk *chunk);
 yields void tier_reader_close(struct tier_reader *reader);
