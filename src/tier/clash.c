@@ -37,27 +37,49 @@ static bool is_folder_marker(struct str key)
 	return str_ends_with(key, STR("/"));
 }
 
+struct parent {
+	struct object_name name;
+	enum key_kind kind;
+};
+
+static enum status look(struct index_txn *txn, void *argument)
+{
+	struct parent *parent = argument;
+	struct known known;
+	enum status status = copies_look(txn, parent->name, &known);
+	parent->kind = known.kind;
+	return status;
+}
+
+/* Not by lookup_run: on an errand, that could wait for a request that is waiting for an errand. */
+static bool is_object(struct link *link, struct str key, bool asking)
+{
+	struct parent parent = {link_name(link, key)};
+	if (store_read(link->tier->store, look, &parent) || parent.kind == KEY_TOMBSTONE)
+		return false;
+	if (!asking || parent.kind == KEY_DIRTY)
+		return parent.kind != KEY_UNKNOWN;
+	struct backing_call call = link_begin_call(link, false);
+	struct backing_object object;
+	enum status status =
+		link_end_call(link, &call, backing_head(link->backing, &call, key, &object));
+	arena_clear(&call.arena);
+	return !status;
+}
+
 /* With `asking` false it looks only at what is on the drives, and does no I/O. */
 static yields const char *find_clash(struct search *search, bool asking)
 {
 	struct link *link = search->errand.link;
 	struct store *store = link->tier->store;
-	const char *reason = NULL;
-	struct arena arena = {0};
-	for (size_t size = 1; !reason && size < search->key.size; size++) {
-		struct lookup lookup = {link, str_head(search->key, size), .arena = &arena};
-		struct object_info info;
-		if (search->key.data[size] != '/')
-			continue;
-		if (asking ? !lookup_run(&lookup)
-		           : !store_stat(store, link_name(link, lookup.key), &arena, &info))
-			reason = UNDER_A_FILE;
-	}
-	arena_clear(&arena);
+	for (size_t size = 1; size < search->key.size; size++)
+		if (search->key.data[size] == '/' &&
+		    is_object(link, str_head(search->key, size), asking))
+			return UNDER_A_FILE;
 	bool any = false;
 	struct list_request below = {&link->bucket, as_folder(search), STR(""), STR("")};
-	if (reason || is_folder_marker(search->key) || search->key.size == store_key_size_max)
-		return reason;
+	if (is_folder_marker(search->key) || search->key.size == store_key_size_max)
+		return NULL;
 	if (asking)
 		listing_has_any(link, below.prefix, &any);
 	else
