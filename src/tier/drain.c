@@ -122,6 +122,14 @@ static void note_stuck(struct link *link, struct str key, const char *reason, ui
 	stuck->last_ms = began_ms;
 }
 
+/* Through no fault of its key, so the deletes after it must still wait for it. */
+static void put_off(struct link_drain *drain, const struct delivery *delivery, uint64_t pause_ms)
+{
+	if (!delivery->is_delete && (!drain->owed_from || delivery->position < drain->owed_from))
+		drain->owed_from = delivery->position;
+	retry_within(drain, pause_ms);
+}
+
 static void run_delivery(struct errand *errand)
 {
 	struct delivery *delivery = CONTAINER_OF(errand, struct delivery, errand);
@@ -136,10 +144,8 @@ static void run_delivery(struct errand *errand)
 	drain->delivery_count--;
 	if (!status) {
 		note_stuck(link, delivery->sending.key, NULL, 0);
-	} else if (status == STATUS_BUSY) {
-		retry_within(drain, tick_ms);
-	} else if (status == STATUS_UNAVAILABLE) {
-		retry_within(drain, 0);
+	} else if (status == STATUS_BUSY || status == STATUS_UNAVAILABLE) {
+		put_off(drain, delivery, status == STATUS_BUSY ? tick_ms : 0);
 	} else {
 		note_stuck(link, delivery->sending.key, delivery->sending.problem.text, began_ms);
 		retry_within(drain, drain->retry_pause_ms);
@@ -201,6 +207,11 @@ static enum offer offer(struct index_txn *txn, struct link *link, uint64_t *posi
 		is_early |= pending.tombstone && !other->is_delete &&
 		            other->position < pending.generation;
 	}
+	/* Only the second pass can offer that put again, so it must not wait here. */
+	if (pending.tombstone && drain->owed_from && drain->owed_from < pending.generation) {
+		retry_within(drain, tick_ms);
+		return OFFER_TAKEN;
+	}
 	if (!is_early)
 		start_delivery(link, *position, key, pending.tombstone);
 	return is_early ? OFFER_EARLY : OFFER_TAKEN;
@@ -226,11 +237,16 @@ static bool step_second_pass(struct index_txn *txn, struct link *link)
 	if (tier_rows_seek(txn, TIER_ROW_QUEUE, link->bucket.id, &position, &row) ==
 	            STATUS_NOT_FOUND ||
 	    position >= drain->frontier) {
+		if (drain->owed_from >= drain->retry_from)
+			drain->owed_from = 0;
 		drain->retry_from = 0;
 		return false;
 	}
+	if (drain->owed_from >= drain->retry_from)
+		drain->owed_from = max_u64(drain->owed_from, position);
 	if (offer(txn, link, &position) != OFFER_TAKEN)
 		return false;
+	drain->owed_from += drain->owed_from == position;
 	drain->retry_from = position + 1;
 	return true;
 }
@@ -314,7 +330,8 @@ static bool tend(struct link *link)
 	if (link->down) {
 		if (!drain->chore && now_ms >= drain->ping_at_ms)
 			start_chore(link, CHORE_PING);
-		drain->frontier = drain->retry_from = 0; /* after the outage, in order again */
+		/* After the outage, in order again. */
+		drain->frontier = drain->retry_from = drain->owed_from = 0;
 		return true;
 	}
 	if (!drain->chore && clear_at_ms && now_ms >= clear_at_ms &&

@@ -31,6 +31,8 @@ struct link_drain {
 	unsigned delivery_count;
 	uint64_t frontier;   /* the first position that the first pass has not seen */
 	uint64_t retry_from; /* where the second pass is; 0 while it rests */
+	uint64_t owed_from;  /* puts from here on may have been put off, and not offered since; or 0
+	                      */
 	uint64_t retry_at_ms, retry_pause_ms;
 	bool second_pass_is_next;
 	enum chore chore; /* that is under way */
