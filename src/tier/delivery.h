@@ -6,7 +6,7 @@
 struct delivery {
 	struct errand errand;
 	struct list in_link;
-	uint64_t position;
+	uint64_t position, offered_ms;
 	bool is_delete; /* when it was queued */
 	struct sending sending;
 	char key[];

@@ -127,6 +127,7 @@ static void put_off(struct link_drain *drain, const struct delivery *delivery, u
 {
 	if (!delivery->is_delete && (!drain->owed_from || delivery->position < drain->owed_from))
 		drain->owed_from = delivery->position;
+	memset(drain->rounds, 0, sizeof(drain->rounds));
 	retry_within(drain, pause_ms);
 }
 
@@ -162,6 +163,7 @@ static void start_delivery(struct link *link, uint64_t position, struct str key,
 	memcpy(delivery->key, key.data, key.size);
 	delivery->errand = (struct errand){link_hold(link), LANE_DRAIN, run_delivery};
 	delivery->position = position;
+	delivery->offered_ms = clock_steady_ms();
 	delivery->is_delete = is_delete;
 	delivery->sending = (struct sending){
 		link, {delivery->key, key.size}, .ticket = TICKET_BACKGROUND, .is_drain = true};
@@ -229,6 +231,9 @@ static bool step_second_pass(struct index_txn *txn, struct link *link)
 	if (!drain->retry_from && drain->retry_at_ms && clock_steady_ms() >= drain->retry_at_ms) {
 		drain->retry_from = 1;
 		drain->retry_at_ms = 0;
+		memmove(drain->rounds + 1, drain->rounds,
+		        sizeof(drain->rounds) - sizeof(*drain->rounds));
+		drain->rounds[0] = (struct drain_round){clock_steady_ms(), drain->frontier};
 	}
 	if (!drain->retry_from)
 		return false;
@@ -332,6 +337,7 @@ static bool tend(struct link *link)
 			start_chore(link, CHORE_PING);
 		/* After the outage, in order again. */
 		drain->frontier = drain->retry_from = drain->owed_from = 0;
+		memset(drain->rounds, 0, sizeof(drain->rounds));
 		return true;
 	}
 	if (!drain->chore && clear_at_ms && now_ms >= clear_at_ms &&

@@ -25,6 +25,11 @@ enum chore {
 	CHORE_FIRST_CLEARING, /* of what the last run left, before its keys are sent again */
 };
 
+/* One run of the second pass. */
+struct drain_round {
+	uint64_t began_ms, frontier;
+};
+
 /* One link's part. Under the drain's lock, unless atomic. */
 struct link_drain {
 	struct list deliveries;
@@ -34,6 +39,7 @@ struct link_drain {
 	uint64_t owed_from;  /* puts from here on may have been put off, and not offered since; or 0
 	                      */
 	uint64_t retry_at_ms, retry_pause_ms;
+	struct drain_round rounds[3]; /* the latest, since anything was put off */
 	bool second_pass_is_next;
 	enum chore chore; /* that is under way */
 	uint64_t ping_at_ms;

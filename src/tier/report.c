@@ -150,9 +150,30 @@ static enum status count_attempts(struct index_txn *txn, void *argument)
 	return STATUS_OK;
 }
 
+/*
+ * Too many keys are stuck to list them. Those that the second pass has offered twice, with none put
+ * off and none still on its way, were refused.
+ */
+static bool is_all_refused(struct link *link, const struct tier_flush *flush)
+{
+	const struct link_drain *drain = &link->drain;
+	const struct drain_round *oldest = &drain->rounds[COUNT_OF(drain->rounds) - 1];
+	pthread_mutex_lock(&link->tier->drain.lock);
+	bool refused = drain->stuck_count == tier_stuck_keys_max &&
+	               oldest->began_ms >= flush->began_ms && oldest->frontier >= flush->barrier;
+	list_for_each (item, &drain->deliveries) {
+		const struct delivery *delivery = CONTAINER_OF(item, struct delivery, in_link);
+		refused &= delivery->position >= flush->barrier ||
+		           delivery->offered_ms >= drain->rounds[1].began_ms;
+	}
+	pthread_mutex_unlock(&link->tier->drain.lock);
+	return refused;
+}
+
 static yields enum status count(struct link *link, struct tier_flush *flush)
 {
 	struct tally tally = {link, flush};
+	bool all_refused = is_all_refused(link, flush); /* first: a key may be drained meanwhile */
 	text_append(&tally.from, flush->prefix);
 	enum status status;
 	while (!(status = store_read(link->tier->store, count_slice, &tally)) && tally.more)
@@ -163,7 +184,7 @@ static yields enum status count(struct link *link, struct tier_flush *flush)
 	flush->keys = tally.keys;
 	flush->bytes = tally.bytes;
 	flush->sent_bytes = min_u64(tally.sent_bytes, tally.bytes);
-	flush->stuck = tally.keys && tally.stuck_keys >= tally.keys;
+	flush->stuck = tally.keys && (all_refused || tally.stuck_keys >= tally.keys);
 	return status;
 }
 
