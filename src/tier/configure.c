@@ -143,6 +143,17 @@ static yields enum status probe(struct plan *plan)
 	return STATUS_OK;
 }
 
+/* The objects that a bucket takes along would replace those of a store that is only to be read. */
+static enum status check_may_send(struct index_txn *txn, const struct plan *plan)
+{
+	if (!plan->link || plan->link->write != WRITE_OFF ||
+	    plan->backlog.rework != REWORK_KEEP_ALL)
+		return STATUS_OK;
+	struct names_cursor objects = {txn, objects_space(&plan->bucket)};
+	enum status status = names_seek(&objects, STR(""));
+	return status ? end_of_rows(status) : STATUS_READ_ONLY;
+}
+
 static enum status apply(struct index_txn *txn, void *argument)
 {
 	struct plan *plan = argument;
@@ -160,6 +171,8 @@ static enum status apply(struct index_txn *txn, void *argument)
 	backlog->rework = plan->force || !backlog->epoch ? REWORK_KEEP_ALL
 	                  : plan->link                   ? REWORK_DROP_CLEAN
 	                                                 : REWORK_KEEP_WRITTEN;
+	if ((status = check_may_send(txn, plan)))
+		return status;
 	backlog->epoch = 0;
 	status = plan->link ? tier_rows_next_sequence(txn, &backlog->epoch) : STATUS_OK;
 	return status ? status : tier_rows_put_backlog(txn, plan->bucket.id, backlog);
@@ -176,9 +189,13 @@ static enum status explain(struct plan *plan, enum status status)
 			plan->backlog.pending_keys,
 			units_format_size(plan->backlog.dirty_bytes).text,
 			STR_ARG(plan->bucket.name));
+	else if (status == STATUS_READ_ONLY)
+		problem_set(plan->problem,
+		            "the bucket's objects would be written to the new backing store, which "
+		            "write=off forbids. Use an empty bucket, or another write setting");
 	else if (status)
 		problem_set(plan->problem, "%s", status_text(status));
-	return status;
+	return status == STATUS_READ_ONLY ? STATUS_INVALID : status;
 }
 
 static yields enum status carry_out(struct plan *plan)
