@@ -215,13 +215,17 @@ static enum status take_bytes(void *context, const void *data, size_t size)
 	return STATUS_OK;
 }
 
-static enum status fetch_bypass(void *argument)
+static yields enum status fetch_bypass(void *argument)
 {
 	struct bypass *bypass = argument;
-	struct remote *remote = bypass->passage->convoy.remote;
+	struct passage *passage = bypass->passage;
+	struct remote *remote = passage->convoy.remote;
+	/* Only now: the errands ahead of this one may be waiting for buffers. */
+	passage->buffer = pool_take(tier_of(passage)->store->pool, bypass->size,
+	                            passage->convoy.order.ticket.class == CLASS_SERVING &&
+	                                    bypass->size <= block_size);
 	struct backing_call call = link_begin_call(remote->link, false);
-	struct backing_range range = {bypass->passage->offset, bypass->size,
-	                              remote->object.mark.version};
+	struct backing_range range = {passage->offset, bypass->size, remote->object.mark.version};
 	enum status status = backing_get(remote->link->backing, &call, remote->watch->key, range,
 	                                 &(struct backing_sink){NULL, take_bytes, bypass});
 	link_end_call(remote->link, &call, status);
@@ -234,9 +238,6 @@ static yields enum status read_bypass(struct passage *passage, struct store_chun
 	struct bypass bypass = {
 		passage, min_u64(min_u64(passage->bypass_end, passage->end) - passage->offset,
 	                         pool_buffer_size_max)};
-	passage->buffer = pool_take(tier_of(passage)->store->pool, bypass.size,
-	                            passage->convoy.order.ticket.class == CLASS_SERVING &&
-	                                    bypass.size <= block_size);
 	enum status status = errand_call(passage->convoy.remote->link, fetch_bypass, &bypass);
 	if (status == STATUS_CHANGED)
 		remote_give_up(passage->convoy.remote);
