@@ -162,8 +162,8 @@ def test_shuffled_epochs_keep_a_stable_part_of_the_dataset(on_folder):
     for _ in range(2):
         chance.shuffle(samples)
         fetched = on_folder.fetched_by(read_all, on_folder, dict(samples))
-        # LRU would hit about a third as much.
-        assert len(samples) * SAMPLE - fetched >= 0.8 * cached
+        # LRU would hit a third of it. The headroom, which turns over, is a fifth of these drives.
+        assert len(samples) * SAMPLE - fetched >= 0.6 * cached
 
 
 def test_a_checkpoint_burst_leaves_the_hot_set(on_folder):

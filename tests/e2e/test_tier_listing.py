@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 from harness.faults import succeeded
 
@@ -83,10 +84,10 @@ def test_pages_and_delimiters_merge_every_state_of_a_key(tiered, backing):
 def test_a_listing_goes_on_past_a_page_of_tombstones(stoker_backing, start_tiered):
     backing, tiered = stoker_backing, start_tiered(stoker_backing)
     keys = [f"old/{number:04}" for number in range(1100)]
-    with backing.store.raw().connect() as connection:
-        for key in [*keys, "survivor"]:
-            connection.send(backing.store.raw().sign("PUT", f"/{backing.bucket}/{key}"))
-            succeeded(connection.response())
+    raw = backing.store.raw()
+    with ThreadPoolExecutor(32) as pool:
+        targets = [f"/{backing.bucket}/{key}" for key in [*keys, "survivor"]]
+        list(pool.map(lambda target: succeeded(raw.request("PUT", target)), targets))
     assert list(tiered.sizes()) == [*keys, "survivor"]
 
     with drain_held(backing):
