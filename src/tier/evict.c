@@ -28,7 +28,7 @@ struct sample {
 	size_t count, victim_count;
 	uint64_t victim_bytes, evicted_bytes;
 	uint64_t written_next, fetched_next; /* 0 where the window reached the end */
-	bool unread_moved;
+	bool unread_moved, has_cold;
 };
 
 /* Adds a window's rows, and returns where the next would start, or 0 at the end. */
@@ -130,6 +130,8 @@ static enum status take_sample(struct index_txn *txn, void *argument)
 		oldest = (uint32_t)max_u64(oldest, sample->candidates[i].standing.age);
 	heat_set_oldest(sample->tier->heat, oldest);
 	qsort(sample->candidates, sample->count, sizeof(*sample->candidates), compare_candidates);
+	sample->has_cold = sample->count && sample->candidates[0].standing.rank <= RANK_PAST;
+	sample->tier->room.has_cold_copies = sample->has_cold;
 	choose(txn, sample);
 	return STATUS_OK;
 }
@@ -166,8 +168,9 @@ static enum status evict_victims(struct index_txn *txn, void *argument)
 static void move_windows(struct evictor *evictor, const struct sample *sample)
 {
 	evictor->barren_windows = sample->victim_count ? 0 : evictor->barren_windows + 1;
-	if (sample->victim_count &&
-	    sample->candidates[sample->victim_count - 1].standing.rank <= RANK_PAST)
+	if (sample->victim_count
+	            ? sample->candidates[sample->victim_count - 1].standing.rank <= RANK_PAST
+	            : sample->has_cold && !sample->goal.bytes[RANK_UNWANTED])
 		return;
 	evictor->written_from = sample->written_next;
 	evictor->fetched_from = sample->fetched_next;
@@ -281,7 +284,7 @@ yields bool tier_make_room(struct tier *tier)
 		drop_damaged_copies(tier);
 	}
 	struct eviction_goal goal = room_assess(tier);
-	if (!goal.bytes[RANK_UNWANTED])
+	if (!goal.bytes[RANK_UNWANTED] && !goal.is_nearly_full)
 		return false;
 	struct sample *sample = must_calloc(1, sizeof(*sample));
 	sample->tier = tier;

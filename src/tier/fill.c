@@ -33,6 +33,7 @@ struct fetch {
 	struct room_claim claim;
 	struct ingest ingest;
 	bool ingesting;
+	uint64_t received;
 	uint64_t sequence; /* of the key's copy, if this made it */
 };
 
@@ -65,6 +66,7 @@ void fill_release(struct fill *fill)
 		return;
 	if (fill->manifest_id)
 		pins_remove(&remote->link->tier->store->pins, &fill->pin);
+	pool_give(remote->link->tier->store->pool, &fill->buffer);
 	free(fill);
 }
 
@@ -184,16 +186,36 @@ static enum status store_fill(struct fetch *fetch)
 	return status;
 }
 
+/* The buffer is only tried for: readers hold it while they wait for others. */
+static bool pass_through(struct fetch *fetch)
+{
+	struct fill *fill = fetch->fill;
+	uint64_t size = fill->end - fill->start;
+	if (fetch->order.claimant == CLAIMANT_FILL && size && size <= pool_buffer_size_max)
+		fill->buffer = pool_try_take(fetch->errand.link->tier->store->pool, size);
+	return fill->buffer.data;
+}
+
+/* On full drives, a sample that is read once an epoch would only push out another, at a cost. */
+static bool is_worth_keeping(const struct remote *remote)
+{
+	struct tier *tier = remote->link->tier;
+	return remote->object.info.size > FETCH_UNIT_BYTES || remote->pinned ||
+	       !room_is_saturated(tier) || heat_is_rising(tier->heat, remote_heat_item(remote, 0));
+}
+
 static enum status begin_ingest(struct fetch *fetch)
 {
 	struct fill *fill = fetch->fill;
 	struct tier *tier = fetch->errand.link->tier;
 	struct write_request request = {remote_name(fill->remote), fetch->order.ticket,
 	                                fill->end - fill->start, .cached = true};
+	if (!is_worth_keeping(fill->remote) && pass_through(fetch))
+		return STATUS_OK;
 	fetch->claim = (struct room_claim){fetch->order.claimant, request.size};
 	enum status status = room_claim(tier, &fetch->claim);
 	if (status)
-		return STATUS_NO_SPACE;
+		return pass_through(fetch) ? STATUS_OK : STATUS_NO_SPACE;
 	fetch->ingesting = true;
 	status = ingest_begin(&fetch->ingest, tier->store, &request);
 	room_note_allocated(tier, &fetch->claim, fetch->ingest.blob_end);
@@ -228,10 +250,15 @@ static enum status meet_object(void *context, const struct backing_object *answe
 
 static enum status take_bytes(void *context, const void *data, size_t size)
 {
-	struct ingest *ingest = &((struct fetch *)context)->ingest;
-	if (size > ingest->request.size - ingest->size)
+	struct fetch *fetch = context;
+	struct fill *fill = fetch->fill;
+	if (size > fill->end - fill->start - fetch->received)
 		return STATUS_CHANGED;
-	return ingest_bytes(ingest, (struct str){data, size});
+	fetch->received += size;
+	if (fetch->ingesting)
+		return ingest_bytes(&fetch->ingest, (struct str){data, size});
+	memcpy(fill->buffer.data + fetch->received - size, data, size);
+	return STATUS_OK;
 }
 
 static enum status download(struct fetch *fetch)
@@ -265,7 +292,9 @@ static void run_fetch(struct errand *errand)
 		answer_look(fetch, status ? status : STATUS_UNAVAILABLE);
 	} else {
 		struct remote *remote = fetch->fill->remote;
-		if (!status)
+		if (!status && fetch->received != fetch->fill->end - fetch->fill->start)
+			status = STATUS_CHANGED;
+		if (!status && fetch->ingesting)
 			status = store_fill(fetch);
 		if (fetch->ingesting) {
 			ingest_end(&fetch->ingest, !status);
@@ -317,11 +346,13 @@ static enum status find_piece(struct index_txn *txn, void *argument)
 
 /* STATUS_NOT_FOUND, with the cover cut down to the gap. Under the lock, as fills turn into pieces.
  */
-static enum status find_cover(struct remote *remote, uint64_t offset, struct cover *cover)
+static enum status find_cover(struct remote *remote, uint64_t offset, bool must_keep,
+                              struct cover *cover)
 {
 	list_for_each (item, &remote->fills) {
 		struct fill *fill = CONTAINER_OF(item, struct fill, in_remote);
-		if (fill->spoilt || (fill->end <= offset && fill->end))
+		if (fill->spoilt || (fill->end <= offset && fill->end) ||
+		    (must_keep && fill->done && fill->buffer.data))
 			continue;
 		if (fill->start <= offset) {
 			fill->references++;
@@ -349,7 +380,7 @@ enum status fill_cover(struct remote *remote, uint64_t offset, uint64_t limit,
 		.start = align_down(offset, FETCH_UNIT_BYTES),
 		.end = min_u64(align_up(limit, FETCH_UNIT_BYTES), remote->object.info.size)};
 	pthread_mutex_lock(&remote->watch->lock);
-	enum status status = find_cover(remote, offset, cover);
+	enum status status = find_cover(remote, offset, order.claimant != CLAIMANT_FILL, cover);
 	if (status == STATUS_NOT_FOUND) {
 		cover->fill = add_fill(remote, cover->start, cover->end);
 		cover->is_new = true;

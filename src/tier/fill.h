@@ -12,6 +12,7 @@ struct fill {
 	enum status status;
 	uint64_t manifest_id;
 	bool installed;
+	struct buffer buffer; /* has the bytes in place of a manifest, if they only pass through */
 
 	/* Under the watch's lock. */
 	bool done, spoilt;

@@ -142,6 +142,27 @@ void heat_admit(struct heat *heat, struct heat_item item, bool prefetched)
 	pthread_mutex_unlock(lock_of(heat, item.id));
 }
 
+static bool outruns_oldest(const struct heat *heat, const struct use *use, uint32_t now)
+{
+	return use->reads >= 2 && age_of(now, use->before_last) < heat->oldest_age;
+}
+
+static struct use use_of(struct heat *heat, struct heat_item item)
+{
+	pthread_mutex_lock(lock_of(heat, item.id));
+	struct use use = heat->uses[item.id % use_count];
+	pthread_mutex_unlock(lock_of(heat, item.id));
+	return use.tag == tag_of(item) ? use : (struct use){0};
+}
+
+bool heat_is_rising(struct heat *heat, struct heat_item item)
+{
+	struct use use = use_of(heat, item);
+	uint32_t now = now_of(heat);
+	return (use.reads && age_of(now, use.last) <= ticks_of_share(heat, 64)) ||
+	       outruns_oldest(heat, &use, now);
+}
+
 void heat_read(struct heat *heat, struct heat_item item, uint64_t bytes, bool from_start, bool hit)
 {
 	uint32_t now =
@@ -153,10 +174,8 @@ void heat_read(struct heat *heat, struct heat_item item, uint64_t bytes, bool fr
 	uint64_t gap =
 		age_of(now, use->last) - min_u64(age_of(now, use->last), bytes >> tick_shift);
 	if (from_start || !use->reads || gap > ticks_of_share(heat, 64)) {
-		use->reread = hit && !use->prefetched
-		                      ? use->reads > 0
-		                      : use->reads >= 2 &&
-		                                age_of(now, use->before_last) < heat->oldest_age;
+		use->reread =
+			hit && !use->prefetched ? use->reads > 0 : outruns_oldest(heat, use, now);
 		use->before_last = use->last;
 		use->reads += use->reads < UINT8_MAX;
 	}
@@ -188,12 +207,7 @@ struct standing heat_judge(struct heat *heat, const struct resident *resident)
 {
 	struct heat_item item = heat_item_of(resident->bucket_id, resident->key,
 	                                     resident->object_size, resident->start);
-	pthread_mutex_lock(lock_of(heat, item.id));
-	struct use use = heat->uses[item.id % use_count];
-	pthread_mutex_unlock(lock_of(heat, item.id));
-	if (use.tag != tag_of(item))
-		use = (struct use){0};
-
+	struct use use = use_of(heat, item);
 	struct standing standing = {rank_of(heat, item, &use, resident->fetched),
 	                            resident->sequence,
 	                            use.reads ? age_of(now_of(heat), use.last) : 0};

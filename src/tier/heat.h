@@ -42,6 +42,9 @@ void heat_admit(struct heat *heat, struct heat_item item, bool prefetched);
 /* `from_start`: the read has the item's first byte. `hit`: it was on the drives already. */
 void heat_read(struct heat *heat, struct heat_item item, uint64_t bytes, bool from_start, bool hit);
 
+/* For a miss: whether it was read a moment ago, or often enough to displace an older copy. */
+bool heat_is_rising(struct heat *heat, struct heat_item item);
+
 struct standing {
 	enum rank rank;
 	uint64_t order; /* within the rank, lowest first */

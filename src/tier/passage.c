@@ -174,8 +174,27 @@ static enum status run_ahead(struct passage *passage)
 	              : convoy_advance(convoy, offset, horizon, horizon + passage->ahead_bytes);
 }
 
+/* Takes over the fill. */
+static void lend(struct passage *passage, struct fill *fill, struct store_chunk *chunk)
+{
+	size_t size = min_u64(fill->end, passage->end) - passage->offset;
+	*chunk = (struct store_chunk){
+		{{fill->buffer.data + (passage->offset - fill->start), size}}, 1, size};
+	passage->lent = fill;
+	heat_read(tier_of(passage)->heat, remote_heat_item(fill->remote, fill->start), size,
+	          passage->start <= fill->start, false);
+	telemetry_add(COUNTER_TIER_MISS_BYTES, size);
+}
+
+static void take_back(struct passage *passage)
+{
+	pool_give(tier_of(passage)->store->pool, &passage->buffer);
+	fill_release(passage->lent);
+	passage->lent = NULL;
+}
+
 /* Gets a run going at the offset, or decides on a bypass, or at least gets nearer to either. */
-static yields enum status find_way(struct passage *passage)
+static yields enum status find_way(struct passage *passage, struct store_chunk *chunk)
 {
 	struct convoy *convoy = &passage->convoy;
 	struct cover cover;
@@ -190,6 +209,9 @@ static yields enum status find_way(struct passage *passage)
 	if (cover.fill && (status = fill_await(cover.fill)) && !is_backing_failure(status)) {
 		passage->bypass_end = cover.end;
 		status = STATUS_OK;
+	} else if (!status && cover.fill && cover.fill->buffer.data) {
+		lend(passage, cover.fill, chunk);
+		return STATUS_OK;
 	} else if (!status) {
 		status = end_of_rows(begin_run(passage, cover.fill, missed));
 	}
@@ -267,13 +289,13 @@ static yields enum status read_run(struct passage *passage, struct store_chunk *
 
 yields enum status passage_next(struct passage *passage, struct store_chunk *chunk)
 {
-	pool_give(tier_of(passage)->store->pool, &passage->buffer);
+	take_back(passage);
 	chunk->count = chunk->size = 0;
 	enum status status = STATUS_OK;
 	while (!status && !chunk->size && passage->offset < passage->end)
 		status = passage->run.count                      ? read_run(passage, chunk)
 		         : passage->offset < passage->bypass_end ? read_bypass(passage, chunk)
-		                                                 : find_way(passage);
+		                                                 : find_way(passage, chunk);
 	passage->offset += chunk->size;
 	return status;
 }
@@ -281,6 +303,6 @@ yields enum status passage_next(struct passage *passage, struct store_chunk *chu
 yields void passage_end(struct passage *passage)
 {
 	end_run(passage);
-	pool_give(tier_of(passage)->store->pool, &passage->buffer);
+	take_back(passage);
 	convoy_end(&passage->convoy);
 }

@@ -29,6 +29,7 @@ struct passage {
 	struct run run;
 	uint64_t bypass_end; /* up to here the drives are left out */
 	struct buffer buffer;
+	struct fill *lent; /* whose buffer the last chunk lies in */
 	unsigned failures;
 };
 

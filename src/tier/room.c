@@ -7,6 +7,7 @@
 
 /* A write's descriptors and padding. */
 #define OVERHEAD_BYTES (16 * KIB)
+#define PACK_STEP_BYTES (10 * MIB)
 
 enum {
 	measure_ms = 20,
@@ -100,6 +101,15 @@ static uint64_t headroom_of(const struct room *room)
 {
 	uint64_t capacity = room->capacity_bytes;
 	return min_u64(min_u64(max_u64(capacity / 128, 12 * MIB), capacity / 8), 4 * GIB);
+}
+
+/* Leaves a margin above the headroom, because packs grow in steps. */
+static bool is_nearly_full(struct tier *tier)
+{
+	uint64_t spare = spare_bytes(tier);
+	return spare <
+	       headroom_of(&tier->room) + min_u64(tier->store->present_count * PACK_STEP_BYTES,
+	                                          tier->room.capacity_bytes / 8);
 }
 
 static struct open_upload *find_upload(struct room *room, uint64_t id)
@@ -348,6 +358,7 @@ void room_init(struct tier *tier)
 	pthread_mutex_init(&tier->room.lock, NULL);
 	list_init(&tier->room.queue);
 	spare_bytes(tier);
+	tier->room.has_cold_copies = true; /* until the evictor has looked */
 	tier->store->await_room = await_room;
 	tier->store->room_context = tier;
 }
@@ -355,6 +366,16 @@ void room_init(struct tier *tier)
 void room_note_progress(struct tier *tier)
 {
 	tier->room.progress_ms = tier->room.drained_ms = clock_steady_ms();
+}
+
+bool room_is_saturated(struct tier *tier)
+{
+	if (tier->room.has_cold_copies)
+		return false;
+	pthread_mutex_lock(&tier->room.lock);
+	bool saturated = is_nearly_full(tier);
+	pthread_mutex_unlock(&tier->room.lock);
+	return saturated;
 }
 
 bool room_is_tight(struct tier *tier)
@@ -422,6 +443,7 @@ struct eviction_goal room_assess(struct tier *tier)
 		raise_goal(&goal, spares_readers ? RANK_UNWANTED : RANK_REREAD,
 		           now.headroom_bytes * 5 / 4 - now.spare_bytes);
 	weigh_queue(room, &now, &goal);
+	goal.is_nearly_full = is_nearly_full(tier);
 	pthread_mutex_unlock(&room->lock);
 	return goal;
 }

@@ -63,6 +63,7 @@ struct room {
 	_Atomic uint64_t drained_ms;  /* when the drain last moved, or had nothing to do */
 	_Atomic uint64_t progress_ms; /* when anything last made room */
 	atomic_bool wanted;
+	atomic_bool has_cold_copies; /* the evictor has seen some that rank below a newcomer */
 };
 
 void room_init(struct tier *tier);
@@ -76,13 +77,16 @@ void room_end_upload(struct tier *tier, uint64_t upload_id);
 void room_note_progress(struct tier *tier); /* of the drain */
 struct room_totals room_totals(struct tier *tier);
 
+/* Whether one more copy could only be kept at the cost of one that is as good. */
+bool room_is_saturated(struct tier *tier);
+
 /* Whether the drain should hurry. */
 bool room_is_tight(struct tier *tier);
 
 /* How much to evict: copies of a rank go until that many bytes have gone in all. */
 struct eviction_goal {
 	uint64_t bytes[rank_count];
-	bool is_awaited;
+	bool is_awaited, is_nearly_full;
 };
 
 /* For the evictor, with all that it has evicted so far reclaimed. Turns away hopeless writes. */

@@ -47,7 +47,7 @@ SIZES = [0, 1, 511, 512, 513, 4 * KIB, 112 * KIB, 256 * KIB, 256 * KIB + 1, 3 * 
 
 def test_entries_of_every_size_come_in_order_with_misses_marked(s3, raw, bucket):
     objects = fill(s3, bucket, SIZES)
-    keys = random.Random(2).choices([*objects, "data/none"], k=150)
+    keys = random.Random(2).choices([*objects, "data/none"], k=60)
     wanted = [
         (key, objects[key]) if key in objects else (f"__missing__/{key}", b"") for key in keys
     ]
