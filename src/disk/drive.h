@@ -26,6 +26,9 @@ struct disk_seam {
 /* What the data files of all drives together may take, and what they do. */
 struct disk_budget {
 	_Atomic uint64_t limit_bytes, used_bytes;
+	/* Also the size of the reserve, which takes a whole pack so that a full drive can compact.
+	 */
+	uint64_t pack_bytes_max;
 };
 
 struct drive {

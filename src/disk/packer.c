@@ -122,6 +122,11 @@ static yields enum status create_pack(struct packer *packer, uint64_t bytes, str
 	return STATUS_OK;
 }
 
+static uint64_t full_size_of(const struct packer *packer)
+{
+	return min_u64(knob(KNOB_PACK_BYTES), packer->drive->budget->pack_bytes_max);
+}
+
 /* A step ahead if there is space for that, else just what is needed. */
 static yields enum status allocate(struct packer *packer, uint64_t bytes)
 {
@@ -131,9 +136,8 @@ static yields enum status allocate(struct packer *packer, uint64_t bytes)
 	if (packer->drive->lacks_reserve && !packer->with_reserve)
 		return STATUS_NO_SPACE;
 	uint64_t needed = (pack ? pack->end : 0) + bytes;
-	uint64_t ample =
-		max_u64(needed, min_u64(align_up(needed, allocation_step_bytes),
-	                                align_down(knob(KNOB_PACK_BYTES), disk_alignment)));
+	uint64_t ample = max_u64(needed, min_u64(align_up(needed, allocation_step_bytes),
+	                                         align_down(full_size_of(packer), disk_alignment)));
 	for (uint64_t size = ample;; size = needed) {
 		enum status status = pack ? new_file_resize(&pack->file, size)
 		                          : create_pack(packer, size, &packer->current);
@@ -145,7 +149,7 @@ static yields enum status allocate(struct packer *packer, uint64_t bytes)
 static yields enum status make_room(struct packer *packer, uint64_t bytes)
 {
 	struct pack *pack = packer->current;
-	if (pack && pack->end >= knob(KNOB_PACK_BYTES))
+	if (pack && pack->end >= full_size_of(packer))
 		seal_current(packer);
 	enum status status = allocate(packer, bytes);
 	if (status == STATUS_NO_SPACE && packer->spare) {
@@ -328,7 +332,8 @@ yields enum status packer_restock(struct packer *packer)
 	mutex_lock(&packer->writing);
 	enum status status = packer->spare
 	                             ? STATUS_OK
-	                             : create_pack(packer, packer_reserve_bytes, &packer->spare);
+	                             : create_pack(packer, packer->drive->budget->pack_bytes_max,
+	                                           &packer->spare);
 	packer->drive->lacks_reserve = status == STATUS_NO_SPACE;
 	mutex_unlock(&packer->writing);
 	return status;

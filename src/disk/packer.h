@@ -10,11 +10,6 @@
 
 #include "disk/drive.h"
 
-enum {
-	/* Takes the live part of a whole pack, so that a full drive can compact. */
-	packer_reserve_bytes = 32 * 1024 * 1024
-};
-
 struct packer;
 struct pack;
 

@@ -164,7 +164,7 @@ static bool is_stuck(const struct upkeep *upkeep, uint64_t id)
 static uint64_t threshold_percent(const struct store *store, const struct pack_record *pack)
 {
 	const struct drive *drive = store->drives[pack->drive].drive;
-	bool fits = pack->live_bytes * 100 <= (uint64_t)packer_reserve_bytes * full_drive_percent;
+	bool fits = pack->live_bytes * 100 <= store->budget.pack_bytes_max * full_drive_percent;
 	return fits && clock_was_within(drive->last_full_ms, full_drive_ms)
 	               ? full_drive_percent
 	               : max_u64(knob(KNOB_COMPACT_BELOW_PERCENT),

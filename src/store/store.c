@@ -14,6 +14,8 @@
 #include "store/upkeep.h"
 
 #define DISK_BYTES_PER_DRIVE_MIN (96 * MIB)
+#define PACK_BYTES_MIN (4 * MIB)
+#define PACK_BYTES_MAX (32 * MIB)
 
 enum {
 	open_files_default = 512
@@ -117,10 +119,20 @@ static bool check_limits(const struct store_options *options, struct problem *pr
 	return true;
 }
 
+/* Under a small --disk, large packs and their reserve would take much of it. */
+static uint64_t pack_bytes_for(const struct store_options *options)
+{
+	uint64_t share = options->disk_bytes / max_u64(options->folder_count, 1) / 64;
+	return options->disk_bytes
+	               ? min_u64(max_u64(align_down(share, MIB), PACK_BYTES_MIN), PACK_BYTES_MAX)
+	               : PACK_BYTES_MAX;
+}
+
 struct store *store_open(const struct store_options *options, struct problem *problem)
 {
 	struct store *store = must_allocate_aligned(alignof(struct store), sizeof(*store));
 	*store = (struct store){.disk_bytes = options->disk_bytes,
+	                        .budget.pack_bytes_max = pack_bytes_for(options),
 	                        .damage.lock = PTHREAD_MUTEX_INITIALIZER,
 	                        .waker_lock = PTHREAD_MUTEX_INITIALIZER};
 	mutex_init(&store->damage.saving);

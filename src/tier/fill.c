@@ -7,6 +7,9 @@
 #include "store/ingest.h"
 #include "tier/copies.h"
 
+/* Anything larger may be a model that many are about to read. */
+#define SAMPLE_BYTES_MAX (32 * MIB)
+
 struct waiter {
 	struct list link;
 	struct event done;
@@ -67,6 +70,8 @@ void fill_release(struct fill *fill)
 	if (fill->manifest_id)
 		pins_remove(&remote->link->tier->store->pins, &fill->pin);
 	pool_give(remote->link->tier->store->pool, &fill->buffer);
+	if (fill->churns)
+		remote->link->tier->room.churn_bytes -= fill->end - fill->start;
 	free(fill);
 }
 
@@ -197,11 +202,26 @@ static bool pass_through(struct fetch *fetch)
 }
 
 /* On full drives, a sample that is read once an epoch would only push out another, at a cost. */
-static bool is_worth_keeping(const struct remote *remote)
+static bool will_hardly_stay(const struct fetch *fetch)
 {
+	const struct remote *remote = fetch->fill->remote;
 	struct tier *tier = remote->link->tier;
-	return remote->object.info.size > FETCH_UNIT_BYTES || remote->pinned ||
-	       !room_is_saturated(tier) || heat_is_rising(tier->heat, remote_heat_item(remote, 0));
+	return fetch->order.claimant == CLAIMANT_FILL &&
+	       remote->object.info.size <= SAMPLE_BYTES_MAX && !remote->pinned &&
+	       room_is_saturated(tier) &&
+	       !heat_is_rising(tier->heat, remote_heat_item(remote, fetch->fill->start));
+}
+
+/* Such fills still go by way of the drives, for the readahead, while that displaces little. */
+static bool may_churn(struct fill *fill)
+{
+	struct room *room = &fill->remote->link->tier->room;
+	uint64_t size = fill->end - fill->start;
+	fill->churns =
+		atomic_fetch_add(&room->churn_bytes, size) + size <= room->capacity_bytes / 128;
+	if (!fill->churns)
+		room->churn_bytes -= size;
+	return fill->churns;
 }
 
 static enum status begin_ingest(struct fetch *fetch)
@@ -210,8 +230,12 @@ static enum status begin_ingest(struct fetch *fetch)
 	struct tier *tier = fetch->errand.link->tier;
 	struct write_request request = {remote_name(fill->remote), fetch->order.ticket,
 	                                fill->end - fill->start, .cached = true};
-	if (!is_worth_keeping(fill->remote) && pass_through(fetch))
-		return STATUS_OK;
+	if (will_hardly_stay(fetch)) {
+		if (pass_through(fetch))
+			return STATUS_OK;
+		if (!may_churn(fill))
+			return STATUS_NO_SPACE;
+	}
 	fetch->claim = (struct room_claim){fetch->order.claimant, request.size};
 	enum status status = room_claim(tier, &fetch->claim);
 	if (status)

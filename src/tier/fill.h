@@ -11,7 +11,7 @@ struct fill {
 	/* Once it is done. */
 	enum status status;
 	uint64_t manifest_id;
-	bool installed;
+	bool installed, churns;
 	struct buffer buffer; /* has the bytes in place of a manifest, if they only pass through */
 
 	/* Under the watch's lock. */

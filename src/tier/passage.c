@@ -174,6 +174,13 @@ static enum status run_ahead(struct passage *passage)
 	              : convoy_advance(convoy, offset, horizon, horizon + passage->ahead_bytes);
 }
 
+/* Of bytes that are not kept, so that they are if they come again. */
+static void note_miss(struct passage *passage, uint64_t start, uint64_t end)
+{
+	heat_read(tier_of(passage)->heat, remote_heat_item(passage->convoy.remote, start),
+	          min_u64(end, passage->end) - passage->offset, passage->start <= start, false);
+}
+
 /* Takes over the fill. */
 static void lend(struct passage *passage, struct fill *fill, struct store_chunk *chunk)
 {
@@ -181,8 +188,7 @@ static void lend(struct passage *passage, struct fill *fill, struct store_chunk 
 	*chunk = (struct store_chunk){
 		{{fill->buffer.data + (passage->offset - fill->start), size}}, 1, size};
 	passage->lent = fill;
-	heat_read(tier_of(passage)->heat, remote_heat_item(fill->remote, fill->start), size,
-	          passage->start <= fill->start, false);
+	note_miss(passage, fill->start, fill->end);
 	telemetry_add(COUNTER_TIER_MISS_BYTES, size);
 }
 
@@ -208,6 +214,7 @@ static yields enum status find_way(struct passage *passage, struct store_chunk *
 	              (!atomic_exchange(&cover.fill->was_read, true) || !fill_is_done(cover.fill));
 	if (cover.fill && (status = fill_await(cover.fill)) && !is_backing_failure(status)) {
 		passage->bypass_end = cover.end;
+		note_miss(passage, cover.start, cover.end);
 		status = STATUS_OK;
 	} else if (!status && cover.fill && cover.fill->buffer.data) {
 		lend(passage, cover.fill, chunk);

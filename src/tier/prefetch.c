@@ -1,7 +1,6 @@
 #include "tier/prefetch.h"
 
 #include "runtime/runtime.h"
-#include "telemetry/knobs.h"
 #include "tier/convoy.h"
 
 enum {
@@ -81,8 +80,7 @@ static enum status pin(struct index_txn *txn, void *argument)
 static uint64_t pinned_bytes_max(const struct tier *tier)
 {
 	uint64_t capacity = tier->room.capacity_bytes;
-	uint64_t set_aside =
-		tier->store->present_count * (packer_reserve_bytes + knob(KNOB_PACK_BYTES));
+	uint64_t set_aside = tier->store->present_count * 2 * tier->store->budget.pack_bytes_max;
 	return (capacity - min_u64(capacity, set_aside)) / 100 * pinned_percent_max;
 }
 

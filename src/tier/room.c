@@ -7,7 +7,6 @@
 
 /* A write's descriptors and padding. */
 #define OVERHEAD_BYTES (16 * KIB)
-#define PACK_STEP_BYTES (10 * MIB)
 
 enum {
 	measure_ms = 20,
@@ -100,16 +99,13 @@ static uint64_t spare_bytes(struct tier *tier)
 static uint64_t headroom_of(const struct room *room)
 {
 	uint64_t capacity = room->capacity_bytes;
-	return min_u64(min_u64(max_u64(capacity / 128, 12 * MIB), capacity / 8), 4 * GIB);
+	return min_u64(min_u64(max_u64(capacity / 128, 6 * MIB), capacity / 8), 4 * GIB);
 }
 
-/* Leaves a margin above the headroom, because packs grow in steps. */
 static bool is_nearly_full(struct tier *tier)
 {
 	uint64_t spare = spare_bytes(tier);
-	return spare <
-	       headroom_of(&tier->room) + min_u64(tier->store->present_count * PACK_STEP_BYTES,
-	                                          tier->room.capacity_bytes / 8);
+	return spare < headroom_of(&tier->room);
 }
 
 static struct open_upload *find_upload(struct room *room, uint64_t id)
@@ -243,7 +239,7 @@ static void enter(struct room *room, struct room_claim *claim)
 		upload->parts_in_flight++;
 	}
 	if (is_write(claim))
-		room->progress_ms = clock_steady_ms();
+		room->progress_ms = room->written_ms = clock_steady_ms();
 }
 
 static void call_evictor(struct tier *tier)
@@ -285,7 +281,7 @@ yields enum status room_claim(struct tier *tier, struct room_claim *claim)
 	list_remove(&claim->in_queue);
 	if (entered)
 		enter(room, claim);
-	bool is_short = spare_bytes(tier) < headroom_of(room) / 2;
+	bool is_short = spare_bytes(tier) < headroom_of(room) * 3 / 4;
 	pthread_mutex_unlock(&room->lock);
 	if (entered && is_short)
 		call_evictor(tier);
@@ -439,8 +435,13 @@ struct eviction_goal room_assess(struct tier *tier)
 	room->measured_ms = 0;
 	struct situation now = survey(tier);
 	bool spares_readers = can_make_own_room(room, &now) || (now.has_its_share && now.leader);
+	/* Headroom that only fills would use is not worth a copy that is being read. */
+	bool has_writers = clock_was_within(room->written_ms, stalled_after_ms);
 	if (now.spare_bytes < now.headroom_bytes)
-		raise_goal(&goal, spares_readers ? RANK_UNWANTED : RANK_REREAD,
+		raise_goal(&goal,
+		           spares_readers ? RANK_UNWANTED
+		           : has_writers  ? RANK_REREAD
+		                          : RANK_PAST,
 		           now.headroom_bytes * 5 / 4 - now.spare_bytes);
 	weigh_queue(room, &now, &goal);
 	goal.is_nearly_full = is_nearly_full(tier);

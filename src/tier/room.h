@@ -58,6 +58,8 @@ struct room {
 	struct open_upload uploads[room_uploads_max];
 	size_t upload_count;
 
+	uint64_t written_ms;          /* when a write was last let in */
+	_Atomic uint64_t churn_bytes; /* of fills that are held, and will hardly stay */
 	uint64_t measured_ms, measured_free_bytes, measured_used_bytes;
 	_Atomic uint64_t capacity_bytes;
 	_Atomic uint64_t drained_ms;  /* when the drain last moved, or had nothing to do */
