@@ -75,7 +75,7 @@ def put_in_parts(tiered, key):
 @pytest.mark.parametrize("put", [put_plain, put_in_parts])
 def test_a_writer_waits_for_a_slow_drain(garage_backing, start_tiered, put):
     tiered = start_tiered(garage_backing, flags=FLAGS)
-    keys = [f"key{number}" for number in range(9)]
+    keys = [f"key{number}" for number in range(16)]
     with garage_backing.hold("PUT", "key"):
         writer = in_background(lambda: {key: put(tiered, key) for key in keys})
         wait_until(lambda: tiered.counter("room_waits") or writer.done(), "the writer to wait")
@@ -154,11 +154,11 @@ def test_an_object_larger_than_the_drives_is_refused_at_once(on_folder):
 
 
 def test_shuffled_epochs_keep_a_stable_part_of_the_dataset(on_folder):
-    samples = list(lay_out(on_folder.backing, "sample", 64).items())
+    samples = list(lay_out(on_folder.backing, "sample", 100).items())
     chance = random.Random(1)
     read_all(on_folder, dict(samples))
     cached = on_folder.report["cached_bytes"]
-    assert DISK / 3 < cached < DISK * 2 / 3
+    assert DISK * 2 / 3 < cached < DISK
     for _ in range(2):
         chance.shuffle(samples)
         fetched = on_folder.fetched_by(read_all, on_folder, dict(samples))
