@@ -147,7 +147,7 @@ static enum status check_victim(const struct object_info *current, const void *a
 	const struct victim *victim = argument;
 	const struct object_info *seen = &victim->seen;
 	bool same = current && current->size == seen->size &&
-	            ((current->modified_ms == seen->modified_ms &&
+	            (((current->modified_ms == seen->modified_ms || current->has_alias) &&
 	              etag_equal(&current->etag, &seen->etag)) ||
 	             (current->has_alias && etag_equal(&current->alias, &seen->etag)));
 	return same && is_due(victim->scan, &(struct list_entry){victim->key, current}, true)

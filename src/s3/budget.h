@@ -16,6 +16,7 @@ enum {
 enum s3_budget {
 	BUDGET_REQUESTS,
 	BUDGET_ANSWERS,
+	BUDGET_BACKED_ANSWERS, /* in their place, while a backing store may keep them waiting */
 	s3_budget_count
 };
 

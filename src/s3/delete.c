@@ -97,7 +97,7 @@ yields enum s3_error s3_delete_objects(struct s3_request *request)
 	size_t answer_size = answer_size_max(&list);
 	error = answer_size > s3_budget_bytes / 2
 	                ? S3_DOCUMENT_TOO_LARGE
-	                : s3_reserve(request, BUDGET_ANSWERS, answer_size);
+	                : s3_reserve(request, s3_answer_budget(request), answer_size);
 	enum s3_error *results = arena_allocate(request->arena, list.count * sizeof(*results));
 	if (!error)
 		error = delete_entries(request, &list, results);

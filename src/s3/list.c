@@ -138,7 +138,7 @@ static yields enum s3_error fill_page(struct s3_request *request, struct page *p
 {
 	struct list_request list = page->list;
 	size_t size = min_u64(list.limit * entry_size_max, page_size_max) + page_head_size_max;
-	enum s3_error error = s3_reserve(request, BUDGET_ANSWERS, size);
+	enum s3_error error = s3_reserve(request, s3_answer_budget(request), size);
 	if (error || !list.limit || key_like_head(list.prefix).size < list.prefix.size)
 		return error;
 	list.after = key_like_head(list.after);

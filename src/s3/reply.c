@@ -84,7 +84,8 @@ yields enum s3_error s3_reply_end_xml(struct s3_request *request, struct str roo
 	struct text *answer = &request->answer, *entries = &request->entries;
 	xml_close(entries->size ? entries : answer, root);
 	/* From here on the client sets the pace, so hold no more than is in use. */
-	s3_budget_keep(&request->holdings, BUDGET_ANSWERS, answer->capacity + entries->capacity);
+	for (enum s3_budget budget = BUDGET_ANSWERS; budget <= BUDGET_BACKED_ANSWERS; budget++)
+		s3_budget_keep(&request->holdings, budget, answer->capacity + entries->capacity);
 
 	const struct iovec pieces[] = {{answer->data, answer->size},
 	                               {entries->data, entries->size}};

@@ -71,6 +71,12 @@ yields enum s3_error s3_reserve(struct s3_request *request, enum s3_budget budge
 	                                                                                : S3_BUSY;
 }
 
+enum s3_budget s3_answer_budget(const struct s3_request *request)
+{
+	return pairs_find(request->bucket.settings, STR("backing")).size ? BUDGET_BACKED_ANSWERS
+	                                                                 : BUDGET_ANSWERS;
+}
+
 yields enum s3_error s3_check_target(struct s3_request *request)
 {
 	const char *reason;

@@ -40,6 +40,9 @@ struct s3_request {
 	struct s3_holdings holdings;
 };
 
+/* For an answer that the bucket's backing store may have a part in. */
+enum s3_budget s3_answer_budget(const struct s3_request *request);
+
 /* Whether the request's key can be written, as far as its bucket's backing store is concerned. */
 yields enum s3_error s3_check_target(struct s3_request *request);
 

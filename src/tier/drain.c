@@ -290,20 +290,12 @@ static enum status dispatch(struct index_txn *txn, void *argument)
 	return STATUS_OK;
 }
 
-static void ping(struct link *link)
-{
-	struct backing_call call = link_begin_call(link, true);
-	call.patient = false;
-	link_end_call(link, &call, backing_ping(link->backing, &call));
-	arena_clear(&call.arena);
-}
-
 static void run_chore(struct errand *errand)
 {
 	struct link *link = errand->link;
 	enum chore chore = link->drain.chore;
 	if (chore == CHORE_PING)
-		ping(link);
+		link_ping(link);
 	else if (leftovers_clear(link))
 		link->drain.clear_at_ms = chore == CHORE_FIRST_CLEARING && link->down
 		                                  ? at_once

@@ -3,7 +3,10 @@
 #include "runtime/event.h"
 
 enum {
-	scouts_max = 8
+	scouts_max = 8,
+	/* Threads in each lane for the links that have few, whatever the others hang on. */
+	reserve = 16,
+	newcomer_share = 2,
 };
 
 static const struct {
@@ -19,8 +22,9 @@ static _Thread_local bool on_errand;
 static bool may_start(const struct errands *errands, const struct errand *errand)
 {
 	enum lane lane = errand->lane;
-	return errands->running[lane] < limits[lane].in_all &&
-	       errand->link->errands.running[lane] < limits[lane].per_link;
+	unsigned own = errand->link->errands.running[lane];
+	return own < limits[lane].per_link &&
+	       errands->running[lane] < limits[lane].in_all + (own < newcomer_share ? reserve : 0);
 }
 
 static struct errand *take_next(struct errands *errands)

@@ -20,7 +20,7 @@ enum lane {
 };
 
 enum {
-	errand_threads_max = 160
+	errand_threads_max = 208
 };
 
 struct errand {

@@ -86,6 +86,11 @@ static enum status find_copy(struct index_txn *txn, const struct resident *resid
 	if (status || known->kind != (resident->end ? KEY_PARTIAL : KEY_CLEAN) ||
 	    object->mark.pinned)
 		return status == STATUS_IO_ERROR ? status : STATUS_NOT_FOUND;
+	/* Its bucket is changing its backing store, and it may be the only copy by now. */
+	struct backlog backlog;
+	if (tier_rows_get_backlog(txn, resident->bucket_id, &backlog) ||
+	    backlog.epoch != object->mark.epoch)
+		return STATUS_NOT_FOUND;
 	*piece = (struct piece){0, object->info.size, object->manifest_id, object->mark.sequence};
 	if (resident->end)
 		status = tier_rows_find_piece(txn, object->manifest_id, resident->start, piece);

@@ -188,6 +188,15 @@ enum status link_end_call(struct link *link, const struct backing_call *call, en
 	return status;
 }
 
+enum status link_ping(struct link *link)
+{
+	struct backing_call call = link_begin_call(link, true);
+	call.patient = false;
+	enum status status = link_end_call(link, &call, backing_ping(link->backing, &call));
+	arena_clear(&call.arena);
+	return status;
+}
+
 enum status link_get_backlog(const struct link *link, struct index_txn *txn,
                              struct backlog *backlog)
 {

@@ -74,6 +74,9 @@ struct backing_call link_begin_call(struct link *link, bool patient);
 /* Notes what the outcome says of the backing store, and returns it. The arena is left. */
 enum status link_end_call(struct link *link, const struct backing_call *call, enum status status);
 
+/* Blocks. For the drain. */
+enum status link_ping(struct link *link);
+
 /* Lets the writers go on whose search of a folder has taken too long. */
 void link_end_overdue_searches(struct link *link);
 

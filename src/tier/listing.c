@@ -74,6 +74,10 @@ static enum status describe_page(struct index_txn *txn, void *argument)
 		else /* so that a read does not give what the listing has shown to be old */
 			freshness_doubt(round->link->tier->freshness, copy->mark.sequence);
 		info->attributes = (struct attributes){0};
+		/* A time that moved back once an object was read would make sync tools fetch it
+		 * again. */
+		if (copy->mark.fetched)
+			info->modified_ms = entry->modified_ms;
 	}
 	return STATUS_OK;
 }

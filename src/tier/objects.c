@@ -32,6 +32,7 @@ static yields enum status complete_through(struct store *store, struct change *c
 	if (!status && !(status = change_send(change, &staged.object, completion->ticket))) {
 		completion->through = &change->written;
 		if ((status = store_upload_complete(store, completion, info))) {
+			store_upload_abort(store, completion->name, completion->upload_id);
 			*info = staged.object.info;
 			info->part_count = (uint32_t)completion->part_count;
 			info->attributes = (struct attributes){0};

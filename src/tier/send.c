@@ -212,6 +212,9 @@ enum status send_change(void *argument)
 	enum status status = sending->object ? put(sending, &call)
 	                                     : backing_delete(link->backing, &call, sending->key,
 	                                                      sending->condition);
+	if (status == STATUS_UNAVAILABLE && sending->is_drain && !call.cancelled(call.context) &&
+	    !link_ping(link))
+		status = STATUS_REFUSED; /* so that keys which always fail hold up no others */
 	link_end_call(link, &call, status);
 	sending->problem = call.problem;
 	if (status && status != STATUS_REFUSED && status != STATUS_UNAVAILABLE)
