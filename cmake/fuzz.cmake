@@ -17,6 +17,8 @@ add_library(fuzzed STATIC ${parsers}
   src/cli/options.c src/cli/settings.c src/cli/settings_file.c src/cli/typed.c
   src/disk/descriptor.c src/disk/label.c
   src/http/head.c
+  src/resp/parser.c
+  src/s3/address.c
   src/s3/checksums.c src/s3/conditions.c src/s3/credential.c src/s3/documents.c src/s3/framing.c
   src/s3/headers.c src/s3/lifecycle_xml.c src/s3/query.c src/s3/range.c src/s3/tags.c
   src/s3/sigv2.c src/s3/xml_reader.c src/s3/xml_writer.c

@@ -4,7 +4,8 @@
 #include "cli/note.h"
 
 struct greeting {
-	const char *address; /* as bound; `local` has the one to connect to */
+	const char *address;      /* as bound; `local` has the one to connect to */
+	const char *resp_address; /* or NULL */
 	struct note local;
 	bool first_start, json;
 };

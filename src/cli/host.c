@@ -105,10 +105,10 @@ uint64_t host_raise_descriptor_limit(void)
 	return setrlimit(RLIMIT_NOFILE, &raised) ? limit.rlim_cur : raised.rlim_cur;
 }
 
-bool host_divide_descriptors(uint64_t limit, size_t threads, size_t drives,
+bool host_divide_descriptors(uint64_t limit, size_t doors, size_t threads, size_t drives,
                              struct descriptor_shares *shares, struct problem *problem)
 {
-	uint64_t reserved = descriptors_fixed + http_spare_descriptors +
+	uint64_t reserved = descriptors_fixed + http_spare_descriptors * doors +
 	                    descriptors_per_thread * threads + descriptors_per_drive * drives;
 	if (limit < reserved + descriptors_shared_min)
 		return problem_set(problem,

@@ -24,5 +24,5 @@ struct descriptor_shares {
 	unsigned connections, open_files;
 };
 
-bool host_divide_descriptors(uint64_t limit, size_t threads, size_t drives,
+bool host_divide_descriptors(uint64_t limit, size_t doors, size_t threads, size_t drives,
                              struct descriptor_shares *shares, struct problem *problem);

@@ -14,6 +14,7 @@
 #include "cli/host.h"
 #include "cli/settings.h"
 #include "jobs/jobs.h"
+#include "resp/resp.h"
 #include "telemetry/knobs.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:9000"
@@ -32,6 +33,7 @@ struct server {
 	bool root_key_is_new;
 
 	struct http_server *http;
+	struct resp_door *resp; /* or NULL */
 	struct store *store;
 	struct auth *auth;
 	bool runtime_started;
@@ -61,7 +63,7 @@ static bool size_to_host(struct server *server, struct problem *problem)
 		log_warning("--memory is %s, but this process can have only %s",
 		            units_format_size(settings->memory_bytes).text,
 		            units_format_size(host_bytes).text);
-	return host_divide_descriptors(host_raise_descriptor_limit(),
+	return host_divide_descriptors(host_raise_descriptor_limit(), settings->resp ? 2 : 1,
 	                               settings->threads ? settings->threads
 	                                                 : runtime_threads_default_max,
 	                               settings->drives.count, &server->descriptors, problem);
@@ -79,8 +81,19 @@ static bool bind_listener(struct server *server, struct problem *problem)
 		.idle_timeout_ms = settings->idle_timeout_ms,
 		.stall_timeout_ms = settings->stall_timeout_ms,
 	};
+	if (settings->resp) {
+		options.memory_bytes /= 2;
+		options.connections_max /= 2;
+	}
 	server->http = http_server_create(&options, problem);
-	return server->http;
+	if (!server->http || !settings->resp)
+		return server->http;
+
+	options.listen = settings->resp;
+	if (settings->resp_tls == CHOICE_OFF)
+		options.tls_certificate = options.tls_key = NULL;
+	server->resp = resp_door_create(&options, problem);
+	return server->resp;
 }
 
 static bool open_store(struct server *server, struct problem *problem)
@@ -143,7 +156,11 @@ static bool open_doors(struct server *server, struct problem *problem)
 		.extension = admin_handle,
 		.extension_context = &server->admin,
 	};
-	return http_server_start(server->http, s3_handle, &server->service, problem);
+	struct resp_service resp = {server->store, server->tier, server->auth,
+	                            str_from(server->settings.resp_bucket),
+	                            server->settings.memory_bytes};
+	return http_server_start(server->http, s3_handle, &server->service, problem) &&
+	       (!server->resp || resp_door_start(server->resp, &resp, problem));
 }
 
 /* Threads inherit the mask, so only sigwait in this thread ever takes these. */
@@ -165,7 +182,8 @@ static void reload_certificate(struct server *server)
 	struct problem problem;
 	if (!server->settings.tls_certificate)
 		log_info("SIGHUP: there is no certificate to reload");
-	else if (http_server_reload_tls(server->http, &problem))
+	else if (http_server_reload_tls(server->http, &problem) &&
+	         (!server->resp || resp_door_reload_tls(server->resp, &problem)))
 		log_info("reloaded the certificate from %s", server->settings.tls_certificate);
 	else
 		log_error("keeping the old certificate: %s", problem.text);
@@ -176,6 +194,7 @@ static void serve_until_stopped(struct server *server, const sigset_t *signals)
 	const char *address = http_server_address(server->http);
 	struct greeting greeting = {
 		.address = address,
+		.resp_address = server->resp ? resp_door_address(server->resp) : NULL,
 		.local = {greeting_local_address(address, &server->arena), server->root_key_file,
 	                  absolute_path(server->settings.tls_certificate, &server->arena)},
 		.first_start = store_is_new(server->store) || server->root_key_is_new,
@@ -198,8 +217,14 @@ static void stop(struct server *server)
 		grace_ms = default_stop_timeout_ms;
 	if (server->tier)
 		tier_wind_down(server->tier, grace_ms);
+	uint64_t deadline_ms = clock_steady_ms() + grace_ms;
+	if (server->resp)
+		resp_door_close(server->resp);
 	if (server->http)
 		http_server_destroy(server->http, grace_ms);
+	if (server->resp)
+		resp_door_destroy(server->resp,
+		                  deadline_ms - min_u64(clock_steady_ms(), deadline_ms));
 	if (server->tier)
 		tier_wind_down(server->tier, 0);
 	if (server->jobs)

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/typed.h"
+#include "s3/address.h"
 #include "store/store.h"
 
 #define DISK_BYTES_MIN MIB
@@ -122,6 +123,27 @@ static bool parse_domain(void *field, const struct option_value *value, struct p
 	return true;
 }
 
+static bool parse_bucket(void *field, const struct option_value *value, struct problem *problem)
+{
+	struct option_value name = *value;
+	if (str_equal_nocase(str_head(name.text, 5), STR("s3://")))
+		name.text = str_skip(name.text, 5);
+	name.text.size -= str_ends_with(name.text, STR("/"));
+	if (!s3_bucket_name_is_valid(name.text))
+		return problem_set(problem, "expected a bucket's name: 3 to 63 lower-case letters, "
+		                            "digits, dots and hyphens");
+	return option_text(field, &name, problem);
+}
+
+static bool parse_choice(void *field, const struct option_value *value, struct problem *problem)
+{
+	bool on;
+	if (!option_switch(&on, value, problem))
+		return false;
+	*(enum setting_choice *)field = on ? CHOICE_ON : CHOICE_OFF;
+	return true;
+}
+
 static bool add_drive(struct text_list *drives, struct option_value folder, struct problem *problem)
 {
 	static const char *const run_together[] = {" /", "\t/", ":/", ";/", ",/", " ./", " ~/"};
@@ -175,6 +197,11 @@ static const struct option_spec options[] = {
 	{"tls-cert", "FILE", "Serve HTTPS with this PEM chain; SIGHUP reloads it", option_path,
          AT(tls_certificate)},
 	{"tls-key", "FILE", "The certificate's private key", option_path, AT(tls_key)},
+	{"resp", "HOST:PORT", "Also speak the Redis protocol there", parse_listen, AT(resp)},
+	{"resp-bucket", "BUCKET", "The cache bucket that it shows, which may be made later",
+         parse_bucket, AT(resp_bucket)},
+	{"resp-tls", "on|off", "Whether it needs TLS; default on with --tls-cert", parse_choice,
+         AT(resp_tls)},
 	{"scrub-rate", "SIZE", "Bytes a second to verify in the background, or off; default 16MiB",
          parse_scrub_rate, AT(scrub_rate)},
 	{"idle-timeout", "TIME", "Close a connection that sends no request; default 2min",
@@ -292,6 +319,10 @@ static bool check(const struct settings *settings, struct problem *problem)
 			return problem_set(problem, "the name of a drive's folder is empty");
 	if (!settings->tls_certificate != !settings->tls_key)
 		return problem_set(problem, "TLS needs both --tls-cert and --tls-key");
+	if (!settings->resp != !settings->resp_bucket)
+		return problem_set(problem, "the Redis door needs both --resp and --resp-bucket");
+	if (settings->resp_tls == CHOICE_ON && !settings->tls_certificate)
+		return problem_set(problem, "--resp-tls on needs --tls-cert and --tls-key");
 	return true;
 }
 

@@ -13,10 +13,18 @@ enum {
 
 #define SETTING_OFF UINT64_MAX
 
+enum setting_choice {
+	CHOICE_UNSET,
+	CHOICE_ON,
+	CHOICE_OFF,
+};
+
 /* Zero or NULL is "not set". */
 struct settings {
 	struct text_list drives;
 	const char *listen, *domain, *tls_certificate, *tls_key, *config;
+	const char *resp, *resp_bucket;
+	enum setting_choice resp_tls;
 	uint64_t memory_bytes, disk_bytes;
 	uint64_t scrub_rate; /* in bytes a second, or SETTING_OFF */
 	unsigned threads;

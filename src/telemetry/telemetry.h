@@ -14,6 +14,8 @@
 	X(REQUESTS, "requests", "Requests answered")                                               \
 	X(CLIENT_ERRORS, "client_errors", "Answers with a 4xx status")                             \
 	X(SERVER_ERRORS, "server_errors", "Answers with a 5xx status")                             \
+	X(RESP_COMMANDS, "resp_commands", "Commands at the Redis door")                            \
+	X(RESP_ERRORS, "resp_errors", "Error replies at the Redis door")                           \
 	X(RECEIVED_BYTES, "received_bytes", "Bytes of request bodies")                             \
 	X(SENT_BYTES, "sent_bytes", "Bytes of answer bodies")                                      \
 	X(DRIVE_READS, "drive_reads", "Reads from the drives")                                     \

@@ -45,13 +45,13 @@ static void descriptors_are_never_promised_twice(void **state)
 	struct descriptor_shares shares;
 	struct problem problem;
 	for (uint64_t limit = 256; limit; limit *= 2) {
-		assert_true(host_divide_descriptors(limit, 16, 2, &shares, &problem));
+		assert_true(host_divide_descriptors(limit, 1, 16, 2, &shares, &problem));
 		assert_true(shares.connections > 0 && shares.open_files > 0);
 		assert_true((uint64_t)shares.connections + shares.open_files + 128 < limit);
 	}
-	assert_true(host_divide_descriptors(16384, 16, 8, &shares, &problem));
+	assert_true(host_divide_descriptors(16384, 1, 16, 8, &shares, &problem));
 	assert_true(shares.connections > 10000);
-	assert_false(host_divide_descriptors(32, 1, 1, &shares, &problem));
+	assert_false(host_divide_descriptors(32, 1, 1, 1, &shares, &problem));
 	assert_contains(problem.text, "ulimit -n");
 }
 
