@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 300
 PYTHON := .tools/python/bin/python
 
-.PHONY: all serve test lint bench cluster example soak install clean
+.PHONY: all serve test lint bench cluster example example-kv soak install clean
 .NOTPARALLEL:
 
 all:
@@ -36,9 +36,13 @@ example: all
 	@scripts/install-tools python model
 	@$(PYTHON) examples/survive_a_crash.py --model .tools/resnet-50 $(ARGS)
 
+example-kv: all
+	@scripts/install-tools python gpt2
+	@$(PYTHON) examples/kv_offload.py --model .tools/gpt2 $(ARGS)
+
 soak: all
 	@scripts/install-packages test fuzz
-	@scripts/install-tools python model clients garage
+	@scripts/install-tools python model clients garage valkey gpt2 lmcache
 	@$(PYTHON) -m pytest -m soak --timeout 0 $(ARGS)
 	@python3 scripts/check.py unit
 	@STOKER_SOAK_SEEDS=20 build-sanitize/tests/store_crash_test

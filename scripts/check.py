@@ -32,7 +32,7 @@ PARTS = ("lint", "unit", "fuzz", "e2e", "races")
 RACING_TESTS = ("tests/e2e/test_consistency.py", "tests/e2e/test_tier_races.py")
 TOOLS = {
     "lint": ["lint"],
-    "e2e": ["python", "model", "clients", "garage"],
+    "e2e": ["python", "model", "clients", "garage", "valkey", "gpt2"],
     "races": ["python", "garage"],
 }
 

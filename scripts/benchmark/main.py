@@ -14,7 +14,7 @@ from pathlib import Path
 
 from cluster import garage
 
-from . import machine, runs, tiers
+from . import kv, machine, runs, tiers
 from .machine import BenchError
 from .rig import Rig
 from .stores import STORES, Programs, Store, conda_version
@@ -41,7 +41,8 @@ def parse_arguments() -> argparse.Namespace:
     rows = list(runs.all_rows(1))
     parser = argparse.ArgumentParser(
         description="Compares Stoker with MinIO and SeaweedFS on loopback, and then measures it "
-        "in front of Garage. --stores, --rows, --growth and --tiers run only what they name."
+        "in front of Garage and beside Valkey. --stores, --rows, --growth, --tiers and --kv run "
+        "only what they name."
     )
     add = parser.add_argument
     add("--stores", type=some_of(STORES), help=f"of {', '.join(STORES)}")
@@ -57,6 +58,15 @@ def parse_arguments() -> argparse.Namespace:
         default=[],
         metavar="CASES",
         help=f"Stoker in front of Garage: all, or some of {', '.join(tiers.CASES)}",
+    )
+    add(
+        "--kv",
+        type=some_of(kv.CASES),
+        nargs="?",
+        const=list(kv.CASES),
+        default=[],
+        metavar="CASES",
+        help=f"the Redis door beside Valkey: all, or some of {', '.join(kv.CASES)}",
     )
     add("--json", action="store_true", help="print JSON in place of the table")
     add("--output", type=full_path, metavar="FILE", help="also write the JSON to FILE")
@@ -79,8 +89,8 @@ def parse_arguments() -> argparse.Namespace:
     compare = bool(arguments.stores or arguments.rows)
     if arguments.growth and compare:
         parser.error("--growth has its own rows and runs Stoker alone")
-    if not (compare or arguments.growth or arguments.tiers):
-        compare, arguments.tiers = True, list(tiers.CASES)
+    if not (compare or arguments.growth or arguments.tiers or arguments.kv):
+        compare, arguments.tiers, arguments.kv = True, list(tiers.CASES), list(kv.CASES)
     arguments.stores = arguments.stores or (list(STORES) if compare else ["stoker"])
     arguments.rows = arguments.rows or (rows if compare else [])
     return arguments
@@ -100,6 +110,14 @@ def install_garage() -> str:
     if not garage.PROGRAM.exists() and subprocess.run(command, stdout=sys.stderr).returncode:
         raise BenchError("could not install Garage, which only --tiers needs")
     return conda_version(garage.PROGRAM.resolve().parents[1], "garage")
+
+
+def install_valkey() -> str:
+    """Returns its version."""
+    command = [str(REPOSITORY / "scripts/install-tools"), "valkey"]
+    if not kv.VALKEY_PROGRAM.exists() and subprocess.run(command, stdout=sys.stderr).returncode:
+        raise BenchError("could not install Valkey, which only --kv ram needs")
+    return conda_version(kv.VALKEY_PROGRAM.parents[1], "valkey-server")
 
 
 def check_machine(arguments: argparse.Namespace, data_bytes: int) -> None:
@@ -157,18 +175,23 @@ def run(arguments: argparse.Namespace) -> None:
         data_bytes = sum(row.size_bytes for row in rows.values())
     if arguments.tiers:
         data_bytes = max(data_bytes, tiers.stored_bytes(arguments.scale))
+    if arguments.kv:
+        data_bytes = max(data_bytes, kv.stored_bytes(arguments.scale))
     check_machine(arguments, data_bytes)
     install_peers(arguments.peers, kinds)
     programs = Programs(arguments.stoker, arguments.serve_flags, arguments.peers)
     versions = {kind.name: kind.version(programs) for kind in kinds}
     if arguments.tiers:
         versions["Garage"] = install_garage()
+    if "ram" in arguments.kv:
+        versions["Valkey"] = install_valkey()
     arguments.evict |= not machine.may_drop_caches()
 
     with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.dir) as folder:
         runner = runs.Runner(programs, Path(folder), not arguments.evict, table)
         rig = Rig(programs, Path(folder), not arguments.evict)
         cases = tiers.Cases(rig, arguments.scale, tiers.new_table())
+        kv_cases = kv.Cases(programs, Path(folder), arguments.scale, kv.new_table())
         # The stores take turns, so that a slow minute of the machine does not fall on one alone.
         for _ in range(arguments.repeat):
             if arguments.growth:
@@ -177,8 +200,11 @@ def run(arguments: argparse.Namespace) -> None:
             runner.compare(kinds, rows)
             for name in arguments.tiers:
                 tiers.CASES[name](cases)
+            for name in arguments.kv:
+                kv.CASES[name](kv_cases)
     caveats = [caveat for kind in kinds for caveat in kind.caveats(versions[kind.name])]
-    report(arguments, [table for table in (table, cases.table) if table.figures], versions, caveats)
+    tables = table, cases.table, kv_cases.table
+    report(arguments, [table for table in tables if table.figures], versions, caveats)
 
 
 def main() -> int:

@@ -54,7 +54,8 @@ static yields void reply_value(struct resp_connection *connection, struct str ke
 		status = send_value(connection, reader);
 		tier_reader_close(reader);
 	}
-	if (status == STATUS_NOT_FOUND)
+	/* The second is a value that a drive has lost. */
+	if (status == STATUS_NOT_FOUND || status == STATUS_CHANGED)
 		resp_reply_null(connection);
 	else if (status)
 		resp_reply_failure(connection, status);

@@ -89,7 +89,7 @@ yields void resp_reply_failure(struct resp_connection *connection, enum status s
 	struct str bucket = connection->door->service.bucket;
 	if (status == STATUS_NO_BUCKET)
 		resp_reply_error(connection,
-		                 "ERR the bucket %.*s does not exist: create it, then run "
+		                 "ERR the bucket %.*s does not exist: run "
 		                 "stoker bucket set %.*s cache=SIZE",
 		                 STR_ARG(bucket), STR_ARG(bucket));
 	else if (status == STATUS_BAD_KEY)
