@@ -46,6 +46,7 @@ soak: all
 	@$(PYTHON) -m pytest -m soak --timeout 0 $(ARGS)
 	@python3 scripts/check.py unit
 	@STOKER_SOAK_SEEDS=20 build-sanitize/tests/store_crash_test
+	@STOKER_SOAK_SEEDS=200 build-sanitize/tests/tier_model_test
 	@$(PYTHON) scripts/remove_syncs.py
 	@$(PYTHON) scripts/fuzz.py --seconds $(FUZZ_SECONDS)
 

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from harness import wait_until
 from harness.faults import KIB, MIB, flip_byte, succeeded, unique_body
 from harness.support import in_background
 from harness.tiers import Tiered
@@ -90,3 +91,43 @@ def test_a_damaged_copy_that_is_moved_does_not_become_the_only_one(
     flip_byte(tiered.server, body, MIB)
     move(tiered, "old", "new")
     tiered.assert_drains_to({"new": body})
+
+
+def break_connection():
+    raise ConnectionAbortedError
+
+
+def test_keys_whose_connections_always_break_hold_up_no_others(garage_backing, start_tiered):
+    tiered = start_tiered(garage_backing)
+    with garage_backing.hold("PUT", "bad/") as gate:
+        gate.stand = break_connection
+        bad = tiered.put_new("bad/", [KIB] * 8)
+        good = tiered.put_new("good/", [KIB] * 4)
+        tiered.flush("good/")
+        wait_until(lambda: len(tiered.report["stuck"]) == len(bad), "the keys to be named")
+    tiered.assert_drains_to(bad | good)
+
+
+def test_a_silent_store_holds_up_no_listing_of_another_bucket(garage_backing, start_tiered):
+    tiered = start_tiered(garage_backing)
+    local = tiered.server.new_bucket()
+    with garage_backing.proxy.hold("GET .*list-type") as gate:
+        listings = [tiered.begin("GET", "?list-type=2") for _ in range(16)]
+        for _ in range(4):
+            gate.wait()
+        succeeded(tiered.server.raw().request("GET", f"/{local}?list-type=2"))
+        assert not any(listing.done() for listing in listings)
+    assert {listing.result().status for listing in listings} == {200}
+
+
+def test_reading_an_object_leaves_its_listed_time(garage_backing, start_tiered):
+    tiered = start_tiered(garage_backing)
+    tiered.put("key", b"data")
+    tiered.make_cold()
+
+    def listed_time():
+        return succeeded(tiered.call("GET", "?list-type=2")).xml.findtext("Contents/LastModified")
+
+    cold = listed_time()
+    tiered.get("key")
+    assert tiered.report["cached_bytes"] and listed_time() == cold
