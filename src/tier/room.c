@@ -69,7 +69,7 @@ static uint64_t owed_bytes(const struct store *store)
 	uint64_t bytes = 0;
 	for (size_t i = 0; i < store->present_count; i++)
 		if (store->drives[store->present[i]].drive->lacks_reserve)
-			bytes += packer_reserve_bytes;
+			bytes += store->budget.pack_bytes_max;
 	return bytes;
 }
 
