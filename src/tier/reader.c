@@ -134,7 +134,6 @@ static yields enum status heal(struct tier_reader *reader)
 	struct object_record object = *store_reader_record(reader->local);
 	log_warning("fetching s3://%.*s/%.*s again from the backing store",
 	            STR_ARG(link->bucket.name), STR_ARG(reader->name.key));
-	telemetry_add(COUNTER_HEALED_COPIES, 1);
 	object.manifest_id = object.info.part_count = 0;
 	if (object.info.checksum.composite)
 		object.info.checksum = (struct checksum){0};
@@ -146,6 +145,8 @@ static yields enum status heal(struct tier_reader *reader)
 	 * nothing. */
 	if (remote_drop_copy(link, reader->name.key, object.mark.sequence))
 		changes = 1;
+	else
+		telemetry_add(COUNTER_HEALED_COPIES, 1);
 	struct remote *remote;
 	enum status status = remote_open(link, watch, &object, changes, &remote);
 	watch_release(watch);
@@ -181,8 +182,8 @@ yields enum status tier_reader_verify(struct tier_reader *reader, uint64_t offse
 	stream_close(&stream);
 	if (!can_heal(reader, status))
 		return status;
-	telemetry_add(COUNTER_HEALED_COPIES, 1);
 	status = remote_drop_copy(reader->link, reader->name.key, object->mark.sequence);
+	telemetry_add(COUNTER_HEALED_COPIES, !status);
 	return end_of_rows(status) ? status : STATUS_CHANGED;
 }
 
