@@ -14,7 +14,7 @@ LAYERS = [
     ["runtime"],
     ["http", "sched"],
     ["cache", "disk", "backing", "index"],
-    ["store", "tier", "auth"],
+    ["store", "kv", "tier", "auth"],
     ["jobs", "repair", "control"],
     ["s3", "resp", "local", "admin"],
     ["cli", "bench"],

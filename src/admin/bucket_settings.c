@@ -16,7 +16,7 @@ enum {
 	shown_name_size_max = 20, /* anything longer may be a secret that has lost its name */
 };
 
-#define REVALIDATE_MAX_MS (UINT64_C(3650) * 24 * 3600 * 1000)
+#define DURATION_MAX_MS (UINT64_C(3650) * 24 * 3600 * 1000)
 
 /* Turns `*value` into the form that is stored, which for the default is empty. */
 typedef bool setting_parser(struct str *value, struct arena *arena, struct problem *problem);
@@ -149,7 +149,7 @@ static bool parse_revalidate(struct str *value, struct arena *arena, struct prob
 		return true;
 	}
 	if (!is_one_of(*value, "always") &&
-	    (!units_parse_duration(*value, &duration_ms) || duration_ms > REVALIDATE_MAX_MS))
+	    (!units_parse_duration(*value, &duration_ms) || duration_ms > DURATION_MAX_MS))
 		return problem_set(problem, "expected a time such as 30s, up to 3650d, or never");
 	*value = duration_ms == TIER_REVALIDATE_DEFAULT_MS
 	                 ? STR("")
@@ -184,6 +184,33 @@ static struct str format_size(struct str stored, struct arena *arena)
 	               : stored;
 }
 
+static bool parse_cache(struct str *value, struct arena *arena, struct problem *problem)
+{
+	uint64_t bytes = 0;
+	bool none = is_one_of(*value, "none|off");
+	if (!none && (!units_parse_size(*value, &bytes) || bytes < 64 * KIB || bytes > INT64_MAX))
+		return problem_set(problem,
+		                   "expected a size from 64KiB up, such as 100GiB, or off");
+	*value = none ? STR("") : arena_printf(arena, "%" PRIu64, bytes);
+	return true;
+}
+
+static bool parse_ttl(struct str *value, struct arena *arena, struct problem *problem)
+{
+	uint64_t duration_ms = 0;
+	bool none = is_one_of(*value, "none|never|off");
+	if (!none && (!units_parse_duration(*value, &duration_ms) || !duration_ms ||
+	              duration_ms > DURATION_MAX_MS))
+		return problem_set(problem, "expected a time such as 2h, up to 3650d, or off");
+	*value = none ? STR("") : arena_printf(arena, "%" PRIu64, duration_ms);
+	return true;
+}
+
+static struct str format_ttl(struct str stored, struct arena *arena)
+{
+	return stored.size ? format_revalidate(stored, arena) : stored;
+}
+
 static const struct bucket_setting settings[] = {
 	{"etag", parse_etag, "fast"},
 	{"backing", parse_backing},
@@ -194,8 +221,8 @@ static const struct bucket_setting settings[] = {
 	{"ca-bundle", parse_file},
 	{"write", parse_write, "back", .needs_backing = true},
 	{"revalidate", parse_revalidate, .format = format_revalidate, .needs_backing = true},
-	{"cache"},
-	{"ttl"},
+	{"cache", parse_cache, .format = format_size},
+	{"ttl", parse_ttl, .format = format_ttl},
 	{"quota", parse_quota, .format = format_size},
 	{"dedup"},
 	{"compress"},

@@ -4,12 +4,23 @@
 #include "base/log.h"
 #include "base/pairs.h"
 #include "codec/date.h"
+#include "kv/kv.h"
 #include "s3/address.h"
 #include "tier/tier.h"
 
 enum {
 	shown_size_max = 64
 };
+
+static json_t *describe_cache(const struct kv_report *report)
+{
+	return json_pack(
+		"{sI sI sI sI sI sI sI sI}", "size_bytes", (json_int_t)report->limits.size_bytes,
+		"ram_bytes", (json_int_t)report->ram_bytes, "drive_bytes",
+		(json_int_t)report->drive_bytes, "leased_bytes", (json_int_t)report->leased_bytes,
+		"hits", (json_int_t)report->hits, "misses", (json_int_t)report->misses, "evictions",
+		(json_int_t)report->evictions, "expirations", (json_int_t)report->expirations);
+}
 
 enum status admin_describe_bucket(struct admin_call *call, const struct bucket *bucket,
                                   json_t **description)
@@ -19,11 +30,16 @@ enum status admin_describe_bucket(struct admin_call *call, const struct bucket *
 	enum status status = store_bucket_usage(call->admin->store, bucket, &usage);
 	if (!status)
 		status = admin_describe_tier(call, bucket, &tier);
+	struct kv_report cache;
+	bool is_cache = kv_report(tier_kv(call->admin->tier), bucket, &cache);
+	if (is_cache)
+		usage = (struct bucket_usage){cache.values, cache.bytes};
 	if (!status)
-		*description = json_pack("{so sI sI ss so*}", "name", admin_string(bucket->name),
-		                         "objects", (json_int_t)usage.objects, "bytes",
-		                         (json_int_t)usage.bytes, "created",
-		                         date_format_iso(bucket->created_ms).text, "tier", tier);
+		*description = json_pack(
+			"{so sI sI ss so* so*}", "name", admin_string(bucket->name), "objects",
+			(json_int_t)usage.objects, "bytes", (json_int_t)usage.bytes, "created",
+			date_format_iso(bucket->created_ms).text, "tier", tier, "cache",
+			is_cache ? describe_cache(&cache) : NULL);
 	return status;
 }
 
@@ -91,7 +107,7 @@ static yields void refuse_change(struct admin_call *call, enum status status, co
 		admin_refuse(
 			call, 404, "NoSuchBucket",
 			"there is no bucket \"%.*s\": make it with any S3 client, or give it a "
-			"backing store with backing=",
+			"backing store with backing= or a size with cache=",
 			STR_ARG(str_head(call->name, shown_size_max)));
 	else if (status == STATUS_INVALID)
 		admin_refuse(call, 400, "InvalidArgument", "%s", words);
@@ -109,7 +125,8 @@ static yields void change(struct admin_call *call, struct str changes, bool forc
 {
 	struct problem problem = {""};
 	enum status status = configure(call, changes, force, &problem);
-	if (status == STATUS_NO_BUCKET && pairs_find(changes, STR("backing")).size)
+	if (status == STATUS_NO_BUCKET &&
+	    (pairs_find(changes, STR("backing")).size || pairs_find(changes, STR("cache")).size))
 		status = create(call, changes, &problem);
 	if (status) {
 		refuse_change(call, status, problem.text[0] ? problem.text : status_text(status));

@@ -3,6 +3,7 @@
 
 #include "admin/call.h"
 #include "base/text.h"
+#include "kv/kv.h"
 #include "runtime/runtime.h"
 #include "telemetry/telemetry.h"
 #include "tier/tier.h"
@@ -28,6 +29,28 @@ static const struct tier_gauge {
 struct tier_reading {
 	struct str bucket;
 	uint64_t values[COUNT_OF(tier_gauges)];
+};
+
+static const struct cache_metric {
+	struct telemetry_label label;
+	const char *type;
+	size_t offset;
+} cache_metrics[] = {
+#define X(name, type, member, help)                                                                \
+	{                                                                                          \
+		{name, help}, type, offsetof(struct kv_report, member)                             \
+	}
+	X("kv_size_bytes", "gauge", limits.size_bytes, "The size of cache buckets"),
+	X("kv_values", "gauge", values, "Values in cache buckets"),
+	X("kv_bytes", "gauge", bytes, "Bytes of those values"),
+	X("kv_ram_bytes", "gauge", ram_bytes, "Bytes of values that are in RAM"),
+	X("kv_drive_bytes", "gauge", drive_bytes, "Bytes of values that are on the drives"),
+	X("kv_leased_bytes", "gauge", leased_bytes, "Bytes of values that were just confirmed"),
+	X("kv_hits_total", "counter", hits, "Reads and HEADs that found a value"),
+	X("kv_misses_total", "counter", misses, "Reads and HEADs that found none"),
+	X("kv_evictions_total", "counter", evictions, "Values dropped for room or as damaged"),
+	X("kv_expirations_total", "counter", expirations, "Values dropped by their ttl"),
+#undef X
 };
 
 static void append_heading(struct text *out, struct telemetry_label label, const char *suffix,
@@ -96,6 +119,41 @@ static void append_tier_gauge(struct text *out, size_t gauge, const struct tier_
 		            STR_ARG(readings[i].bucket), readings[i].values[gauge]);
 }
 
+static uint64_t cache_figure(const struct kv_report *report, const struct cache_metric *metric)
+{
+	return *(const uint64_t *)((const char *)report + metric->offset);
+}
+
+static void append_caches(struct admin_call *call, struct text *out, const struct bucket *buckets,
+                          size_t count)
+{
+	struct kv_report *reports = arena_allocate(call->arena, count * sizeof(*reports));
+	for (size_t i = 0; i < count; i++)
+		if (!kv_report(tier_kv(call->admin->tier), &buckets[i], &reports[i]))
+			reports[i] = (struct kv_report){0};
+	for (const struct cache_metric *metric = cache_metrics;
+	     metric < cache_metrics + COUNT_OF(cache_metrics); metric++) {
+		struct telemetry_label label = metric->label;
+		uint64_t total = 0;
+		for (size_t i = 0; i < count; i++)
+			total += cache_figure(&reports[i], metric);
+		append_heading(out, label, "", metric->type);
+		text_printf(out, "stoker_%s %" PRIu64 "\n", label.name, total);
+		for (size_t i = 0, shown = 0; call->root && i < count; i++) {
+			if (!reports[i].limits.size_bytes)
+				continue;
+			if (!shown++)
+				text_printf(
+					out,
+					"# HELP stoker_bucket_%s %s\n# TYPE stoker_bucket_%s %s\n",
+					label.name, label.help, label.name, metric->type);
+			text_printf(out, "stoker_bucket_%s{bucket=\"%.*s\"} %" PRIu64 "\n",
+			            label.name, STR_ARG(buckets[i].name),
+			            cache_figure(&reports[i], metric));
+		}
+	}
+}
+
 /* Where the index cannot be read these are left out, and the other metrics still show. */
 static yields void append_tiers(struct admin_call *call, struct text *out)
 {
@@ -110,6 +168,7 @@ static yields void append_tiers(struct admin_call *call, struct text *out)
 	}
 	for (size_t gauge = 0; gauge < COUNT_OF(tier_gauges); gauge++)
 		append_tier_gauge(out, gauge, readings, backed, call->root);
+	append_caches(call, out, buckets, count);
 }
 
 /* Any key may read these, so they name no tenant, and buckets only to the root key. */

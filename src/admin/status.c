@@ -55,6 +55,27 @@ static yields enum status add_buckets(struct admin_call *call, json_t *answer)
 	return status;
 }
 
+/* A list of their own, because the table of buckets has no room for them. */
+static enum status add_caches(struct admin_call *call, json_t *answer)
+{
+	(void)call;
+	json_t *list = json_array(), *buckets = json_object_get(answer, "buckets");
+	for (size_t i = 0; i < json_array_size(buckets); i++) {
+		json_t *bucket = json_array_get(buckets, i),
+		       *cache = json_object_get(bucket, "cache");
+		if (!cache)
+			continue;
+		json_t *row = json_pack("{sO}", "name", json_object_get(bucket, "name"));
+		json_object_update(row, cache);
+		json_array_append_new(list, row);
+		json_object_del(bucket, "cache");
+	}
+	if (json_array_size(list))
+		json_object_set(answer, "caches", list);
+	json_decref(list);
+	return STATUS_OK;
+}
+
 static enum status add_drives(struct admin_call *call, json_t *answer)
 {
 	static const char *const states[] = {[DRIVE_WORKING] = "working",
@@ -115,7 +136,7 @@ static enum status add_counters(struct admin_call *call, json_t *answer)
 
 /* `stoker status` prints whatever these add: values, objects of values and lists of objects. */
 static yields enum status (*const sections[])(struct admin_call *call, json_t *answer) = {
-	add_server, add_drives, add_damage, add_buckets, add_counters,
+	add_server, add_drives, add_damage, add_buckets, add_caches, add_counters,
 };
 
 yields void admin_show_status(struct admin_call *call)

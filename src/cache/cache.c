@@ -36,12 +36,16 @@ struct cache_segment {
 	struct list link;
 	char *data;
 	size_t used;
+	bool is_filled;
 	atomic_uint holds;
 };
 
 struct part {
 	struct list segments; /* the oldest first; the last is being filled */
 	struct list unused;
+	struct cache_segment *first;
+	size_t count, lent; /* the last are lent first, so few huge pages are cut in two */
+	atomic_size_t filled;
 };
 
 struct shard {
@@ -57,6 +61,7 @@ struct cache {
 	char *memory;
 	size_t segment_count, shard_count;
 	struct cache_segment *segments;
+	size_t lent_count, next_lender;
 	struct shard shards[shards_max];
 };
 
@@ -156,9 +161,12 @@ static struct cache_segment *make_room(struct shard *shard, struct part *part, s
 	struct cache_segment *segment = newest_with_room(part, size);
 	for (size_t tries = 0; !segment && tries < evictions_per_insert_max; tries++) {
 		struct list *link = list_pop(&part->unused);
-		if (!link)
+		if (link)
+			part->filled++;
+		else
 			link = list_pop(&part->segments);
 		struct cache_segment *oldest = CONTAINER_OF(link, struct cache_segment, link);
+		oldest->is_filled = true;
 		if (!oldest->holds)
 			evict(shard, oldest);
 		list_append(&part->segments, link);
@@ -257,8 +265,83 @@ void cache_offer(struct cache *cache, struct cache_key key, struct str block, en
 	pthread_mutex_unlock(&shard->lock);
 }
 
+static size_t kept_count(const struct part *part)
+{
+	return part->count - part->lent;
+}
+
+static bool lend_segment(struct shard *shard)
+{
+	bool is_ahead =
+		kept_count(&shard->ahead) > max_u64(kept_count(&shard->main) / ahead_share, 1);
+	struct part *part = is_ahead ? &shard->ahead : &shard->main;
+	struct cache_segment *segment = &part->first[kept_count(part) - 1];
+	if (kept_count(part) == 1 || segment->holds)
+		return false;
+	for (size_t at = 0; at < segment->used;) {
+		struct entry *entry = (struct entry *)(segment->data + at);
+		if (entry->live)
+			forget(shard, entry);
+		at += footprint(entry->size);
+	}
+	madvise(segment->data, segment_size, MADV_DONTNEED);
+	list_remove(&segment->link);
+	part->filled -= segment->is_filled;
+	part->lent++;
+	segment->used = 0;
+	segment->is_filled = false;
+	return true;
+}
+
+static bool take_segment_back(struct shard *shard)
+{
+	bool is_ahead = !shard->main.lent ||
+	                (shard->ahead.lent &&
+	                 kept_count(&shard->ahead) < kept_count(&shard->main) / ahead_share);
+	struct part *part = is_ahead ? &shard->ahead : &shard->main;
+	if (!part->lent)
+		return false;
+	list_append(&part->unused, &part->first[kept_count(part)].link);
+	part->lent--;
+	return true;
+}
+
+uint64_t cache_lendable_bytes(const struct cache *cache)
+{
+	return (cache->segment_count - cache->shard_count * (probation_segments + 2)) *
+	       segment_size;
+}
+
+uint64_t cache_lend(struct cache *cache, uint64_t bytes)
+{
+	size_t wanted = align_up(bytes, segment_size) / segment_size;
+	for (size_t refusals = 0; cache->lent_count != wanted && refusals < cache->shard_count;) {
+		/* They come back in the reverse order, so that the shards stay alike. */
+		bool lends = cache->lent_count < wanted;
+		size_t number = lends ? cache->next_lender++ : --cache->next_lender;
+		struct shard *shard = &cache->shards[number % cache->shard_count];
+		pthread_mutex_lock(&shard->lock);
+		bool done = lends ? lend_segment(shard) : take_segment_back(shard);
+		pthread_mutex_unlock(&shard->lock);
+		refusals = done ? 0 : refusals + 1;
+		if (done)
+			cache->lent_count = lends ? cache->lent_count + 1 : cache->lent_count - 1;
+	}
+	return cache->lent_count * segment_size;
+}
+
+uint64_t cache_filled_bytes(const struct cache *cache)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < cache->shard_count; i++)
+		count += cache->shards[i].main.filled + cache->shards[i].ahead.filled;
+	return count * segment_size;
+}
+
 static void init_part(struct part *part, struct cache_segment *segments, size_t count)
 {
+	part->first = segments;
+	part->count = count;
 	list_init(&part->segments);
 	list_init(&part->unused);
 	for (size_t i = 0; i < count; i++)
@@ -295,7 +378,7 @@ struct cache *cache_create(uint64_t bytes, struct problem *problem)
 	madvise(memory, segment_count * segment_size, MADV_HUGEPAGE);
 
 	struct cache *cache = must_calloc(1, sizeof(*cache));
-	*cache = (struct cache){memory, segment_count, shard_count};
+	*cache = (struct cache){memory, segment_count, shard_count, .next_lender = SIZE_MAX / 2};
 	cache->segments = must_calloc(segment_count, sizeof(*cache->segments));
 	for (size_t i = 0; i < segment_count; i++)
 		cache->segments[i].data = memory + i * segment_size;

@@ -37,6 +37,17 @@ enum cache_offer {
 struct cache *cache_create(uint64_t bytes, struct problem *problem);
 void cache_destroy(struct cache *cache);
 
+/* Cache buckets borrow from the same budget: all but a few segments, which keep it working. */
+uint64_t cache_lendable_bytes(const struct cache *cache);
+
+/*
+ * Gives up or takes back memory until `bytes` are lent, and returns how many are. That is less
+ * while readers hold what would go next. One caller at a time.
+ */
+uint64_t cache_lend(struct cache *cache, uint64_t bytes);
+
+uint64_t cache_filled_bytes(const struct cache *cache);
+
 bool cache_find(struct cache *cache, struct cache_key key, struct str *block,
                 struct cache_hold *hold);
 void cache_release(struct cache_hold hold);

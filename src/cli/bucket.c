@@ -117,6 +117,9 @@ static int set_main(int argc, char **argv)
 	         "  write=back|through|off  Acknowledge from the drives (default) or from the\n"
 	         "                          backing store, or refuse writes\n"
 	         "  revalidate=TIME|never   How long a copy is served without asking; default 60s\n"
+	         "  cache=SIZE|off          Make an empty bucket a cache of that size; off drops "
+	         "all\n"
+	         "  ttl=TIME|off            How long after its write a value of a cache expires\n"
 	         "  etag=fast|md5           With md5, the ETag of every PUT and part is its MD5"},
 		2,
 		SIZE_MAX,

@@ -25,6 +25,8 @@ static unsigned blob_folder_of(uint64_t id)
 
 struct file_path file_folder_of(struct file_name name)
 {
+	if (name.kind == FILE_CACHE_VALUES || name.kind == FILE_CACHE_INDEX)
+		return (struct file_path){"."};
 	struct file_path path = {FOLDER_PACKS};
 	if (name.kind == FILE_BLOB)
 		snprintf(path.text, sizeof(path.text), FOLDER_BLOBS "/%02x",
@@ -34,6 +36,10 @@ struct file_path file_folder_of(struct file_name name)
 
 struct file_path file_path_of(struct file_name name)
 {
+	if (name.kind == FILE_CACHE_VALUES)
+		return (struct file_path){FOLDER_CACHE_VALUES};
+	if (name.kind == FILE_CACHE_INDEX)
+		return (struct file_path){FOLDER_CACHE_INDEX};
 	struct file_path path = file_folder_of(name);
 	size_t used = strlen(path.text);
 	snprintf(path.text + used, sizeof(path.text) - used, "/%016" PRIx64, name.id);

@@ -49,6 +49,9 @@ struct drive {
 enum file_kind {
 	FILE_BLOB = 1,
 	FILE_PACK = 2,
+	/* One of each to a drive, with no id. The index never lists them. */
+	FILE_CACHE_VALUES = 3,
+	FILE_CACHE_INDEX = 4,
 };
 
 struct file_name {

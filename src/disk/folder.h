@@ -13,6 +13,8 @@
 #define FOLDER_INDEX "index"
 #define FOLDER_BLOBS "blobs"
 #define FOLDER_PACKS "packs"
+#define FOLDER_CACHE_VALUES "cache.values"
+#define FOLDER_CACHE_INDEX "cache.index"
 
 enum {
 	blob_folder_count = 256

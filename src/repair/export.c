@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "codec/encoding.h"
+#include "repair/cache_files.h"
 #include "repair/data.h"
 
 #define PARTIAL_FILE "_partial"
@@ -398,6 +399,8 @@ bool repair_export(const struct repair_options *options, const struct export_tar
 	exporter.reader.site = &exporter.site;
 	*summary = (struct repair_summary){0};
 	bool done = site_open(&exporter.site, options, problem) && export_site(&exporter);
+	if (done)
+		cache_files_report(&exporter.site, "are not exported");
 	if (exporter.root >= 0)
 		close(exporter.root);
 	if (exporter.manifest >= 0)

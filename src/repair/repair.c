@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "repair/audit.h"
+#include "repair/cache_files.h"
 #include "repair/labels.h"
 #include "repair/rebuild.h"
 #include "repair/swap.h"
@@ -18,6 +19,8 @@ static bool check(struct site *site, struct repair_summary *summary)
 	bool done = audit_run(&audit);
 	*summary = audit.summary;
 	audit_free(&audit);
+	if (done)
+		cache_files_report(site, "were kept; each is verified when it is read");
 	return done;
 }
 

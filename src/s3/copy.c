@@ -248,12 +248,12 @@ static yields enum s3_error copy_range(struct s3_request *request, struct tier_r
 	if (error)
 		return error;
 
-	copy.source = tier_reader_local(source);
 	copy.offset = range.offset;
 	copy.size = range.size;
 	copy.checksum = checksum_is_known ? info->checksum : digests.checksum;
 	copy.md5 = md5_is_known ? info->etag.bytes : digests.md5.kind ? digests.md5.bytes : NULL;
-	enum status status = store_upload_copy_part(request->store, &copy, part);
+	enum status status =
+		tier_upload_copy_part(request->tier, &copy, source, request->identity.ticket, part);
 	return status == STATUS_TOO_MANY ? S3_SCATTERED_RANGE : s3_error_from(status);
 }
 

@@ -39,7 +39,7 @@ static enum s3_error select_part(struct s3_request *request, struct tier_reader 
 
 	struct part_info part = {.size = info->size, .checksum = info->checksum};
 	if (info->part_count)
-		error = s3_error_from(store_reader_part(tier_reader_local(reader), number, &part));
+		error = s3_error_from(tier_reader_part(reader, number, &part));
 	selection->range = (struct s3_range){part.offset, part.size};
 	selection->partial = part.size > 0;
 	selection->checksum = part.checksum;
@@ -263,7 +263,7 @@ static yields enum s3_error write_parts(struct s3_request *request, struct tier_
 	xml_bool(out, STR("IsTruncated"), last < count);
 	for (uint32_t number = after + 1; number <= last; number++) {
 		struct part_info part;
-		enum status status = store_reader_part(tier_reader_local(reader), number, &part);
+		enum status status = tier_reader_part(reader, number, &part);
 		if (status)
 			return s3_error_from(status);
 		xml_open(out, STR("Part"));

@@ -1,4 +1,5 @@
 /* PutObject and UploadPart: the calls whose body is data. */
+#include "kv/kv.h"
 #include "s3/conditions.h"
 #include "s3/handlers.h"
 #include "s3/metadata.h"
@@ -9,7 +10,9 @@
 static_assert(HTTP_LENGTH_UNKNOWN == STORE_SIZE_UNKNOWN, "an unknown size is passed on as it is");
 
 enum {
-	cheap_md5_size_max = 1024 * 1024
+	cheap_md5_size_max = 1024 * 1024,
+	/* With no sync to wait for, the MD5 would be most of the cost of a PUT. */
+	cached_md5_size_max = 64 * 1024 - 1,
 };
 
 enum md5_policy {
@@ -24,6 +27,7 @@ struct put {
 	struct write_commit commit;
 	enum checksum_kind checksum_kind; /* to keep with the data */
 	enum md5_policy md5_policy;
+	uint64_t small_size_max;
 	struct object_info info;
 };
 
@@ -46,6 +50,9 @@ static enum s3_error begin_put(struct s3_request *request, struct put *put)
 	put->checksum_kind = put->payload.checksum_kind;
 	bool md5 = put->payload.claimed_md5.kind || s3_bucket_wants_md5(&request->bucket);
 	put->md5_policy = md5 ? MD5_ALWAYS : MD5_IF_SENT;
+	put->small_size_max = kv_serves(tier_kv(request->tier), &request->bucket)
+	                              ? cached_md5_size_max
+	                              : cheap_md5_size_max;
 	return S3_OK;
 }
 
@@ -62,7 +69,7 @@ static void plan_digests(struct put *put)
 	if (put->checksum_kind == CHECKSUM_MD5)
 		put->md5_policy = MD5_ALWAYS;
 	bool may_be_small =
-		payload->size <= cheap_md5_size_max || payload->size == STORE_SIZE_UNKNOWN;
+		payload->size <= put->small_size_max || payload->size == STORE_SIZE_UNKNOWN;
 	if (put->md5_policy == MD5_ALWAYS || (put->md5_policy == MD5_IF_SMALL && may_be_small))
 		s3_payload_take(payload, CHECKSUM_MD5);
 }
@@ -83,7 +90,7 @@ static yields enum s3_error receive_body(struct put *put, struct tier_writer *wr
 		if (error)
 			return error;
 		tier_writer_advance(writer, got);
-		if (put->md5_policy == MD5_IF_SMALL && payload->received > cheap_md5_size_max)
+		if (put->md5_policy == MD5_IF_SMALL && payload->received > put->small_size_max)
 			s3_payload_leave(payload, CHECKSUM_MD5);
 	}
 }

@@ -1,5 +1,6 @@
 #include "store/keys.h"
 
+#include "base/pairs.h"
 #include "store/content.h"
 #include "store/tracking.h"
 
@@ -147,9 +148,20 @@ static enum status change_key(struct index_txn *txn, const struct key_state *sta
 	return status;
 }
 
+static bool is_cache_bucket(struct index_txn *txn, const struct bucket *known)
+{
+	struct str bytes;
+	struct bucket bucket;
+	return !index_get(txn, TABLE_BUCKETS, known->name, &bytes) &&
+	       !bucket_decode(bytes, &bucket) && pairs_find(bucket.settings, STR("cache")).size;
+}
+
 enum status keys_replace(struct index_txn *txn, const struct key_state *state,
                          const struct object_record *object)
 {
+	/* It became one while this write was under way, and no one would ever see the object. */
+	if (object && !state->occupied && is_cache_bucket(txn, state->name.bucket))
+		return STATUS_BUSY;
 	return change_key(txn, state, object, false);
 }
 

@@ -45,6 +45,10 @@
 	 */                                                                                        \
 	X(LUSTRE_STRIPE_COUNT, "lustre_stripe_count", 0, 8, 2000)                                  \
 	X(LUSTRE_STRIPE_BYTES, "lustre_stripe_bytes", 64 * KIB, 4 * MIB, GIB)                      \
+	/* The part of the RAM cache that cache buckets may take while blocks are read too. */     \
+	X(CACHE_BUCKET_PERCENT, "cache_bucket_percent", 10, 75, 100)                               \
+	/* How long a key of a cache bucket stays after HEAD or EXISTS has found it. */            \
+	X(CACHE_LEASE_MS, "cache_lease_ms", 2000, 5000, 8000)                                      \
 	/* How long a fiber may keep its thread. */                                                \
 	X(TIME_SLICE_US, "time_slice_us", 20, 500, 10000)
 

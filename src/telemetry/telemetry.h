@@ -49,6 +49,8 @@
 	X(EVICTED_BYTES, "evicted_bytes", "Bytes of clean copies dropped from the drives")         \
 	X(HEALED_COPIES, "healed_copies", "Damaged copies dropped, to be fetched again")           \
 	X(ROOM_WAITS, "room_waits", "Writes that waited for eviction or the drain")                \
+	X(SPILLED_BYTES, "spilled_bytes", "Bytes of cache buckets written to the drives")          \
+	X(SPILL_WAITS, "spill_waits", "Times that a write to a cache bucket waited for RAM")       \
 	X(EXPIRED_OBJECTS, "expired_objects", "Objects deleted by lifecycle rules")
 
 #define TELEMETRY_HISTOGRAMS(X)                                                                    \

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/pairs.h"
 #include "base/units.h"
+#include "tier/cache_buckets.h"
 #include "tier/leftovers.h"
 #include "tier/listing.h"
 
@@ -154,12 +155,23 @@ static enum status check_may_send(struct index_txn *txn, const struct plan *plan
 	return status ? end_of_rows(status) : STATUS_READ_ONLY;
 }
 
+/* Objects that are durable must not turn into values that may be evicted. */
+static enum status check_empty(struct index_txn *txn, const struct plan *plan)
+{
+	if (!setting(plan, STR("cache")).size || kv_limits_of(plan->bucket.settings).size_bytes)
+		return STATUS_OK;
+	struct bucket_usage usage;
+	enum status status = tables_get_usage(txn, plan->bucket.id, &usage);
+	return status ? status : usage.objects ? STATUS_EXISTS : STATUS_OK;
+}
+
 static enum status apply(struct index_txn *txn, void *argument)
 {
 	struct plan *plan = argument;
 	struct backlog *backlog = &plan->backlog;
-	enum status status = store_change_settings(txn, &plan->bucket, text_str(&plan->changes));
-	if (status)
+	enum status status = check_empty(txn, plan);
+	if (status ||
+	    (status = store_change_settings(txn, &plan->bucket, text_str(&plan->changes))))
 		return status;
 	status = tier_rows_get_backlog(txn, plan->bucket.id, backlog);
 	if (status == STATUS_NOT_FOUND)
@@ -180,6 +192,11 @@ static enum status apply(struct index_txn *txn, void *argument)
 
 static enum status explain(struct plan *plan, enum status status)
 {
+	if (status == STATUS_EXISTS) {
+		problem_set(plan->problem, "only an empty bucket can become a cache bucket, whose "
+		                           "values may be evicted: delete its objects first");
+		return STATUS_INVALID;
+	}
 	if (status == STATUS_NOT_EMPTY)
 		problem_set(
 			plan->problem,
@@ -205,6 +222,7 @@ static yields enum status carry_out(struct plan *plan)
 	enum status status = tier_rework(tier, &plan->bucket);
 	if (status || (status = index_commit(tier->store->index, apply, plan)))
 		return explain(plan, status);
+	kv_configure(tier->kv, &plan->bucket, kv_limits_of(text_str(&plan->settings)));
 	if (plan->link) {
 		plan->link->epoch = plan->backlog.epoch;
 		plan->link->reworking = plan->moves;
@@ -225,7 +243,14 @@ static yields enum status configure(struct plan *plan, struct str given)
 	merge(plan);
 	struct str old = pairs_find(plan->bucket.settings, STR("backing"));
 	plan->moves = !str_equal(old, setting(plan, STR("backing")));
-	enum status status = drop_dependents(plan, given);
+	if (!setting(plan, STR("cache")).size && !pairs_find(given, STR("ttl")).size) {
+		pairs_append(&plan->changes, STR("ttl"), STR(""));
+		merge(plan);
+	}
+	enum status status = cache_buckets_check(plan->tier, &plan->bucket,
+	                                         text_str(&plan->settings), plan->problem);
+	if (!status)
+		status = drop_dependents(plan, given);
 	if (status || !setting(plan, STR("backing")).size)
 		return status ? status : carry_out(plan);
 	if (setting(plan, STR("quota")).size) {
@@ -285,6 +310,16 @@ static yields enum status empty_out(struct tier *tier, struct link *link)
 	return status;
 }
 
+static yields enum status delete_empty(struct tier *tier, const struct bucket *bucket)
+{
+	if (!kv_remove_if_empty(tier->kv, bucket))
+		return STATUS_NOT_EMPTY;
+	enum status status = store_bucket_delete(tier->store, bucket->name);
+	if (status)
+		kv_configure(tier->kv, bucket, kv_limits_of(bucket->settings));
+	return status;
+}
+
 yields enum status tier_delete_bucket(struct tier *tier, const struct bucket *bucket)
 {
 	struct link *link;
@@ -298,7 +333,7 @@ yields enum status tier_delete_bucket(struct tier *tier, const struct bucket *bu
 	struct bucket now;
 	mutex_lock(&tier->configuring);
 	if (!(status = refresh(tier, bucket, &arena, &now)) &&
-	    !(status = store_bucket_delete(tier->store, bucket->name))) {
+	    !(status = delete_empty(tier, &now))) {
 		links_replace(tier, bucket->id, NULL);
 		leftovers_forget(tier, bucket->id);
 	}

@@ -1,8 +1,10 @@
 /* Deleting keys of a backed bucket. */
 #include <stdlib.h>
 
+#include "kv/objects.h"
 #include "runtime/event.h"
 #include "tier/change.h"
+#include "tier/internal.h"
 #include "tier/objects.h"
 
 enum {
@@ -107,6 +109,8 @@ static size_t slice_length(const struct deletion *deletions, size_t count)
 yields enum status tier_delete(struct tier *tier, const struct bucket *bucket,
                                struct deletion *deletions, size_t count)
 {
+	if (kv_serves(tier->kv, bucket))
+		return kv_delete(tier->kv, bucket, deletions, count);
 	struct link *link;
 	enum status status = change_find_link(tier, bucket, &link);
 	if (status || !link)

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "telemetry/telemetry.h"
+#include "tier/cache_buckets.h"
 #include "tier/copies.h"
 
 #define PACK_WASTE_BYTES (64 * MIB)
@@ -280,7 +281,7 @@ yields bool tier_make_room(struct tier *tier)
 	if (!store_read(tier->store, find_dropped, NULL) &&
 	    !index_commit(tier->store->index, copies_clear_dropped, NULL))
 		return true;
-	if (!tier->links.count) {
+	if (!room_can_be_made(tier)) {
 		tier->room.wanted = tier->store->packs_are_wasteful = false;
 		return false;
 	}
@@ -290,6 +291,10 @@ yields bool tier_make_room(struct tier *tier)
 	}
 	struct eviction_goal goal = room_assess(tier);
 	if (!goal.bytes[RANK_UNWANTED] && !goal.is_nearly_full)
+		return false;
+	if (cache_buckets_make_room(tier, goal.bytes[RANK_UNWANTED]))
+		return true;
+	if (!tier->links.count)
 		return false;
 	struct sample *sample = must_calloc(1, sizeof(*sample));
 	sample->tier = tier;

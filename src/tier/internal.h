@@ -1,6 +1,7 @@
 /* The tiers as their own files see them. */
 #pragma once
 
+#include "kv/kv.h"
 #include "store/internal.h"
 #include "store/tracking.h"
 #include "tier/drain.h"
@@ -18,6 +19,8 @@ struct tier {
 	struct tier_options options;
 	_Atomic uint64_t stop_at_ms; /* on the steady clock; 0 while serving */
 	struct mutex configuring;
+	struct kv *kv;
+	uint64_t save_ms; /* how long a stop may write out the cache buckets */
 
 	struct links links;
 	struct errands errands;

@@ -4,6 +4,7 @@
  */
 #include "tier/listing.h"
 
+#include "kv/objects.h"
 #include "tier/copies.h"
 #include "tier/internal.h"
 #include "tier/objects.h"
@@ -197,6 +198,8 @@ yields enum status listing_has_any(struct link *link, struct str prefix, bool *a
 yields enum status tier_list_objects(struct tier *tier, const struct list_request *request,
                                      list_visitor *visit, void *context, bool *truncated)
 {
+	if (kv_serves(tier->kv, request->bucket))
+		return kv_list(tier->kv, request, visit, context, truncated);
 	struct link *link;
 	*truncated = false;
 	enum status status = links_await(tier, request->bucket, &link);

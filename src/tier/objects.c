@@ -2,8 +2,10 @@
 
 #include <stdlib.h>
 
+#include "kv/objects.h"
 #include "store/layout.h"
 #include "store/stage.h"
+#include "tier/cache_buckets.h"
 #include "tier/change.h"
 #include "tier/reader.h"
 
@@ -14,6 +16,8 @@ enum {
 yields enum status tier_stat(struct tier *tier, struct object_name name, struct arena *arena,
                              struct object_info *info)
 {
+	if (kv_serves(tier->kv, name.bucket))
+		return kv_stat(tier->kv, name, arena, info);
 	struct lookup lookup = {.key = name.key, .arena = arena};
 	enum status status = links_await(tier, name.bucket, &lookup.link);
 	if (status || !lookup.link)
@@ -67,6 +71,8 @@ static yields enum status complete_backed(struct store *store, struct link *link
 yields enum status tier_upload_complete(struct tier *tier, const struct completion *completion,
                                         struct object_info *info)
 {
+	if (kv_serves(tier->kv, completion->name.bucket))
+		return cache_buckets_complete(tier, completion, info);
 	struct link *link;
 	enum status status = change_find_link(tier, completion->name.bucket, &link);
 	if (status || !link)
@@ -75,6 +81,16 @@ yields enum status tier_upload_complete(struct tier *tier, const struct completi
 		room_end_upload(tier, completion->upload_id);
 	link_release(link);
 	return status;
+}
+
+yields enum status tier_upload_copy_part(struct tier *tier, const struct part_copy *copy,
+                                         struct tier_reader *source, struct ticket ticket,
+                                         struct part_info *part)
+{
+	struct part_copy local = *copy;
+	local.source = tier_reader_local(source);
+	return local.source ? store_upload_copy_part(tier->store, &local, part)
+	                    : cache_buckets_copy_part(tier, copy, source, ticket, part);
 }
 
 yields enum status tier_upload_abort(struct tier *tier, struct object_name name, uint64_t id)
@@ -171,6 +187,10 @@ static yields enum status copy_with_retries(struct tier *tier, struct link *link
 			tier_reader_open(tier, request->source, ticket, INTENT_WHOLE_COPY, &reader);
 		if (status)
 			return status == STATUS_NOT_FOUND ? STATUS_NO_SOURCE : status;
+		if (!tier_reader_local(reader)) { /* it has just become a cache bucket */
+			tier_reader_close(reader);
+			return STATUS_BUSY;
+		}
 		struct copying copying = {*request, store_reader_record(tier_reader_local(reader)),
 		                          ticket};
 		status = tier_reader_verify(reader, 0, copying.source->info.size);
@@ -190,6 +210,9 @@ yields enum status tier_copy(struct tier *tier, const struct copy_request *reque
 	assert(!request->remove_source || request->source.bucket->id == request->target.bucket->id);
 	if (!key_is_valid(request->target.key))
 		return STATUS_INVALID;
+	if (kv_serves(tier->kv, request->source.bucket) ||
+	    kv_serves(tier->kv, request->target.bucket))
+		return cache_buckets_copy(tier, request, ticket, info);
 	struct link *link, *source_link = links_find(tier, request->source.bucket->id);
 	enum status status = change_find_link(tier, request->target.bucket, &link);
 	if (!status)
@@ -206,11 +229,12 @@ yields enum status tier_set_tags(struct tier *tier, struct object_name name, str
 {
 	struct link *link;
 	enum status status = change_find_link(tier, name.bucket, &link);
-	if (status || !link)
+	if (status || (!link && !kv_serves(tier->kv, name.bucket)))
 		return status ? status : store_set_tags(tier->store, name, tags);
 	struct copy_request request = {name, name, .tags = &tags, .remove_source = true};
 	struct object_info info;
-	status = copy_with_retries(tier, link, &request, ticket, &info);
+	status = link ? copy_with_retries(tier, link, &request, ticket, &info)
+	              : kv_move(tier->kv, &request, &info);
 	link_release(link);
 	return status == STATUS_NO_SOURCE ? STATUS_NOT_FOUND : status;
 }

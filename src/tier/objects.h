@@ -5,11 +5,12 @@
 #pragma once
 
 #include "store/listing.h"
-#include "tier/tier.h"
+#include "tier/reader.h"
 
 /* Whether a write of this key could succeed. STATUS_BAD_KEY, with static words in `reason`. */
 yields enum status tier_check_key(struct tier *tier, struct object_name name, const char **reason);
 
+/* In a cache bucket, a key that is found stays for some seconds. */
 yields enum status tier_stat(struct tier *tier, struct object_name name, struct arena *arena,
                              struct object_info *info);
 
@@ -25,6 +26,11 @@ yields enum status tier_set_tags(struct tier *tier, struct object_name name, str
 
 yields enum status tier_upload_complete(struct tier *tier, const struct completion *completion,
                                         struct object_info *info);
+
+/* `source` was opened with INTENT_WHOLE_COPY, and stands in for copy->source. */
+yields enum status tier_upload_copy_part(struct tier *tier, const struct part_copy *copy,
+                                         struct tier_reader *source, struct ticket ticket,
+                                         struct part_info *part);
 
 yields enum status tier_upload_abort(struct tier *tier, struct object_name name, uint64_t id);
 

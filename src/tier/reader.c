@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "kv/reader.h"
 #include "telemetry/telemetry.h"
 #include "tier/passage.h"
 #include "tier/prefetch.h"
@@ -17,6 +18,7 @@ struct tier_reader {
 	struct object_name name;
 	struct ticket ticket;
 	struct store_reader *local;
+	struct kv_reader *cached;
 	struct remote *remote;
 	struct passage *passage; /* with the remote; it takes over from a local copy that fails */
 	uint64_t offset, end;
@@ -88,11 +90,15 @@ yields enum status tier_reader_open(struct tier *tier, struct object_name name,
 {
 	struct tier_reader *opened = must_realloc(NULL, sizeof(*opened));
 	*opened = (struct tier_reader){.name = name, .ticket = ticket};
-	enum status status = links_await(tier, name.bucket, &opened->link);
-	if (!status)
+	enum status status;
+	if (kv_serves(tier->kv, name.bucket))
+		status = kv_reader_open(tier->kv, name, ticket, &opened->cached);
+	else if (!(status = links_await(tier, name.bucket, &opened->link)))
 		status = opened->link
 		                 ? open_backed(tier, opened, intent)
 		                 : store_reader_open(tier->store, name, ticket, &opened->local);
+	if (opened->cached && intent == INTENT_WHOLE_COPY)
+		kv_reader_avoid_waiting(opened->cached);
 	if (status)
 		tier_reader_close(opened);
 	*reader = status ? NULL : opened;
@@ -101,7 +107,16 @@ yields enum status tier_reader_open(struct tier *tier, struct object_name name,
 
 const struct object_info *tier_reader_info(const struct tier_reader *reader)
 {
+	if (reader->cached)
+		return kv_reader_info(reader->cached);
 	return reader->local ? store_reader_info(reader->local) : &reader->remote->object.info;
+}
+
+enum status tier_reader_part(struct tier_reader *reader, uint32_t number, struct part_info *part)
+{
+	if (reader->cached)
+		return kv_reader_part(reader->cached, number, part);
+	return reader->local ? store_reader_part(reader->local, number, part) : STATUS_NOT_FOUND;
 }
 
 struct store_reader *tier_reader_local(struct tier_reader *reader)
@@ -111,6 +126,10 @@ struct store_reader *tier_reader_local(struct tier_reader *reader)
 
 void tier_reader_select(struct tier_reader *reader, uint64_t offset, uint64_t size)
 {
+	if (reader->cached) {
+		kv_reader_select(reader->cached, offset, size);
+		return;
+	}
 	reader->offset = offset;
 	reader->end = offset + size;
 	if (reader->passage) {
@@ -196,6 +215,8 @@ static void let_version_go(struct tier_reader *reader)
 
 yields enum status tier_reader_next(struct tier_reader *reader, struct store_chunk *chunk)
 {
+	if (reader->cached)
+		return kv_reader_next(reader->cached, chunk);
 	enum status status;
 	if (!reader->passage) {
 		status = store_reader_next(reader->local, chunk);
@@ -219,6 +240,7 @@ yields void tier_reader_close(struct tier_reader *reader)
 	free(reader->passage);
 	remote_release(reader->remote);
 	store_reader_close(reader->local);
+	kv_reader_close(reader->cached);
 	link_release(reader->link);
 	free(reader);
 }

@@ -1,6 +1,7 @@
 /*
  * store/reader.h for any bucket. Bytes that the drives lack, or hold damaged, come from the backing
  * store, all of one version: if another node replaces that one, the read ends in STATUS_CHANGED.
+ * So does the read of a cache bucket's value that a drive has lost; opened again, it is a miss.
  */
 #pragma once
 
@@ -20,7 +21,10 @@ yields enum status tier_reader_open(struct tier *tier, struct object_name name,
                                     struct tier_reader **reader);
 const struct object_info *tier_reader_info(const struct tier_reader *reader);
 
-/* The store's reader, if the object is whole on the drives. Only then has it any parts. */
+/* As store_reader_part. An object that is not whole on this node has no parts. */
+enum status tier_reader_part(struct tier_reader *reader, uint32_t number, struct part_info *part);
+
+/* The store's reader, if the object is whole in the store. */
 struct store_reader *tier_reader_local(struct tier_reader *reader);
 
 /*

@@ -121,7 +121,8 @@ struct situation {
 	struct room_totals totals;
 	uint64_t spare_bytes, headroom_bytes;
 	uint64_t upload_bytes;
-	uint64_t leader; /* the oldest upload that is being written, or 0 */
+	uint64_t value_bytes; /* of cache buckets */
+	uint64_t leader;      /* the oldest upload that is being written, or 0 */
 	bool has_its_share;
 };
 
@@ -130,6 +131,7 @@ static struct situation survey(struct tier *tier)
 	struct room *room = &tier->room;
 	struct situation now = {room_totals(tier), spare_bytes(tier)};
 	now.headroom_bytes = headroom_of(room);
+	now.value_bytes = kv_drive_bytes(tier->kv);
 	for (size_t i = room->upload_count; i--;) {
 		struct open_upload *upload = &room->uploads[i];
 		if (upload->parts_in_flight)
@@ -150,7 +152,8 @@ static struct situation survey(struct tier *tier)
 
 static uint64_t reclaimable_bytes(const struct situation *now)
 {
-	return now->totals.dirty_bytes + less(now->totals.cached_bytes, now->totals.pinned_bytes);
+	return now->value_bytes + now->totals.dirty_bytes +
+	       less(now->totals.cached_bytes, now->totals.pinned_bytes);
 }
 
 static bool follows_leader(const struct situation *now, const struct room_claim *claim)
@@ -318,6 +321,28 @@ void room_release(struct tier *tier, struct room_claim *claim)
 	pthread_mutex_unlock(&room->lock);
 }
 
+bool room_can_be_made(struct tier *tier)
+{
+	return tier->links.count || kv_drive_bytes(tier->kv);
+}
+
+/* More than eviction ever aims for, or the two would undo each other's work. */
+uint64_t room_cushion(struct tier *tier)
+{
+	return 2 * headroom_of(&tier->room);
+}
+
+uint64_t room_lacking(struct tier *tier, uint64_t bytes)
+{
+	struct room *room = &tier->room;
+	pthread_mutex_lock(&room->lock);
+	uint64_t spare = spare_bytes(tier);
+	list_for_each (item, &room->queue)
+		bytes += need_of(CONTAINER_OF(item, struct room_claim, in_queue));
+	pthread_mutex_unlock(&room->lock);
+	return less(bytes + room_cushion(tier), spare);
+}
+
 void room_end_upload(struct tier *tier, uint64_t upload_id)
 {
 	struct room *room = &tier->room;
@@ -332,7 +357,7 @@ void room_end_upload(struct tier *tier, uint64_t upload_id)
 static yields enum status await_room(void *context, uint64_t bytes, unsigned refusals)
 {
 	struct tier *tier = context;
-	if (!tier->links.count || refusals > refusals_max)
+	if (!room_can_be_made(tier) || refusals > refusals_max)
 		return STATUS_NO_SPACE;
 	call_evictor(tier);
 	uint64_t began_ms = clock_steady_ms();

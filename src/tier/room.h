@@ -75,6 +75,13 @@ yields enum status room_claim(struct tier *tier, struct room_claim *claim);
 void room_note_allocated(struct tier *tier, struct room_claim *claim, uint64_t bytes);
 void room_release(struct tier *tier, struct room_claim *claim);
 
+/* Whether anything on the drives could give way to a write. If not, writes need no claim. */
+bool room_can_be_made(struct tier *tier);
+
+/* What cache buckets leave free, and by how much growing by `bytes` would cut into it. */
+uint64_t room_cushion(struct tier *tier);
+uint64_t room_lacking(struct tier *tier, uint64_t bytes);
+
 void room_end_upload(struct tier *tier, uint64_t upload_id);
 void room_note_progress(struct tier *tier); /* of the drain */
 struct room_totals room_totals(struct tier *tier);

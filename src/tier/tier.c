@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/pairs.h"
+#include "tier/cache_buckets.h"
 
 bool tier_is_out_of_time(const struct tier *tier)
 {
@@ -25,6 +26,10 @@ static enum status load_epoch(struct index_txn *txn, void *argument)
 /* A bucket that cannot be taken up answers 503: as a local one it would deny what it has. */
 static bool take_up(struct tier *tier, const struct bucket *bucket, struct problem *problem)
 {
+	struct kv_limits limits = kv_limits_of(bucket->settings);
+	if (limits.size_bytes && kv_prepare(tier->kv, problem))
+		return false;
+	kv_configure(tier->kv, bucket, limits);
 	enum status status = tier_rework(tier, bucket);
 	struct link *link = NULL;
 	struct problem cause;
@@ -95,11 +100,17 @@ struct tier *tier_start(struct store *store, const struct tier_options *options,
 	pthread_mutex_init(&tier->drain.lock, NULL);
 	pthread_mutex_init(&tier->drain.bell, NULL);
 	pthread_cond_init(&tier->drain.changed, NULL);
-	if (errands_start(&tier->errands, problem) && take_up_buckets(tier, problem) &&
+	if (errands_start(&tier->errands, problem) && cache_buckets_start(tier, problem) &&
+	    take_up_buckets(tier, problem) && kv_restore(tier->kv, problem) &&
 	    drain_start(tier, problem))
 		return tier;
 	tier_stop(tier);
 	return NULL;
+}
+
+struct kv *tier_kv(struct tier *tier)
+{
+	return tier->kv;
 }
 
 uint64_t tier_node(const struct tier *tier)
@@ -110,6 +121,9 @@ uint64_t tier_node(const struct tier *tier)
 void tier_wind_down(struct tier *tier, uint64_t grace_ms)
 {
 	tier->stop_at_ms = clock_steady_ms() + grace_ms;
+	tier->save_ms = max_u64(tier->save_ms, grace_ms);
+	if (tier->kv)
+		kv_wind_down(tier->kv, grace_ms);
 }
 
 void tier_stop(struct tier *tier)
@@ -117,6 +131,8 @@ void tier_stop(struct tier *tier)
 	tier_wind_down(tier, 0);
 	drain_stop(tier);
 	errands_stop(&tier->errands);
+	if (tier->kv)
+		kv_stop(tier->kv, tier->save_ms);
 	while (tier->links.count)
 		links_replace(tier, tier->links.by_id[0]->bucket.id, NULL);
 	tier->store->await_room = NULL;

@@ -32,13 +32,19 @@ struct tier_options {
 struct tier *tier_start(struct store *store, const struct tier_options *options,
                         struct problem *problem);
 
+/* For kv_report. Settings change through tier_configure. */
+struct kv *tier_kv(struct tier *tier);
+
 /* As in struct backing_config. */
 uint64_t tier_node(const struct tier *tier);
 
 /* Ends the drain now, and after `grace_ms` whatever waits for a backing store or for room. */
 void tier_wind_down(struct tier *tier, uint64_t grace_ms);
 
-/* Once no fiber or job uses the tiers. What is dirty stays so until the next start. */
+/*
+ * Once no fiber or job uses the tiers. What is dirty stays so until the next start. The cache
+ * buckets are written out for as long as the longest grace that tier_wind_down was given.
+ */
 void tier_stop(struct tier *tier);
 
 /*
@@ -56,6 +62,7 @@ const atomic_bool *tier_room_is_wanted(const struct tier *tier);
  *   backing, endpoint, region, access-key, secret-key, ca-bundle   as in struct backing_config
  *   write        "through" or "off" (read-only); none for write-back
  *   revalidate   milliseconds in decimal, or "never"; none for the default
+ *   cache, ttl   as in kv/kv.h. Only an empty bucket can get `cache`; removing it drops all values
  *   traits       set here, from backing_probe, and never by an administrator
  *
  * It tries a new address or new keys first. Removing `backing` removes the rest too. A new backing

@@ -1,5 +1,6 @@
 #include "tier/writer.h"
 
+#include "kv/writer.h"
 #include "store/stage.h"
 #include "tier/change.h"
 
@@ -32,7 +33,9 @@ yields enum status tier_writer_open(struct tier *tier, const struct write_reques
                                     struct tier_writer *writer)
 {
 	*writer = (struct tier_writer){.tier = tier, .request = request};
-	enum status status = tier->links.count ? claim_room(writer) : STATUS_OK;
+	if (!request->upload_id && kv_serves(tier->kv, request->name.bucket))
+		return kv_writer_open(tier->kv, request, &writer->cached);
+	enum status status = room_can_be_made(tier) ? claim_room(writer) : STATUS_OK;
 	if (!status)
 		status = store_writer_open(tier->store, request, &writer->local);
 	if (status)
@@ -44,6 +47,8 @@ yields enum status tier_writer_open(struct tier *tier, const struct write_reques
 
 yields enum status tier_writer_space(struct tier_writer *writer, void **space, size_t *size)
 {
+	if (writer->cached)
+		return kv_writer_space(writer->cached, space, size);
 	enum status status = store_writer_space(writer->local, space, size);
 	note_allocated(writer);
 	return status;
@@ -51,12 +56,15 @@ yields enum status tier_writer_space(struct tier_writer *writer, void **space, s
 
 void tier_writer_advance(struct tier_writer *writer, size_t size)
 {
-	store_writer_advance(writer->local, size);
+	if (writer->cached)
+		kv_writer_advance(writer->cached, size);
+	else
+		store_writer_advance(writer->local, size);
 }
 
 uint64_t tier_writer_crc(const struct tier_writer *writer)
 {
-	return store_writer_crc(writer->local);
+	return writer->cached ? kv_writer_crc(writer->cached) : store_writer_crc(writer->local);
 }
 
 static yields enum status write_through(struct tier_writer *writer, struct change *change,
@@ -95,6 +103,8 @@ static yields enum status commit_backed(struct tier_writer *writer, struct link 
 yields enum status tier_writer_commit(struct tier_writer *writer, const struct write_commit *commit,
                                       struct object_info *info)
 {
+	if (writer->cached)
+		return kv_writer_commit(writer->cached, commit, info);
 	struct link *link;
 	enum status status = change_find_link(writer->tier, writer->request->name.bucket, &link);
 	if (!status)
@@ -107,6 +117,7 @@ yields enum status tier_writer_commit(struct tier_writer *writer, const struct w
 
 yields void tier_writer_close(struct tier_writer *writer)
 {
+	kv_writer_close(writer->cached);
 	store_writer_close(writer->local);
 	if (writer->has_claim)
 		room_release(writer->tier, &writer->claim);

@@ -1,6 +1,7 @@
 /*
  * store/writer.h for any bucket. On drives that are full of copies and dirty data, a writer waits
  * for eviction and the drain. It gets STATUS_UNAVAILABLE once the drain has stood still for 30 s.
+ * In a cache bucket see kv/writer.h.
  */
 #pragma once
 
@@ -10,6 +11,7 @@
 
 struct tier_writer {
 	struct store_writer *local;
+	struct kv_writer *cached; /* in its place, for a whole value of a cache bucket */
 	struct tier *tier;
 	const struct write_request *request;
 	struct room_claim claim;
