@@ -95,6 +95,7 @@ stoker_module(cli stoker_admin stoker_bench stoker_jobs stoker_repair stoker_res
 if(STOKER_TESTS)
   target_link_libraries(backing_s3_read_test s3client_test_helpers)
   target_link_libraries(backing_s3_write_test s3client_test_helpers)
+  target_link_libraries(kv_test_helpers PUBLIC store_test_helpers)
   target_link_libraries(tier_test_helpers PUBLIC store_test_helpers)
 endif()
 

@@ -239,10 +239,8 @@ yields bool kv_shrink(struct kv *kv, uint64_t bytes)
 		return false;
 	kv_lock(kv);
 	uint64_t freed = 0, share = min_u64(bytes / kv->drive_count + 1, STEP_BYTES_MAX);
-	kv->refused_ms = clock_steady_ms();
 	for (size_t i = 0; i < kv->drive_count; i++)
 		freed += shrink(kv, &kv->drives[i], share, true);
-	kv->refused_ms = clock_steady_ms();
 	kv_unlock(kv);
 	mutex_unlock(&kv->resizing);
 	return freed;

@@ -104,8 +104,8 @@ struct kv {
 	struct kv_shard shards[kv_shard_count];
 	struct store *store;
 	struct kv_options options;
-	_Atomic uint64_t clock_offset_ms; /* tests move it */
-	_Atomic uint64_t stop_at_ms;      /* 0 while serving */
+	uint64_t clock_offset_ms;
+	_Atomic uint64_t stop_at_ms; /* 0 while serving */
 	uint64_t seed;
 
 	/* A slot's id is 0 while it is free. Its bucket stays allocated. */
@@ -134,7 +134,8 @@ struct kv {
 /* Since 1970, as ttls must be over a restart, but it never steps. */
 static inline uint64_t kv_now_ms(const struct kv *kv)
 {
-	return clock_steady_ms() + kv->clock_offset_ms;
+	return kv->options.now_ms ? kv->options.now_ms(kv->options.context)
+	                          : clock_steady_ms() + kv->clock_offset_ms;
 }
 
 static inline bool kv_is_out_of_time(const struct kv *kv)

@@ -20,6 +20,7 @@ struct kv;
 struct kv_options {
 	/* Whether the drives can spare that much more. It may block. NULL leaves it to them. */
 	bool (*may_grow)(void *context, uint64_t bytes);
+	uint64_t (*now_ms)(void *context); /* NULL, except in tests */
 	void *context;
 };
 

@@ -39,7 +39,7 @@ static bool may_grow(void *context, uint64_t bytes)
 
 bool cache_buckets_start(struct tier *tier, struct problem *problem)
 {
-	tier->kv = kv_create(tier->store, &(struct kv_options){may_grow, tier}, problem);
+	tier->kv = kv_create(tier->store, &(struct kv_options){may_grow, .context = tier}, problem);
 	return tier->kv;
 }
 

@@ -86,9 +86,10 @@ static void record_write(struct simulated_disk *disk, const struct io *io, uint6
 
 static void sync_folder(struct simulated_disk *disk, const char *folder)
 {
+	size_t size = strlen(folder) - str_ends_with(str_from(folder), STR("/."));
 	for (size_t i = 0; i < disk->file_count; i++) {
 		struct simulated_file *file = &disk->files[i];
-		if (strncmp(file->path, folder, strlen(folder)))
+		if (strncmp(file->path, folder, size))
 			continue;
 		if (file->unlinked)
 			unlink(grave_of(file).path);
