@@ -2,6 +2,7 @@
 #include "auth/keys.h"
 #include "admin/call.h"
 #include "admin/grant_text.h"
+#include "admin/key_terms.h"
 #include "base/log.h"
 #include "codec/date.h"
 #include "codec/encoding.h"
@@ -10,6 +11,11 @@ enum {
 	keys_per_page = 250,
 	shown_size_max = 100,
 };
+
+static json_t *describe_limit(uint64_t limit)
+{
+	return limit ? json_integer((json_int_t)limit) : json_null();
+}
 
 static json_t *describe(const struct tenant_key *key, bool with_secret)
 {
@@ -20,11 +26,14 @@ static json_t *describe(const struct tenant_key *key, bool with_secret)
 		json_array_append_new(grants,
 		                      admin_string(grant_format(&identity->grants[i], &arena)));
 	arena_clear(&arena);
-	return json_pack("{so so so* ss so sI ss}", "name", admin_string(identity->name),
+	return json_pack("{so so so* ss sI so so so sI ss}", "name", admin_string(identity->name),
 	                 "access_key", admin_string(identity->access_key), "secret_key",
 	                 with_secret ? admin_string(identity->secret_key) : NULL, "class",
-	                 sched_class_name(identity->ticket.class), "allow", grants, "tenant",
-	                 (json_int_t)identity->ticket.tenant, "created",
+	                 sched_class_name(identity->ticket.class), "weight",
+	                 (json_int_t)ticket_weight(identity->ticket), "bytes_per_second",
+	                 describe_limit(key->terms[KEY_BYTES_PER_SECOND]), "requests_per_second",
+	                 describe_limit(key->terms[KEY_REQUESTS_PER_SECOND]), "allow", grants,
+	                 "tenant", (json_int_t)identity->ticket.tenant, "created",
 	                 date_format_iso(key->created_ms).text);
 }
 
@@ -55,12 +64,20 @@ static bool read_member(const char *name, const json_t *value, struct arena *are
 		change->set_class = true;
 		return grant_parse_class(admin_text(value), &change->class, problem);
 	}
+	for (enum key_term term = 0; term < key_term_count; term++) {
+		if (!strcmp(name, key_term_name(term))) {
+			change->set_terms[term] = true;
+			return key_term_read(term, value, &change->terms[term], problem);
+		}
+	}
 	if (!strcmp(name, "new_secret")) {
 		change->renew_secret = json_is_true(value);
 		return json_is_boolean(value) ||
 		       problem_set(problem, "new_secret must be true or false");
 	}
-	return problem_set(problem, "unknown member \"%.*s\": expected class, allow or new_secret",
+	return problem_set(problem,
+	                   "unknown member \"%.*s\": expected class, weight, bytes_per_second, "
+	                   "requests_per_second, allow or new_secret",
 	                   shown_size_max, name);
 }
 

@@ -2,6 +2,14 @@
 
 #include "auth/internal.h"
 
+static void enforce(struct str name, const struct tenant_key *key, void *context)
+{
+	(void)name;
+	(void)context;
+	if (key)
+		key_enforce(key);
+}
+
 struct auth *auth_create(struct index *index, struct credentials root)
 {
 	assert(root.access_key.size && root.secret_key.size);
@@ -14,6 +22,11 @@ struct auth *auth_create(struct index *index, struct credentials root)
 		.root = true,
 		.ticket = {tenant_root, CLASS_TRAINING},
 	};
+	mutex_init(&auth->changing);
+	key_enforce(&(struct tenant_key){auth->root});
+	bool truncated;
+	if (index)
+		auth_key_list(auth, STR(""), SIZE_MAX, enforce, NULL, &truncated);
 	return auth;
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/arena.h"
 #include "base/status.h"
-#include "sched/ticket.h"
+#include "runtime/ticket.h"
 
 struct auth;
 struct index;

@@ -4,6 +4,7 @@
 #include "auth/keys.h"
 #include "base/text.h"
 #include "index/index.h"
+#include "runtime/mutex.h"
 
 enum {
 	tenant_root = 1
@@ -13,6 +14,7 @@ struct auth {
 	struct index *index;
 	struct identity root;
 	struct arena arena;
+	struct mutex changing; /* so that terms come into force in the order of their commits */
 };
 
 /* The first byte of a row's key. These are stored. */
@@ -37,5 +39,8 @@ bool key_record_decode(struct str record, struct arena *arena, struct tenant_key
 /* Copies the record into `arena` and decodes it. STATUS_NOT_FOUND, STATUS_DAMAGED. */
 enum status key_record_load(struct index_txn *txn, struct str access_key, struct arena *arena,
                             struct tenant_key *key);
+
+/* Hands the key's class, weight and limits to sched/tenant.h. */
+void key_enforce(const struct tenant_key *key);
 
 struct credentials credentials_generate(struct arena *arena);

@@ -3,6 +3,7 @@
 #include "auth/internal.h"
 #include "base/clock.h"
 #include "base/wire.h"
+#include "sched/tenant.h"
 
 enum {
 	counts_version = 1
@@ -21,6 +22,7 @@ struct key_operation {
 	uint64_t now_ms;
 	struct arena scratch;
 	struct text result;
+	uint32_t deleted_tenant;
 };
 
 bool auth_name_is_valid(struct str name)
@@ -101,6 +103,9 @@ static enum status save_changed(struct index_txn *txn, struct key_operation *ope
 		key->identity.grants = change->grants;
 		key->identity.grant_count = change->grant_count;
 	}
+	for (enum key_term term = 0; term < key_term_count; term++)
+		if (change->set_terms[term])
+			key->terms[term] = change->terms[term];
 	if (change->renew_secret)
 		key->identity.secret_key = operation->fresh.secret_key;
 	operation->result.size = 0;
@@ -150,13 +155,16 @@ static enum status apply_update(struct index_txn *txn, void *argument)
 
 static enum status apply_delete(struct index_txn *txn, void *argument)
 {
-	const struct str *name = argument;
+	struct key_operation *operation = argument;
 	struct str access_key;
-	enum status status = get_row(txn, ROW_NAME, *name, &access_key);
+	struct tenant_key key;
+	enum status status = get_row(txn, ROW_NAME, operation->name, &access_key);
+	if (!status && !key_record_load(txn, access_key, &operation->scratch, &key))
+		operation->deleted_tenant = key.identity.ticket.tenant;
 	if (!status)
 		status = delete_row(txn, ROW_KEY, access_key);
 	if (!status)
-		status = delete_row(txn, ROW_NAME, *name);
+		status = delete_row(txn, ROW_NAME, operation->name);
 	if (status)
 		return status;
 
@@ -176,10 +184,14 @@ static yields enum status commit_key(struct auth *auth, index_change *apply, str
 		return STATUS_TOO_LARGE;
 	struct key_operation operation = {name, change, credentials_generate(arena),
 	                                  clock_wall_ms()};
+	mutex_lock(&auth->changing);
 	enum status status = index_commit(auth->index, apply, &operation);
 	if (!status &&
 	    !key_record_decode(arena_copy(arena, text_str(&operation.result)), arena, key))
 		status = STATUS_DAMAGED;
+	if (!status)
+		key_enforce(key);
+	mutex_unlock(&auth->changing);
 	text_free(&operation.result);
 	arena_clear(&operation.scratch);
 	return status;
@@ -203,7 +215,14 @@ yields enum status auth_key_update(struct auth *auth, struct str name,
 
 yields enum status auth_key_delete(struct auth *auth, struct str name)
 {
-	return index_commit(auth->index, apply_delete, &name);
+	struct key_operation operation = {name};
+	mutex_lock(&auth->changing);
+	enum status status = index_commit(auth->index, apply_delete, &operation);
+	if (!status)
+		tenant_forget(operation.deleted_tenant);
+	mutex_unlock(&auth->changing);
+	arena_clear(&operation.scratch);
+	return status;
 }
 
 static void visit_row(struct index_txn *txn, const struct index_row *row, bool damaged,

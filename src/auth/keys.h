@@ -1,6 +1,7 @@
 /*
  * Administration of tenants' keys. Any fiber or thread may call. A change is durable, and in force
- * for the next request, when it returns STATUS_OK. What is returned lives in `arena`.
+ * (class, weight and limits even for requests under way), when it returns STATUS_OK. What is
+ * returned lives in `arena`.
  */
 #pragma once
 
@@ -14,16 +15,30 @@ enum {
 	auth_grants_size_max = 8 * 1024,
 };
 
+/* Kept among a key's options. */
+enum key_term {
+	KEY_WEIGHT,
+	KEY_BYTES_PER_SECOND,
+	KEY_REQUESTS_PER_SECOND,
+	key_term_count
+};
+
+/* As it is stored, and as the admin API calls it. */
+const char *key_term_name(enum key_term term);
+
 struct tenant_key {
 	struct identity identity;
 	uint64_t created_ms;
-	struct str options; /* pairs; those of a later release are kept as they are */
+	uint64_t terms[key_term_count]; /* 0: a weight of 1, or no limit */
+	struct str options;             /* pairs; those of a later release are kept as they are */
 };
 
 /* What is not set stays as it is, or for a new key is the training class and no grants. */
 struct key_change {
 	bool set_class, set_grants, renew_secret;
 	enum sched_class class;
+	bool set_terms[key_term_count];
+	uint64_t terms[key_term_count];
 	const struct grant *grants;
 	size_t grant_count;
 };

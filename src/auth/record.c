@@ -1,5 +1,10 @@
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "auth/internal.h"
+#include "base/pairs.h"
 #include "base/wire.h"
+#include "sched/tenant.h"
 
 enum {
 	record_version = 1,
@@ -16,6 +21,52 @@ struct str key_row(struct row_key *room, enum row_kind kind, struct str id)
 	return (struct str){room->bytes, 1 + id.size};
 }
 
+const char *key_term_name(enum key_term term)
+{
+	static const char *const names[] = {"weight", "bytes_per_second", "requests_per_second"};
+	return names[term];
+}
+
+static enum key_term term_named(struct str name)
+{
+	enum key_term term = 0;
+	while (term < key_term_count && !str_equal(name, str_from(key_term_name(term))))
+		term++;
+	return term;
+}
+
+static void encode_options(struct text *out, const struct tenant_key *key)
+{
+	struct text options = {0};
+	for (struct str rest = key->options, name, value; pairs_next(&rest, &name, &value);)
+		if (term_named(name) == key_term_count)
+			pairs_append(&options, name, value);
+	for (enum key_term term = 0; term < key_term_count; term++) {
+		char value[24];
+		snprintf(value, sizeof(value), "%" PRIu64, key->terms[term]);
+		if (key->terms[term])
+			pairs_append(&options, str_from(key_term_name(term)), str_from(value));
+	}
+	wire_put_str(out, text_str(&options), 4);
+	text_free(&options);
+}
+
+static void decode_terms(struct tenant_key *key)
+{
+	for (struct str rest = key->options, name, value; pairs_next(&rest, &name, &value);)
+		if (term_named(name) < key_term_count)
+			str_to_u64(value, &key->terms[term_named(name)]);
+	key->identity.ticket.weight = (uint32_t)min_u64(key->terms[KEY_WEIGHT], tenant_weight_max);
+}
+
+void key_enforce(const struct tenant_key *key)
+{
+	struct ticket ticket = key->identity.ticket;
+	tenant_set_terms(ticket.tenant, (struct tenant_terms){ticket.class, ticket.weight,
+	                                                      key->terms[KEY_BYTES_PER_SECOND],
+	                                                      key->terms[KEY_REQUESTS_PER_SECOND]});
+}
+
 void key_record_encode(struct text *out, const struct tenant_key *key)
 {
 	const struct identity *identity = &key->identity;
@@ -26,7 +77,7 @@ void key_record_encode(struct text *out, const struct tenant_key *key)
 	wire_put_str(out, identity->name, 1);
 	wire_put_str(out, identity->access_key, 1);
 	wire_put_str(out, identity->secret_key, 1);
-	wire_put_str(out, key->options, 4);
+	encode_options(out, key);
 	wire_put(out, identity->grant_count, 2);
 	for (size_t i = 0; i < identity->grant_count; i++) {
 		wire_put(out, identity->grants[i].write ? grant_flag_write : 0, 1);
@@ -72,6 +123,7 @@ bool key_record_decode(struct str record, struct arena *arena, struct tenant_key
 	identity->access_key = wire_get_str(&in, 1);
 	identity->secret_key = wire_get_str(&in, 1);
 	key->options = wire_get_str(&in, 4);
+	decode_terms(key);
 	return decode_grants(&in, arena, identity) && !in.failed && !in.rest.size;
 }
 

@@ -99,6 +99,21 @@ bool units_parse_duration(struct str text, uint64_t *duration_ms)
 	return false;
 }
 
+bool units_parse_count(struct str text, uint64_t *value)
+{
+	uint64_t unit = 1;
+	text = str_trim(text);
+	if (text.size && text.data[text.size - 1] && strchr("kKmM", text.data[text.size - 1]))
+		unit = strchr("kK", text.data[--text.size]) ? 1000 : 1000000;
+	char digits[32];
+	size_t size = 0;
+	for (size_t i = 0; i < text.size && size < sizeof(digits); i++)
+		if (!i || (text.size - i) % 4 || !strchr(",_", text.data[i]))
+			digits[size++] = text.data[i];
+	return size < sizeof(digits) && str_to_u64((struct str){digits, size}, value) &&
+	       !__builtin_mul_overflow(*value, unit, value);
+}
+
 struct units_text units_format_size(uint64_t bytes)
 {
 	static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

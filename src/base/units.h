@@ -9,6 +9,9 @@ bool units_parse_size(struct str text, uint64_t *bytes);
 /* "250ms", "30s", "5 min", "2h", "1.5d". A bare number is seconds. */
 bool units_parse_duration(struct str text, uint64_t *duration_ms);
 
+/* "10000", "10,000", "10_000", "10k", "1M". A separator must be followed by three digits. */
+bool units_parse_count(struct str text, uint64_t *value);
+
 struct units_text {
 	char text[24];
 };

@@ -32,6 +32,8 @@ static bool run_workload(struct bench *bench, const struct s3client_config *conf
 	results_say(bench->results, "%s on %s, in s3://%s/%s, %s payloads", name, config->endpoint,
 	            options->bucket, bench->place->prefix.data, payload);
 
+	if (options->workload == WORKLOAD_ISOLATION)
+		return isolation_run(bench, config);
 	bool is_checkpoint = options->workload == WORKLOAD_CHECKPOINT;
 	uint64_t threads = is_checkpoint ? options->shape[SHAPE_RANKS] * options->streams
 	                                 : options->concurrency;

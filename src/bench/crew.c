@@ -249,12 +249,22 @@ static void raise_descriptor_limit(void)
 struct crew *crew_open(const struct s3client_config *config, unsigned size,
                        struct s3client_name known, struct problem *problem)
 {
+	return crew_open_teams(&(struct crew_team){config, size}, 1, known, problem);
+}
+
+struct crew *crew_open_teams(const struct crew_team *teams, size_t count,
+                             struct s3client_name known, struct problem *problem)
+{
 	raise_descriptor_limit();
+	unsigned size = 0;
+	for (size_t i = 0; i < count; i++)
+		size += teams[i].size;
 	struct crew *crew = must_calloc(1, sizeof(*crew) + size * sizeof(crew->members[0]));
 	pthread_rwlock_init(&crew->gate, NULL);
-	crew->size = size;
-	for (unsigned i = 0; i < size; i++)
-		crew->members[i].worker = (struct worker){i, s3client_open(config), .crew = crew};
+	for (const struct crew_team *team = teams; team < teams + count; team++)
+		for (unsigned i = 0; i < team->size; i++, crew->size++)
+			crew->members[crew->size].worker = (struct worker){
+				crew->size, s3client_open(team->config), .crew = crew};
 	struct task task = {"connecting", .work = connect_client, .context = &known};
 	if (crew_run(crew, &task, NULL, problem))
 		return crew;

@@ -39,6 +39,15 @@ struct measure {
 /* Connects each client by a HEAD of `known`, so that no handshake is timed. */
 struct crew *crew_open(const struct s3client_config *config, unsigned size,
                        struct s3client_name known, struct problem *problem);
+
+/* Workers with a key of their own. They are numbered in the order of the teams. */
+struct crew_team {
+	const struct s3client_config *config;
+	unsigned size;
+};
+
+struct crew *crew_open_teams(const struct crew_team *teams, size_t count,
+                             struct s3client_name known, struct problem *problem);
 void crew_close(struct crew *crew);
 
 /* Adds the task's cost to `measure`, unless that is NULL. */

@@ -18,7 +18,7 @@ enum kind {
 };
 
 enum {
-	both = WORKLOAD_CHECKPOINT | WORKLOAD_SMALL,
+	every = WORKLOAD_CHECKPOINT | WORKLOAD_SMALL | WORKLOAD_ISOLATION,
 	prefix_size_max = 512
 };
 
@@ -27,8 +27,10 @@ struct choice {
 	uint64_t value;
 };
 
-static const struct choice workloads[] = {
-	{"checkpoint", WORKLOAD_CHECKPOINT}, {"small", WORKLOAD_SMALL}, {0}};
+static const struct choice workloads[] = {{"checkpoint", WORKLOAD_CHECKPOINT},
+                                          {"small", WORKLOAD_SMALL},
+                                          {"isolation", WORKLOAD_ISOLATION},
+                                          {0}};
 static const struct choice checkpoint_phases[] = {
 	{"save", PHASE_WRITE}, {"load", PHASE_READ}, {"clean", PHASE_CLEAN}, {0}};
 static const struct choice small_phases[] = {{"put", PHASE_WRITE},
@@ -36,6 +38,9 @@ static const struct choice small_phases[] = {{"put", PHASE_WRITE},
                                              {"list", PHASE_LIST},
                                              {"clean", PHASE_CLEAN},
                                              {0}};
+static const struct choice isolation_phases[] = {{"clean", PHASE_CLEAN}, {0}};
+static const struct choice modes[] = {{"burst", MODE_BURST}, {"weights", MODE_WEIGHTS}, {0}};
+static const struct choice bursts[] = {{"save", PHASE_WRITE}, {"load", PHASE_READ}, {0}};
 static const struct choice payloads[] = {
 	{"signed", CHECKSUM_SHA256}, {"crc32", CHECKSUM_CRC32}, {0}};
 static const struct choice key_orders[] = {
@@ -92,20 +97,45 @@ static const struct option {
 	{"phases", "LIST", "of put, get, list, clean (put,get)",
 	 WORKLOAD_SMALL, KIND_CHOICES, AT(phases), PHASE_WRITE | PHASE_READ, .choices = small_phases},
 
+	{"mode", "MODE", "burst: serving beside a checkpoint; weights: 3:1 (burst)",
+	 WORKLOAD_ISOLATION, KIND_CHOICE, AT(mode), MODE_BURST, .choices = modes},
+	{"favoured-profile", "NAME", "the AWS profile with the serving key, or that of weight 3",
+	 WORKLOAD_ISOLATION, KIND_TEXT, AT(profiles[0])},
+	{"other-profile", "NAME", "that with the other key (on Stoker, two temporary keys)",
+	 WORKLOAD_ISOLATION, KIND_TEXT, AT(profiles[1])},
+	{"dataset-size", "SIZE", "of the objects that are read (1GiB)",
+	 WORKLOAD_ISOLATION, KIND_SIZE, AT(dataset_size), GIB, MIB, TIB},
+	{"read-size", "SIZE", "of each read (64KiB; with weights 1MiB)",
+	 WORKLOAD_ISOLATION, KIND_SIZE, AT(read_size), 0, 1, 32 * MIB},
+	{"duration", "TIME", "of serving alone, or of each phase of weights (5s)",
+	 WORKLOAD_ISOLATION, KIND_DURATION, AT(duration_ms), 0, 1, 7 * 24 * 3600 * 1000},
+	{"rate", "N", "serving reads a second (500)",
+	 WORKLOAD_ISOLATION, KIND_COUNT, AT(rate), 500, 10, 1000000},
+	{"burst", "KIND", "save or load, in objects of 32MiB (save)",
+	 WORKLOAD_ISOLATION, KIND_CHOICE, AT(burst), PHASE_WRITE, .choices = bursts},
+	{"burst-size", "SIZE", "of each of the two bursts (4GiB)",
+	 WORKLOAD_ISOLATION, KIND_SIZE, AT(burst_size), 4 * GIB, MIB, TIB},
+	{"streams", "N", "requests in flight in a burst (16)",
+	 WORKLOAD_ISOLATION, KIND_COUNT, AT(burst_streams), 16, 1, 256},
+	{"connections", "N", "of the heavy tenant; the light one has ten times as many (4)",
+	 WORKLOAD_ISOLATION, KIND_COUNT, AT(connections), 4, 1, 256},
+	{"phases", "LIST", "clean, to remove a kept run",
+	 WORKLOAD_ISOLATION, KIND_CHOICES, AT(phases), PHASE_WRITE | PHASE_READ, .choices = isolation_phases},
+
 	{"payload", "KIND", "signed (SHA-256), or crc32 on an unsigned payload (signed)",
-	 both, KIND_CHOICE, AT(payload), CHECKSUM_SHA256, .choices = payloads},
-	{"bucket", "NAME", "made if it is missing (stoker-bench)", both, KIND_TEXT, AT(bucket)},
+	 every, KIND_CHOICE, AT(payload), CHECKSUM_SHA256, .choices = payloads},
+	{"bucket", "NAME", "made if it is missing (stoker-bench)", every, KIND_TEXT, AT(bucket)},
 	{"prefix", "NAME", "an unused prefix, or that of a kept run (a new random one)",
-	 both, KIND_TEXT, AT(prefix)},
-	{"keep", NULL, "leave the objects for a later run", both, KIND_SWITCH, AT(keep)},
-	{"no-retry", NULL, "fail at the first 503 or broken connection", both, KIND_SWITCH, AT(no_retry)},
+	 every, KIND_TEXT, AT(prefix)},
+	{"keep", NULL, "leave the objects for a later run", every, KIND_SWITCH, AT(keep)},
+	{"no-retry", NULL, "fail at the first 503 or broken connection", every, KIND_SWITCH, AT(no_retry)},
 	{"endpoint", "URL", "the server (AWS_ENDPOINT_URL, or " S3CLIENT_LOCAL_ENDPOINT ")",
-	 both, KIND_TEXT, AT(flags.endpoint)},
-	{"region", "NAME", "to sign for (AWS_REGION, or us-east-1)", both, KIND_TEXT, AT(flags.region)},
-	{"profile", "NAME", "in the AWS config and credentials files", both, KIND_TEXT, AT(flags.profile)},
-	{"ca-bundle", "FILE", "authorities to trust for https", both, KIND_TEXT, AT(flags.ca_bundle)},
-	{"json", NULL, "print the results as one JSON object", both, KIND_SWITCH, AT(json)},
-	{"help", NULL, "print this", both, KIND_SWITCH, AT(help)},
+	 every, KIND_TEXT, AT(flags.endpoint)},
+	{"region", "NAME", "to sign for (AWS_REGION, or us-east-1)", every, KIND_TEXT, AT(flags.region)},
+	{"profile", "NAME", "in the AWS config and credentials files", every, KIND_TEXT, AT(flags.profile)},
+	{"ca-bundle", "FILE", "authorities to trust for https", every, KIND_TEXT, AT(flags.ca_bundle)},
+	{"json", NULL, "print the results as one JSON object", every, KIND_SWITCH, AT(json)},
+	{"help", NULL, "print this", every, KIND_SWITCH, AT(help)},
 };
 /* clang-format on */
 
@@ -122,22 +152,6 @@ static bool parse_choice(const struct choice *choices, struct str text, uint64_t
 			return true;
 		}
 	return false;
-}
-
-/* "10000", "10,000", "10_000", "10k", "1M". A separator must be followed by three digits. */
-static bool parse_count(struct str text, uint64_t *value)
-{
-	uint64_t unit = 1;
-	text = str_trim(text);
-	if (text.size && strchr("kKmM", text.data[text.size - 1]))
-		unit = strchr("kK", text.data[--text.size]) ? 1000 : 1000000;
-	char digits[32];
-	size_t size = 0;
-	for (size_t i = 0; i < text.size && size < sizeof(digits); i++)
-		if (!i || (text.size - i) % 4 || !strchr(",_", text.data[i]))
-			digits[size++] = text.data[i];
-	return size < sizeof(digits) && str_to_u64((struct str){digits, size}, value) &&
-	       !__builtin_mul_overflow(*value, unit, value);
 }
 
 static bool parse_fraction(const char *text, uint64_t *value)
@@ -163,7 +177,7 @@ static bool parse_number(const struct option *option, const char *text, uint64_t
 	*value = 0;
 	switch (option->kind) {
 	case KIND_COUNT:
-		return parse_count(rest, value);
+		return units_parse_count(rest, value);
 	case KIND_SIZE:
 		return units_parse_size(rest, value);
 	case KIND_DURATION:
@@ -231,7 +245,7 @@ static bool apply(struct bench_options *options, const struct option *option, co
 static const struct option *find_option(uint64_t workload, struct str name)
 {
 	for (size_t i = 0; i < COUNT_OF(table); i++)
-		if ((table[i].workloads == both || table[i].workloads == workload) &&
+		if ((table[i].workloads == every || table[i].workloads == workload) &&
 		    str_equal(name, str_from(table[i].name)))
 			return &table[i];
 	return NULL;
@@ -263,11 +277,23 @@ static bool check_together(const struct bench_options *options, struct problem *
 		return problem_set(problem, "give --scale or --object-size, not both");
 	if (options->keep && options->phases & PHASE_CLEAN)
 		return problem_set(problem, "give --keep or the phase clean, not both");
+	if (!options->profiles[0] != !options->profiles[1])
+		return problem_set(problem, "give both --favoured-profile and --other-profile");
 	if (options->append && !(options->phases & PHASE_WRITE))
 		return problem_set(problem, "--append needs the phase put");
 	if (!options->prefix && (options->append || !(options->phases & PHASE_WRITE)))
 		return problem_set(problem, "this needs the --prefix of a run made with --keep");
 	return true;
+}
+
+static void settle_isolation(struct bench_options *options)
+{
+	if (!options->read_size)
+		options->read_size = options->mode == MODE_WEIGHTS ? MIB : 64 * KIB;
+	if (!options->duration_ms)
+		options->duration_ms = 5000;
+	if (!options->flags.profile)
+		options->flags.profile = options->profiles[1];
 }
 
 bool bench_options_parse(int argc, char **argv, struct bench_options *options,
@@ -298,12 +324,14 @@ bool bench_options_parse(int argc, char **argv, struct bench_options *options,
 	if (options->help)
 		return true;
 	if (!options->workload)
-		return problem_set(problem, "name a workload: checkpoint or small");
+		return problem_set(problem, "name a workload: checkpoint, small or isolation");
 	for (const struct option *option = table; option < table + COUNT_OF(table); option++) {
 		uint64_t *field = option->usual ? field_of(options, option) : NULL;
 		if (field && !*field && !is_shape(option))
 			*field = option->usual;
 	}
+	if (options->workload == WORKLOAD_ISOLATION)
+		settle_isolation(options);
 	return check_together(options, problem);
 }
 
@@ -342,17 +370,21 @@ bool shape_settle(struct bench_options *options, const uint64_t *kept, struct pr
 
 const char *workload_name(uint64_t workload)
 {
-	return workloads[workload == WORKLOAD_SMALL].name;
+	return workloads[__builtin_ctzll(workload)].name;
 }
 
 void bench_options_print_help(FILE *out, uint64_t workload)
 {
 	fprintf(out, "usage: stoker bench %s [OPTION]...\n\n",
-	        workload ? workload_name(workload) : "checkpoint|small");
-	if (workload != WORKLOAD_SMALL)
+	        workload ? workload_name(workload) : "checkpoint|small|isolation");
+	if (!workload || workload == WORKLOAD_CHECKPOINT)
 		fputs("checkpoint saves and loads the MLPerf Llama 3 8B checkpoint shape.\n", out);
-	if (workload != WORKLOAD_CHECKPOINT)
+	if (!workload || workload == WORKLOAD_SMALL)
 		fputs("small puts, gets and lists many small objects.\n", out);
+	if (!workload || workload == WORKLOAD_ISOLATION)
+		fputs("isolation tests whether one tenant suffers from another, and gives a "
+		      "verdict.\n",
+		      out);
 	fputs("Any S3 server will do. Every byte read is verified, and the objects are deleted at "
 	      "the end.\n",
 	      out);
@@ -362,11 +394,11 @@ void bench_options_print_help(FILE *out, uint64_t workload)
 			continue;
 		if (group != option->workloads)
 			fprintf(out, "\nFor %s:\n",
-			        option->workloads == both ? "every workload"
-			                                  : workload_name(option->workloads));
+			        option->workloads == every ? "every workload"
+			                                   : workload_name(option->workloads));
 		group = option->workloads;
 		int width = fprintf(out, "  --%s %s", option->name,
 		                    option->argument ? option->argument : "");
-		fprintf(out, "%*s%s\n", 24 - width, "", option->help);
+		fprintf(out, "%*s%s\n", 27 - width, "", option->help);
 	}
 }

@@ -8,6 +8,12 @@
 enum workload {
 	WORKLOAD_CHECKPOINT = 1,
 	WORKLOAD_SMALL = 2,
+	WORKLOAD_ISOLATION = 4,
+};
+
+enum isolation_mode {
+	MODE_BURST = 1,
+	MODE_WEIGHTS = 2,
 };
 
 enum phase {
@@ -40,7 +46,8 @@ enum shape_field {
 
 enum {
 	scale_one = 1000000000,
-	threads_max = 4096
+	threads_max = 4096,
+	heavy_weight = 3,
 };
 
 struct bench_options {
@@ -51,6 +58,8 @@ struct bench_options {
 	uint64_t payload; /* an enum checksum_kind */
 	uint64_t part_size, range_size, streams;
 	uint64_t concurrency, duration_ms, epoch, batch;
+	uint64_t mode, rate, read_size, dataset_size, burst, burst_size, burst_streams, connections;
+	const char *profiles[2]; /* of the favoured tenant and the other */
 	bool aligned, append, keep, no_retry, json, help;
 };
 

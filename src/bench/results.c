@@ -26,6 +26,11 @@ void results_number(struct results *results, const char *name, uint64_t value)
 	json_object_set_new(results->root, name, json_integer((json_int_t)value));
 }
 
+void results_real(struct results *results, const char *name, double value)
+{
+	json_object_set_new(results->root, name, json_real(value));
+}
+
 void results_say(const struct results *results, const char *format, ...)
 {
 	if (results->as_json)
@@ -49,9 +54,23 @@ bool results_client_was_limit(const struct measure *measure, unsigned core_count
 	       share >= (machine_full ? 0.5 : 0.85);
 }
 
-static double percentile_ms(const struct measure *measure, double fraction)
+static double percentile_ms(const struct latency *latency, double fraction)
 {
-	return (double)latency_percentile_ns(&measure->latency, fraction) / 1e6;
+	return (double)latency_percentile_ns(latency, fraction) / 1e6;
+}
+
+static json_t *describe_latency(const struct latency *latency)
+{
+	return json_pack("{sf sf sf sf sf}", "p50", percentile_ms(latency, 0.5), "p90",
+	                 percentile_ms(latency, 0.9), "p99", percentile_ms(latency, 0.99), "p999",
+	                 percentile_ms(latency, 0.999), "max", (double)latency->longest_ns / 1e6);
+}
+
+void results_latency(struct results *results, const char *name, const struct latency *latency)
+{
+	json_object_set_new(results->root, name,
+	                    json_pack("{sI so}", "requests", (json_int_t)latency->count,
+	                              "latency_ms", describe_latency(latency)));
 }
 
 void results_phase(struct results *results, const char *name, enum results_style style,
@@ -61,13 +80,13 @@ void results_phase(struct results *results, const char *name, enum results_style
 	double seconds = (double)max_u64(measure->elapsed_ns, 1) / 1e9;
 	double bandwidth = (double)measure->bytes / seconds, rate = (double)requests / seconds;
 	double cpu_s = (double)measure->client_cpu_ns / 1e9;
-	double p50 = percentile_ms(measure, 0.5), p90 = percentile_ms(measure, 0.9);
-	double p99 = percentile_ms(measure, 0.99),
+	double p50 = percentile_ms(&measure->latency, 0.5),
+	       p90 = percentile_ms(&measure->latency, 0.9);
+	double p99 = percentile_ms(&measure->latency, 0.99),
 	       longest = (double)measure->latency.longest_ns / 1e6;
 	bool limited = results_client_was_limit(measure, crew_core_count());
 
-	json_t *latency = json_pack("{sf sf sf sf sf}", "p50", p50, "p90", p90, "p99", p99, "p999",
-	                            percentile_ms(measure, 0.999), "max", longest);
+	json_t *latency = describe_latency(&measure->latency);
 	json_object_set_new(results->root, name,
 	                    json_pack("{sI sI sf sf sf so sI sf sb}", "bytes",
 	                              (json_int_t)measure->bytes, "requests", (json_int_t)requests,

@@ -17,6 +17,8 @@ enum results_style {
 void results_open(struct results *results, bool as_json);
 void results_text(struct results *results, const char *name, const char *value);
 void results_number(struct results *results, const char *name, uint64_t value);
+void results_real(struct results *results, const char *name, double value);
+void results_latency(struct results *results, const char *name, const struct latency *latency);
 
 /* A line for people, left out of the JSON. */
 void results_say(const struct results *results, const char *format, ...) PRINTF_LIKE(2, 3);

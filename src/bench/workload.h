@@ -21,3 +21,6 @@ bool checkpoint_check(const struct bench_options *options, struct problem *probl
 
 bool checkpoint_run(const struct bench *bench);
 bool small_run(const struct bench *bench);
+
+/* Opens a crew of its own, with two keys. */
+bool isolation_run(const struct bench *bench, const struct s3client_config *config);

@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/list.h"
+#include "runtime/runtime.h"
 
 enum {
 	segment_size = 1024 * 1024,
@@ -21,13 +23,15 @@ enum {
 	evictions_per_insert_max = 4,
 	ghost_ways = 8,
 	tiny_block_size_max = 16 * 1024,
+	served_stay_s = 600,
 };
 
 struct entry {
 	struct entry *next;
 	uint64_t blob;
 	uint32_t block, size;
-	int8_t uses; /* -1: read ahead and not yet used */
+	uint32_t stays_until_s; /* against all but the serving class, which has used it */
+	int8_t uses;            /* -1: read ahead and not yet used */
 	bool live, in_main;
 	char data[];
 };
@@ -124,17 +128,29 @@ static bool haunts(struct shard *shard, struct cache_key key)
 	return false;
 }
 
+static bool caller_serves(void)
+{
+	return fiber_ticket().class == CLASS_SERVING;
+}
+
+static uint32_t now_s(void)
+{
+	return (uint32_t)(clock_read_ns(CLOCK_MONOTONIC_COARSE) / 1000000000);
+}
+
 /* Drops the segment's entries, but for the used ones of the main part, which move to its front. */
 static void evict(struct shard *shard, struct cache_segment *segment)
 {
 	size_t kept = 0;
+	uint32_t spared_after_s = caller_serves() ? UINT32_MAX : now_s();
 	for (size_t at = 0, size; at < segment->used; at += size) {
 		struct entry *entry = (struct entry *)(segment->data + at);
 		size = footprint(entry->size);
 		if (!entry->live)
 			continue;
-		if (entry->in_main && entry->uses > 0) {
-			entry->uses--;
+		bool spared = entry->stays_until_s > spared_after_s;
+		if (entry->in_main && (spared || entry->uses > 0)) {
+			entry->uses = (int8_t)(entry->uses - !spared);
 			struct entry **link = find_link(shard, key_of(entry));
 			*link = kept == at ? entry : memmove(segment->data + kept, entry, size);
 			kept += size;
@@ -187,6 +203,7 @@ static struct entry *insert(struct shard *shard, struct part *part, struct cache
 	*entry = (struct entry){.blob = key.blob,
 	                        .block = key.block,
 	                        .size = (uint32_t)block.size,
+	                        .stays_until_s = caller_serves() ? now_s() + served_stay_s : 0,
 	                        .live = true,
 	                        .in_main = part == &shard->main};
 	memcpy(entry->data, block.data, block.size);
@@ -219,6 +236,8 @@ bool cache_find(struct cache *cache, struct cache_key key, struct str *block,
 	struct entry *entry = *find_link(shard, key);
 	if (entry) {
 		entry = use(shard, entry);
+		if (caller_serves())
+			entry->stays_until_s = now_s() + served_stay_s;
 		*block = (struct str){entry->data, entry->size};
 		hold->segment = &cache->segments[((char *)entry - cache->memory) / segment_size];
 		hold->segment->holds++;

@@ -5,7 +5,7 @@
  * It resists scans as S3-FIFO does. A block gets into the main part only on its second use; until
  * then it waits in a small probation part, or only its name is remembered. Blocks read ahead wait
  * in a part of their own. The main part gives each block that was used since the last round another
- * one.
+ * one. For ten minutes after the serving class has used a block there, only that class evicts it.
  */
 #pragma once
 

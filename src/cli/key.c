@@ -7,7 +7,7 @@
 
 struct key_options {
 	struct remote remote;
-	const char *class;
+	const char *class, *weight, *bytes_per_second, *requests_per_second;
 	struct text_list grants;
 	bool no_grants, new_secret;
 };
@@ -20,6 +20,12 @@ static const struct option_spec change_options[] = {
          AT(new_secret)},
 	{"no-grants", NULL, "Take all grants away", option_switch, AT(no_grants)},
 	{"class", "CLASS", "serving, training (the default) or background", option_text, AT(class)},
+	{"weight", "N", "Its share beside other busy keys of its class, 1 (the default) to 1000",
+         option_text, AT(weight)},
+	{"bytes-per-second", "SIZE", "The most that it may send and receive, or none", option_text,
+         AT(bytes_per_second)},
+	{"requests-per-second", "N", "The most requests that it may make, or none", option_text,
+         AT(requests_per_second)},
 	{"allow", "GRANT", "BUCKET[/PREFIX]:r or :rw; * is every bucket. May be repeated",
          option_texts, AT(grants)},
 	REMOTE_OPTIONS,
@@ -29,7 +35,9 @@ static const struct option_spec plain_options[] = {REMOTE_OPTIONS};
 
 static json_t *describe_change(const struct key_options *options)
 {
-	json_t *body = json_pack("{ss*}", "class", options->class);
+	json_t *body = json_pack("{ss* ss* ss* ss*}", "class", options->class, "weight",
+	                         options->weight, "bytes_per_second", options->bytes_per_second,
+	                         "requests_per_second", options->requests_per_second);
 	if (options->grants.count || options->no_grants) {
 		json_t *grants = json_array();
 		for (size_t i = 0; i < options->grants.count; i++)
@@ -62,13 +70,14 @@ static int set(struct remote *remote)
 	const struct key_options *options = CONTAINER_OF(remote, struct key_options, remote);
 	if (options->grants.count && options->no_grants)
 		return cli_fail(EXIT_USAGE, "--allow and --no-grants contradict each other");
-	if (!options->class && !options->grants.count && !options->no_grants &&
-	    !options->new_secret)
-		return cli_fail(
-			EXIT_USAGE,
-			"nothing to set: give --class, --allow, --no-grants or --new-secret");
 	struct remote_call call = {"PATCH", "keys", remote->arguments.operands[0],
 	                           describe_change(options)};
+	if (call.body && !json_object_size(call.body)) {
+		json_decref(call.body);
+		return cli_fail(EXIT_USAGE,
+		                "nothing to set: give --class, --weight, --bytes-per-second, "
+		                "--requests-per-second, --allow, --no-grants or --new-secret");
+	}
 	return remote_show(remote, &call, print_key);
 }
 
@@ -116,7 +125,7 @@ static int list(struct remote *remote)
 static int create_main(int argc, char **argv)
 {
 	static const struct remote_command command = {
-		{"stoker key create NAME [--class CLASS] [--allow BUCKET[/PREFIX]:r|rw]...",
+		{"stoker key create NAME [--allow BUCKET[/PREFIX]:r|rw]... [OPTION]...",
 	         "Makes a key for a tenant and prints its secret, once.", change_options + 2,
 	         COUNT_OF(change_options) - 2},
 		1,
@@ -130,7 +139,7 @@ static int set_main(int argc, char **argv)
 {
 	static const struct remote_command command = {
 		{"stoker key set NAME [OPTION]...",
-	         "Changes a key from its next request on. --allow replaces all of its grants.",
+	         "Changes a key while it is in use. --allow replaces all of its grants.",
 	         change_options, COUNT_OF(change_options)},
 		1,
 		1,
@@ -166,7 +175,7 @@ int key_main(int argc, char **argv)
 	static const struct command commands[] = {
 		{"create", "Make a key", create_main},
 		{"list", "List the keys", list_main},
-		{"set", "Change a key's class, grants or secret", set_main},
+		{"set", "Change a key's class, weight, limits, grants or secret", set_main},
 		{"delete", "Delete a key", delete_main},
 	};
 	return cli_dispatch("stoker key", "Manages tenants' access keys. Needs the root key.",

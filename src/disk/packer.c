@@ -27,7 +27,8 @@ struct pack {
 };
 
 struct member {
-	struct list link;
+	struct fair_item turn;
+	struct list link; /* in its batch */
 	struct pack_append *append;
 	enum status status;
 	bool leads;
@@ -40,7 +41,8 @@ struct packer {
 	bool with_reserve;
 
 	pthread_mutex_t lock;
-	struct list queue, packs;
+	struct fair_queue queue;
+	struct list packs;
 	bool led;
 
 	struct mutex writing; /* guards the rest */
@@ -61,7 +63,7 @@ struct packer *packer_create(struct drive *drive, const struct file_ledger *ledg
 {
 	struct packer *packer = must_calloc(1, sizeof(*packer));
 	*packer = (struct packer){drive, *ledger, with_reserve, PTHREAD_MUTEX_INITIALIZER};
-	list_init(&packer->queue);
+	fair_init(&packer->queue);
 	list_init(&packer->packs);
 	mutex_init(&packer->writing);
 	packer->staging = must_allocate_aligned(disk_alignment, staging_size);
@@ -169,23 +171,32 @@ static bool is_staged(const struct pack_append *append)
 	return append->size < written_in_place_bytes;
 }
 
-/* Takes members from the front of the queue, which starts with the leader. */
-static void gather(struct packer *packer, struct batch *batch)
+static void join(struct batch *batch, struct member *member)
 {
-	uint64_t staged = 0, bytes = 0, pieces = 1;
+	if (!batch->count++ || member->append->ticket.class < batch->ticket.class)
+		batch->ticket = member->append->ticket;
+	list_append(&batch->members, &member->link);
+}
+
+/* The leader, and as many others as fit, in their turn. */
+static void gather(struct packer *packer, struct batch *batch, struct member *leader)
+{
+	uint64_t bytes_max =
+		min_u64(batch_bytes_max, 2 * sched_io_bytes(packer->drive->queue, CLASS_TRAINING));
+	uint64_t bytes = leader->append->size, staged = is_staged(leader->append) ? bytes : 0;
+	uint64_t pieces = 1 + !is_staged(leader->append);
 	list_init(&batch->members);
+	join(batch, leader);
 	pthread_mutex_lock(&packer->lock);
-	while (!list_is_empty(&packer->queue)) {
-		struct pack_append *append =
-			CONTAINER_OF(packer->queue.next, struct member, link)->append;
-		staged += is_staged(append) ? append->size : 0;
-		pieces += !is_staged(append);
-		bytes += append->size;
-		if (staged > staging_size || pieces > batch_pieces_max || bytes > batch_bytes_max)
+	for (struct fair_item *next; (next = fair_next(&packer->queue, NULL, NULL));) {
+		struct member *member = CONTAINER_OF(next, struct member, turn);
+		staged += is_staged(member->append) ? member->append->size : 0;
+		pieces += !is_staged(member->append);
+		bytes += member->append->size;
+		if (staged > staging_size || pieces > batch_pieces_max || bytes > bytes_max)
 			break;
-		if (!batch->count++ || append->ticket.class < batch->ticket.class)
-			batch->ticket = append->ticket;
-		list_append(&batch->members, list_pop(&packer->queue));
+		fair_take(&packer->queue, next);
+		join(batch, member);
 	}
 	pthread_mutex_unlock(&packer->lock);
 }
@@ -267,21 +278,23 @@ static yields enum status write_batch(struct packer *packer, struct batch *batch
 static void pass_lead(struct packer *packer)
 {
 	pthread_mutex_lock(&packer->lock);
-	packer->led = !list_is_empty(&packer->queue);
-	struct member *next =
-		packer->led ? CONTAINER_OF(packer->queue.next, struct member, link) : NULL;
+	struct fair_item *next = fair_next(&packer->queue, NULL, NULL);
+	packer->led = next != NULL;
+	if (next)
+		fair_take(&packer->queue, next);
 	pthread_mutex_unlock(&packer->lock);
 	if (next) {
-		next->leads = true;
-		event_set(&next->woken);
+		struct member *member = CONTAINER_OF(next, struct member, turn);
+		member->leads = true;
+		event_set(&member->woken);
 	}
 }
 
-static yields enum status lead(struct packer *packer)
+static yields enum status lead(struct packer *packer, struct member *leader)
 {
 	struct batch batch = {0};
 	mutex_lock(&packer->writing);
-	gather(packer, &batch);
+	gather(packer, &batch, leader);
 	enum status status = write_batch(packer, &batch);
 	mutex_unlock(&packer->writing);
 	pass_lead(packer);
@@ -300,13 +313,14 @@ yields enum status packer_append(struct packer *packer, struct pack_append *appe
 	assert(append->size <= batch_bytes_max);
 	struct member member = {.append = append};
 	pthread_mutex_lock(&packer->lock);
-	list_append(&packer->queue, &member.link);
 	bool first = !packer->led;
+	if (!first)
+		fair_add(&packer->queue, &member.turn, append->ticket, append->size);
 	packer->led = true;
 	pthread_mutex_unlock(&packer->lock);
 	if (!first)
 		event_wait(&member.woken);
-	return first || member.leads ? lead(packer) : member.status;
+	return first || member.leads ? lead(packer, &member) : member.status;
 }
 
 bool packer_uses(struct packer *packer, uint64_t pack_id)

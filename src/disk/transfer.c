@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "runtime/runtime.h"
 #include "telemetry/telemetry.h"
 
 /* The turn ends when the drive is done, however long the fiber is busy with a slow client. */
@@ -11,21 +12,35 @@ static void end_turn(struct io *io)
 {
 	struct transfer *transfer = CONTAINER_OF(io, struct transfer, io);
 	bool read = transfer->direction == SCHED_READ;
-	sched_leave(transfer->drive->queue, transfer->direction, transfer->bytes_left);
+	uint64_t now_ns = clock_steady_ns();
+	sched_leave(transfer->drive->queue, &transfer->turn, transfer->started_ns, now_ns);
 	telemetry_add(read ? COUNTER_DRIVE_READS : COUNTER_DRIVE_WRITES, 1);
 	telemetry_add(read ? COUNTER_DRIVE_READ_BYTES : COUNTER_DRIVE_WRITTEN_BYTES,
 	              io->result > 0 ? (uint64_t)io->result : 0);
 	telemetry_observe(read ? HISTOGRAM_DRIVE_READ_NS : HISTOGRAM_DRIVE_WRITE_NS,
-	                  clock_steady_ns() - transfer->started_ns);
+	                  now_ns - transfer->started_ns);
+}
+
+static void begin_turn(struct message *message)
+{
+	struct transfer *transfer = CONTAINER_OF(message, struct transfer, io.message);
+	transfer->started_ns = clock_steady_ns();
+	drive_start(transfer->drive, &transfer->io);
+}
+
+/* The thread starts it between two fibers: the drive does not wait for this one's next slice. */
+static void release(struct sched_turn *turn)
+{
+	io_release(&CONTAINER_OF(turn, struct transfer, turn)->io, begin_turn);
+}
+
+static void wake_thread(struct sched_turn *turn)
+{
+	event_set(&CONTAINER_OF(turn, struct transfer, turn)->admitted);
 }
 
 yields void transfer_start(struct transfer *transfer)
 {
-	transfer->bytes_left = 0;
-	for (size_t i = 0; i < transfer->count; i++)
-		transfer->bytes_left += transfer->pieces[i].iov_len;
-	sched_enter(transfer->drive->queue, transfer->ticket, transfer->direction,
-	            transfer->bytes_left);
 	transfer->io = (struct io){
 		.operation = transfer->direction == SCHED_READ ? IO_READ : IO_WRITE,
 		.file = transfer->file,
@@ -34,8 +49,20 @@ yields void transfer_start(struct transfer *transfer)
 		.offset = transfer->offset,
 		.finished = end_turn,
 	};
-	transfer->started_ns = clock_steady_ns();
-	drive_start(transfer->drive, &transfer->io);
+	bool on_fiber = io_hold(&transfer->io);
+	if (!on_fiber)
+		fiber_be_fair();
+	transfer->admitted = (struct event){0};
+	transfer->turn = (struct sched_turn){transfer->ticket, transfer->direction,
+	                                     .admitted = on_fiber ? release : wake_thread};
+	for (size_t i = 0; i < transfer->count; i++)
+		transfer->turn.bytes += transfer->pieces[i].iov_len;
+	if (!sched_enter(transfer->drive->queue, &transfer->turn, clock_steady_ns())) {
+		if (on_fiber)
+			return;
+		event_wait(&transfer->admitted);
+	}
+	begin_turn(&transfer->io.message);
 }
 
 static void skip_bytes(struct transfer *transfer, uint64_t bytes)
@@ -52,7 +79,7 @@ yields enum status transfer_wait(struct transfer *transfer)
 	bool read = transfer->direction == SCHED_READ;
 	for (;;) {
 		int64_t result = io_wait(&transfer->io);
-		if (result == (int64_t)transfer->bytes_left)
+		if (result == (int64_t)transfer->turn.bytes)
 			return STATUS_OK;
 		if (result < 0 && result != -EINTR && result != -EAGAIN)
 			return drive_status(transfer->drive, transfer->name,

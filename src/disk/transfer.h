@@ -2,6 +2,7 @@
 #pragma once
 
 #include "disk/drive.h"
+#include "runtime/event.h"
 
 struct transfer {
 	struct drive *drive;
@@ -13,10 +14,13 @@ struct transfer {
 	size_t count;
 	uint64_t offset;
 
-	uint64_t bytes_left, started_ns;
+	uint64_t started_ns;
+	struct sched_turn turn;
+	struct event admitted; /* on a plain thread */
 	struct io io;
 };
 
+/* A fiber goes on at once, also if the transfer has to wait. */
 yields void transfer_start(struct transfer *transfer);
 
 /* Must follow every start. A file that ends too early is STATUS_DAMAGED. */

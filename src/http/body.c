@@ -175,7 +175,10 @@ yields enum http_result http_read(struct http_request *request, void *buffer, si
 			transport_send(&connection->peer->transport, &piece, 1, &body->pace);
 		connection->reply.failure = body->failure;
 	}
-	return read_body(connection, buffer, size, got);
+	size = min_u64(size, tenant_step_bytes(&connection->visit));
+	enum http_result result = read_body(connection, buffer, size, got);
+	tenant_charge(&connection->visit, *got);
+	return result;
 }
 
 bool body_can_be_discarded(const struct http_connection *connection)

@@ -138,6 +138,23 @@ static yields enum next await_head(struct http_connection *connection, bool just
 	}
 }
 
+yields bool http_admit(struct http_request *request, struct ticket ticket)
+{
+	struct http_connection *connection = request->connection;
+	if (!seats_take(&connection->peer->roster->seats, ticket.tenant))
+		return false;
+	connection->seated_tenant = ticket.tenant;
+	return tenant_begin(&connection->visit, ticket);
+}
+
+static void dismiss(struct http_connection *connection)
+{
+	tenant_end(&connection->visit);
+	if (connection->seated_tenant)
+		seats_give(&connection->peer->roster->seats, connection->seated_tenant);
+	connection->seated_tenant = 0;
+}
+
 static yields enum next answer(struct http_connection *connection)
 {
 	uint64_t start_ns = clock_steady_ns();
@@ -152,6 +169,7 @@ static yields enum next answer(struct http_connection *connection)
 
 	connection->service->handle(connection->service->context, request);
 	bool reusable = reply_finish(connection);
+	dismiss(connection);
 	uint64_t end_ns = clock_steady_ns();
 	telemetry_observe(HISTOGRAM_REQUEST_NS, end_ns - start_ns);
 	atomic_store_explicit(&peer->idle_since_ms, end_ns / 1000000, memory_order_relaxed);

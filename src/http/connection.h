@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "http/head.h"
 #include "http/roster.h"
+#include "sched/tenant.h"
 
 #define CONTINUE_REPLY "HTTP/1.1 100 Continue\r\n\r\n"
 
@@ -68,6 +69,8 @@ struct http_connection {
 	struct http_head head;
 	struct body body;
 	struct reply reply;
+	struct tenant_visit visit;
+	uint32_t seated_tenant; /* 0 without a seat */
 };
 
 /* connection.c: the `serve` of a roster, whose context is a `struct http_service`. */

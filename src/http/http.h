@@ -13,6 +13,7 @@
 
 #include "base/arena.h"
 #include "base/status.h"
+#include "runtime/ticket.h"
 
 enum {
 	http_head_size_max = 32 * 1024,
@@ -50,6 +51,12 @@ enum http_result {
 	HTTP_TIMED_OUT, /* the client stalled or was too slow */
 	HTTP_MALFORMED, /* bad chunk framing */
 };
+
+/*
+ * Puts the rest of the request, its body and its answer under a tenant's terms, as sched/tenant.h
+ * describes. False if the tenant is over its limits.
+ */
+yields bool http_admit(struct http_request *request, struct ticket ticket);
 
 /* The first header with this lower-case name, or STR_NONE. */
 struct str http_header(const struct http_request *request, struct str name);

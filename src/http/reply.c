@@ -181,6 +181,32 @@ static struct iovec seal_head(struct http_connection *connection)
 	return (struct iovec){head->data, head->size};
 }
 
+/* `size` is that of the body among the pieces, which are changed. */
+static yields enum http_result send_in_steps(struct http_connection *connection,
+                                             struct iovec *pieces, size_t count, uint64_t size)
+{
+	struct transport *transport = &connection->peer->transport;
+	for (uint64_t step; size > (step = tenant_step_bytes(&connection->visit)); size -= step) {
+		size_t last = count - 1;
+		uint64_t later = size - step;
+		for (; later >= pieces[last].iov_len; last--)
+			later -= pieces[last].iov_len;
+		pieces[last].iov_len -= later;
+		struct iovec rest = {(char *)pieces[last].iov_base + pieces[last].iov_len, later};
+		tenant_charge(&connection->visit, step);
+		enum http_result result =
+			transport_send(transport, pieces, last + 1, &connection->reply.pace);
+		if (result)
+			return result;
+		pieces[last] = rest;
+		pieces += last + !later;
+		count -= last + !later;
+		fiber_be_fair();
+	}
+	tenant_charge(&connection->visit, size);
+	return transport_send(transport, pieces, count, &connection->reply.pace);
+}
+
 yields enum http_result http_send(struct http_request *request, const struct iovec *pieces,
                                   size_t count)
 {
@@ -214,8 +240,7 @@ yields enum http_result http_send(struct http_request *request, const struct iov
 	}
 	assert(size <= reply->owed);
 	if (used)
-		reply->failure =
-			transport_send(&connection->peer->transport, all, used, &reply->pace);
+		reply->failure = send_in_steps(connection, all, used, size);
 	if (!reply->failure) {
 		reply->owed -= size;
 		telemetry_add(COUNTER_SENT_BYTES, size);

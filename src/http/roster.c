@@ -30,6 +30,14 @@ static struct peer *peer_of(struct list *link)
 	return CONTAINER_OF(link, struct peer, link);
 }
 
+static uint64_t requests_max(const struct roster *roster)
+{
+	uint64_t fitting =
+		roster->options.memory_bytes / (roster->parked_cost + roster->active_cost);
+	return min_u64(min_u64(max_u64(fitting, active_count_min), active_count_max),
+	               roster->options.connections_max);
+}
+
 bool roster_init(struct roster *roster, const struct roster_options *options,
                  struct problem *problem)
 {
@@ -47,6 +55,7 @@ bool roster_init(struct roster *roster, const struct roster_options *options,
 		max_u64(options->memory_bytes / 2 / roster->parked_cost, active_count_min);
 	roster->options.connections_max = (unsigned)min_u64(
 		fitting, options->connections_max ? options->connections_max : UINT_MAX);
+	roster->seats.count = requests_max(roster);
 	pthread_mutex_init(&roster->lock, NULL);
 	pthread_cond_init(&roster->all_closed, NULL);
 	list_init(&roster->parked);
@@ -143,7 +152,9 @@ static yields void run_peer(void *argument)
 {
 	struct peer *peer = argument;
 	struct roster *roster = peer->roster;
+	fiber_set_ticket(peer->ticket);
 	bool keep = roster->options.serve(roster->options.context, peer);
+	peer->ticket = fiber_ticket();
 	if (!keep)
 		transport_finish(&peer->transport); /* the slow part of closing, outside the lock */
 
@@ -225,6 +236,7 @@ void roster_admit(struct roster *roster, int socket)
 	struct peer *peer = must_calloc(1, sizeof(*peer));
 	peer->roster = roster;
 	peer->transport = (struct transport){socket, roster->options.tls_service};
+	peer->ticket.class = CLASS_TRAINING;
 	peer->idle_since_ms = clock_steady_ms();
 	list_init(&peer->link);
 	telemetry_add(COUNTER_CONNECTIONS_OPENED, 1);

@@ -15,6 +15,7 @@
 #include "base/list.h"
 #include "http/transport.h"
 #include "runtime/runtime.h"
+#include "sched/seats.h"
 
 enum {
 	/* The most of an unfinished head that a parked connection keeps. */
@@ -31,6 +32,7 @@ struct peer {
 	bool refused; /* it came over the cap */
 	/* Its client would not connect again, so however idle it is, only a stop closes it. */
 	atomic_bool lasting;
+	struct ticket ticket; /* of its last request: the best guess for its next */
 	_Atomic uint64_t idle_since_ms;
 	uint64_t head_deadline_ms; /* 0 until a head begins to arrive */
 	char *saved;               /* while parked: that beginning, or another door's session */
@@ -65,6 +67,7 @@ struct roster {
 	unsigned loads[runtime_threads_max], last_thread;
 	atomic_bool crowded; /* the queue is not empty */
 	atomic_bool stopping;
+	struct seats seats;
 };
 
 bool roster_init(struct roster *roster, const struct roster_options *options,

@@ -3,16 +3,21 @@
 
 #include "base/clock.h"
 #include "runtime/event.h"
+#include "runtime/runtime.h"
 #include "telemetry/telemetry.h"
 
 enum {
 	batch_changes_max = 512,
 	/* Each row may dirty a page, which takes memory, and spare space on a full drive. */
 	batch_rows_max = 2000,
+	/* What the others may add to a transaction that a serving change waits for. */
+	shared_rows_max = 200,
+	leading_changes_max = 16,
 };
 
 struct change {
-	struct list link;
+	struct fair_item turn;
+	struct list link; /* in its batch */
 	index_change *apply;
 	void *argument;
 	enum status status;
@@ -20,27 +25,28 @@ struct change {
 	struct event decided;
 };
 
-/* Puts the changes from `first` on back at the head of the queue. */
-static void postpone(struct index *index, struct list *batch, const struct list *first)
+/* Moves the changes from `first` on to the front of `postponed`. */
+static void postpone(struct list *postponed, struct list *batch, const struct list *first)
 {
-	pthread_mutex_lock(&index->lock);
 	for (struct list *last = NULL; last != first;) {
 		last = batch->previous;
 		list_remove(last);
-		list_prepend(&index->queue, last);
+		list_prepend(postponed, last);
 	}
-	pthread_mutex_unlock(&index->lock);
 }
 
 /* False if a change left half of itself in the transaction. */
 static bool apply_batch(struct index_txn *txn, struct list *batch)
 {
 	txn->rows_written = 0;
+	bool serves = false;
 	list_for_each (link, batch) {
 		struct change *change = CONTAINER_OF(link, struct change, link);
 		size_t rows_before = txn->rows_written;
-		if (rows_before >= batch_rows_max) {
-			postpone(txn->index, batch, link);
+		bool serving = change->turn.ticket.class == CLASS_SERVING;
+		serves |= serving;
+		if (rows_before >= (serves && !serving ? shared_rows_max : batch_rows_max)) {
+			postpone(&txn->index->postponed, batch, link);
 			break;
 		}
 		if (change->withdrawn)
@@ -92,6 +98,31 @@ static void commit_batch(struct index_txn *txn, struct list *batch)
 	telemetry_observe(HISTOGRAM_COMMIT_NS, clock_steady_ns() - started_ns);
 }
 
+/* A background change is a whole slice of its work, so one is enough for a batch. */
+static bool may_join(const struct fair_item *item, void *has_background)
+{
+	return item->ticket.class != CLASS_BACKGROUND || item->ticket.tenant ||
+	       !*(bool *)has_background || !runtime_is_serving();
+}
+
+/* New serving changes lead; then comes what was postponed, so that it cannot starve. */
+static void gather(struct index *index, struct list *batch)
+{
+	bool has_background = false;
+	size_t count = 0, leading = 0;
+	for (struct list *link; (link = list_pop(&index->postponed)); count++)
+		list_append(batch, link);
+	struct list *others = batch->next;
+	for (struct fair_item *next; count < batch_changes_max &&
+	                             (next = fair_next(&index->queue, may_join, &has_background));
+	     count++) {
+		fair_take(&index->queue, next);
+		has_background |= next->ticket.class == CLASS_BACKGROUND;
+		bool leads = next->ticket.class == CLASS_SERVING && leading++ < leading_changes_max;
+		list_append(leads ? others : batch, &CONTAINER_OF(next, struct change, turn)->link);
+	}
+}
+
 void *index_commit_main(void *argument)
 {
 	struct index *index = argument;
@@ -102,10 +133,9 @@ void *index_commit_main(void *argument)
 		struct list batch;
 		list_init(&batch);
 		pthread_mutex_lock(&index->lock);
-		while (list_is_empty(&index->queue) && !index->stopping)
+		while (!index->queue.count && list_is_empty(&index->postponed) && !index->stopping)
 			pthread_cond_wait(&index->work, &index->lock);
-		for (size_t i = 0; i < batch_changes_max && !list_is_empty(&index->queue); i++)
-			list_append(&batch, list_pop(&index->queue));
+		gather(index, &batch);
 		pthread_mutex_unlock(&index->lock);
 		if (list_is_empty(&batch))
 			break;
@@ -119,7 +149,7 @@ yields enum status index_commit(struct index *index, index_change *apply, void *
 {
 	struct change change = {.apply = apply, .argument = argument};
 	pthread_mutex_lock(&index->lock);
-	list_append(&index->queue, &change.link);
+	fair_add(&index->queue, &change.turn, fiber_ticket(), 1);
 	pthread_mutex_unlock(&index->lock);
 	pthread_cond_signal(&index->work);
 	event_wait(&change.decided);

@@ -164,7 +164,8 @@ struct index *index_open(const char *folder, bool create, struct problem *proble
 	memset(index, 0, sizeof(*index));
 	pthread_mutex_init(&index->lock, NULL);
 	pthread_cond_init(&index->work, NULL);
-	list_init(&index->queue);
+	fair_init(&index->queue);
+	list_init(&index->postponed);
 
 	index->page_size = (size_t)sysconf(_SC_PAGESIZE);
 	index_explain_crashes();

@@ -9,6 +9,7 @@
 #include "base/list.h"
 #include "base/text.h"
 #include "index/index.h"
+#include "runtime/fair.h"
 
 enum {
 	index_readers_max = 512
@@ -36,7 +37,8 @@ struct index {
 	pthread_t thread;
 	pthread_mutex_t lock;
 	pthread_cond_t work;
-	struct list queue;
+	struct fair_queue queue;
+	struct list postponed; /* the commit thread's: what its last batch had no room for */
 	bool stopping;
 	int (*commit_hook)(void *context);
 	void *commit_hook_context;

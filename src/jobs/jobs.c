@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "jobs/expire.h"
 #include "jobs/job.h"
+#include "runtime/runtime.h"
 #include "store/upkeep.h"
 
 enum {
@@ -78,6 +79,7 @@ static void *job_main(void *argument)
 {
 	struct job_thread *thread = argument;
 	pthread_setname_np(pthread_self(), thread->kind->thread_name);
+	thread_work_for(TICKET_BACKGROUND);
 	thread->kind->run(&thread->job);
 	return NULL;
 }

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "runtime/worker.h"
 
 enum {
@@ -63,6 +64,7 @@ static void epoll_collect(struct worker *worker, int timeout_ms)
 {
 	struct epoll_event events[events_per_wait];
 	int count = epoll_wait(epoll_file(worker), events, events_per_wait, timeout_ms);
+	worker->slice_started_ns = clock_steady_ns();
 	for (int i = 0; i < count; i++) {
 		if (events[i].data.ptr)
 			io_finish(events[i].data.ptr, events[i].events);

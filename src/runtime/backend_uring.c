@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "runtime/worker.h"
 
@@ -13,7 +14,7 @@ enum {
 	completion_entries = 4096,
 	kernel_threads_max = 64,
 	/* A transfer this large is worth a system call of its own, to overlap with its fiber. */
-	submit_at_once_bytes = 256 * 1024,
+	submit_at_once_bytes = 64 * 1024,
 };
 
 struct uring {
@@ -186,7 +187,7 @@ static void uring_collect(struct worker *worker, int timeout_ms)
 		io_uring_sqe_set_data(entry, uring);
 		uring->wake_armed = true;
 	}
-	if (!timeout_ms || !list_is_empty(&worker->ready)) {
+	if (!timeout_ms || worker->ready.count) {
 		check_entered(io_uring_submit_and_get_events(&uring->ring));
 	} else if (timeout_ms < 0) {
 		check_entered(io_uring_submit_and_wait(&uring->ring, 1));
@@ -196,6 +197,7 @@ static void uring_collect(struct worker *worker, int timeout_ms)
 		check_entered(
 			io_uring_submit_and_wait_timeout(&uring->ring, &first, 1, &limit, NULL));
 	}
+	worker->slice_started_ns = clock_steady_ns();
 	reap(uring);
 }
 

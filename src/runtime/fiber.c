@@ -1,3 +1,4 @@
+#include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -5,6 +6,15 @@
 #include "runtime/context.h"
 #include "runtime/worker.h"
 #include "telemetry/knobs.h"
+
+enum {
+	serving_memory_ms = 1000,
+	serving_grain_ms = 100, /* spares the threads a write for each request */
+};
+
+static _Thread_local struct ticket thread_ticket = {0, CLASS_TRAINING};
+static _Thread_local uint64_t thread_yielded_ns;
+static _Atomic uint64_t serving_until_ms;
 
 static void fiber_main(void)
 {
@@ -17,7 +27,8 @@ static void fiber_main(void)
 static void make_ready(struct message *message)
 {
 	struct fiber *fiber = CONTAINER_OF(message, struct fiber, wake);
-	list_append(&fiber->worker->ready, &fiber->link);
+	fiber->ready_ns = fiber->worker->slice_started_ns;
+	fair_add(&fiber->worker->ready, &fiber->turn, fiber->ticket, fiber->slice_ns);
 }
 
 bool fiber_spawn(unsigned thread, void (*function)(void *argument), void *argument)
@@ -30,6 +41,7 @@ bool fiber_spawn(unsigned thread, void (*function)(void *argument), void *argume
 	fiber->worker = runtime_worker(thread);
 	fiber->function = function;
 	fiber->argument = argument;
+	fiber->ticket = fiber_ticket();
 	fiber->wake.deliver = make_ready;
 	runtime_count_fiber(1);
 	fiber_wake(fiber);
@@ -40,9 +52,11 @@ bool fiber_resume(struct fiber *fiber)
 {
 	struct worker *worker = fiber->worker;
 	worker->running = fiber;
-	worker->slice_started_ns = clock_steady_ns();
 	context_switch(worker->context, fiber->context, false);
 	worker->running = NULL;
+	uint64_t now_ns = clock_steady_ns();
+	fiber->slice_ns = min_u64(now_ns - worker->slice_started_ns, 4 * fiber_slice_ns());
+	worker->slice_started_ns = now_ns;
 	if (!fiber->returned)
 		return false;
 	context_destroy(fiber->context);
@@ -68,15 +82,73 @@ yields void fiber_yield(void)
 {
 	if (!this_worker)
 		return;
+	this_worker->running->slice_ns = fiber_slice_ns();
 	fiber_wake(this_worker->running);
 	fiber_suspend();
 }
 
+static uint64_t now_ms(void)
+{
+	return this_worker ? this_worker->now_ms : clock_steady_ms();
+}
+
+bool runtime_is_serving(void)
+{
+	return now_ms() < atomic_load_explicit(&serving_until_ms, memory_order_relaxed);
+}
+
+uint64_t fiber_slice_ns(void)
+{
+	return knob(runtime_is_serving() ? KNOB_SERVING_SLICE_US : KNOB_TIME_SLICE_US) * 1000;
+}
+
 yields void fiber_be_fair(void)
 {
-	if (this_worker &&
-	    clock_steady_ns() - this_worker->slice_started_ns > knob(KNOB_TIME_SLICE_US) * 1000)
-		fiber_yield();
+	uint64_t now_ns = clock_steady_ns();
+	if (this_worker) {
+		if (now_ns - this_worker->slice_started_ns > fiber_slice_ns())
+			fiber_yield();
+	} else if (thread_ticket.class != CLASS_SERVING && runtime_is_serving() &&
+	           now_ns - thread_yielded_ns > fiber_slice_ns()) {
+		sched_yield();
+		thread_yielded_ns = clock_steady_ns();
+	}
+}
+
+static struct ticket *own_ticket(void)
+{
+	return this_worker && this_worker->running ? &this_worker->running->ticket : &thread_ticket;
+}
+
+struct ticket fiber_ticket(void)
+{
+	return *own_ticket();
+}
+
+void fiber_set_ticket(struct ticket ticket)
+{
+	*own_ticket() = ticket;
+	if (ticket.class != CLASS_SERVING)
+		return;
+	uint64_t until_ms = now_ms() + serving_memory_ms;
+	if (until_ms > serving_until_ms + serving_grain_ms)
+		serving_until_ms = until_ms;
+}
+
+void thread_work_for(struct ticket ticket)
+{
+	bool background = ticket.class == CLASS_BACKGROUND;
+	int policy = sched_getscheduler(0);
+	/* Any other policy is the administrator's choice. */
+	if (policy == (background ? SCHED_OTHER : SCHED_BATCH))
+		sched_setscheduler(0, background ? SCHED_BATCH : SCHED_OTHER,
+		                   &(struct sched_param){0});
+	fiber_set_ticket(ticket);
+}
+
+uint64_t fiber_ready_since_ns(uint64_t now_ns)
+{
+	return this_worker ? this_worker->running->ready_ns : now_ns;
 }
 
 yields void fiber_sleep_ms(uint64_t duration_ms)

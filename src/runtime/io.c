@@ -49,11 +49,22 @@ void io_start(struct io *io)
 {
 	struct worker *worker = io->worker = this_worker;
 	io->done = io->timed_out = false;
-	io->waiter = NULL;
 	if (!worker)
 		io_finish(io, io_execute(io));
 	else if (!worker->backend->submit(worker, io))
 		offload_submit(io);
+}
+
+bool io_hold(struct io *io)
+{
+	io->worker = this_worker;
+	return io->worker != NULL;
+}
+
+void io_release(struct io *io, void (*start)(struct message *message))
+{
+	io->message.deliver = start;
+	worker_post(io->worker, &io->message);
 }
 
 void io_finish(struct io *io, int64_t result)

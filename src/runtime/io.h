@@ -56,6 +56,15 @@ struct io {
 };
 
 void io_start(struct io *io);
+
+/*
+ * For an I/O that must wait its turn while its fiber goes on. After io_hold it may be waited for.
+ * Any thread then calls io_release, which has `start` called with `io->message` on the owner's
+ * thread. False on a plain thread, which must wait by itself.
+ */
+bool io_hold(struct io *io);
+void io_release(struct io *io, void (*start)(struct message *message));
+
 yields int64_t io_wait(struct io *io);
 
 /* Makes the call on this thread, and returns its result without recording it. */

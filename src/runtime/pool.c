@@ -7,8 +7,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/list.h"
 #include "runtime/event.h"
+#include "runtime/fair.h"
+#include "runtime/runtime.h"
 #include "telemetry/telemetry.h"
 
 enum {
@@ -17,13 +18,16 @@ enum {
 	small_size_max = 16 * 1024,
 	huge_page_size = 2 * 1024 * 1024,
 	urgent_reserve_share = 16, /* 1/16 of the pool is for urgent requests alone */
-	spare_share = 4,           /* extra buffers come only from above the last quarter */
+	spare_share = 8,           /* extra buffers come only from above the last eighth */
+	/* What a tenant may hold, in times what it leaves free. */
+	spare_times_free = 3,
+	needed_times_free = 5,
 };
 
 _Static_assert(pool_buffer_size_min << (order_count - 1) == pool_buffer_size_max, "orders");
 
 struct waiter {
-	struct list link;
+	struct fair_item turn;
 	unsigned order;
 	char *data;
 	struct event served;
@@ -35,10 +39,13 @@ struct pool {
 	uint64_t bytes, free_bytes;
 	size_t fresh_unit; /* from here on, nothing was ever used */
 	struct list free[order_count];
-	struct list *links;     /* by unit */
-	uint8_t *free_orders;   /* by unit: the order of the free buffer that starts there */
-	struct list waiters[2]; /* the urgent ones second */
-	atomic_uint waiting;
+	struct list *links;   /* by unit */
+	uint8_t *free_orders; /* by unit: the order of the free buffer that starts there */
+	uint16_t *holders;    /* by unit: of the buffer that starts there */
+	uint64_t held_bytes[fair_holders];
+	struct fair_queue waiters[2]; /* the urgent ones second */
+	atomic_uint waiting[fair_holders];
+	atomic_bool blocked; /* someone waits who is within their share */
 };
 
 static size_t size_of_order(unsigned order)
@@ -62,7 +69,7 @@ static void mark_free(struct pool *pool, size_t unit, unsigned order)
 }
 
 /* Leaves at least `keep_bytes` free. */
-static char *allocate(struct pool *pool, unsigned order, uint64_t keep_bytes)
+static char *allocate(struct pool *pool, unsigned order, uint64_t keep_bytes, uint16_t holder)
 {
 	if (pool->free_bytes < size_of_order(order) + keep_bytes)
 		return NULL;
@@ -80,6 +87,8 @@ static char *allocate(struct pool *pool, unsigned order, uint64_t keep_bytes)
 	while (found-- > order)
 		mark_free(pool, unit + ((size_t)1 << found), found);
 	pool->free_bytes -= size_of_order(order);
+	pool->held_bytes[holder] += size_of_order(order);
+	pool->holders[unit] = holder;
 	return pool->base + unit * pool_buffer_size_min;
 }
 
@@ -88,6 +97,7 @@ static void release(struct pool *pool, const char *data, unsigned order)
 	size_t unit = (size_t)(data - pool->base) / pool_buffer_size_min;
 	assert(pool->free_orders[unit] == not_free);
 	pool->free_bytes += size_of_order(order);
+	pool->held_bytes[pool->holders[unit]] -= size_of_order(order);
 	for (; order < order_count - 1; order++) {
 		size_t buddy = unit ^ (size_t)1 << order;
 		if (pool->free_orders[buddy] != order)
@@ -99,9 +109,47 @@ static void release(struct pool *pool, const char *data, unsigned order)
 	mark_free(pool, unit, order);
 }
 
-static char *allocate_for(struct pool *pool, unsigned order, bool urgent)
+static uint16_t holder_of(struct ticket ticket)
 {
-	return allocate(pool, order, urgent ? 0 : pool->bytes / urgent_reserve_share);
+	return ticket.tenant % fair_holders;
+}
+
+/* The server's own work never stalls on a client, and tiny buffers are bounded by connections. */
+static bool is_within_share(const struct fair_item *item, void *context)
+{
+	const struct pool *pool = context;
+	return !item->ticket.tenant || item->cost <= small_size_max ||
+	       fair_may_hold(pool->held_bytes[holder_of(item->ticket)], item->cost,
+	                     pool->free_bytes, needed_times_free);
+}
+
+/* Moves the waiters that can now be served, in order, to `served`. */
+static void serve_waiters(struct pool *pool, struct list *served)
+{
+	for (;;) {
+		struct fair_item *next = fair_next(&pool->waiters[true], is_within_share, pool);
+		bool urgent = next != NULL;
+		if (!urgent && !(next = fair_next(&pool->waiters[false], is_within_share, pool))) {
+			pool->blocked = false;
+			return;
+		}
+		struct waiter *waiter = CONTAINER_OF(next, struct waiter, turn);
+		uint64_t keep_bytes = urgent ? 0 : pool->bytes / urgent_reserve_share;
+		waiter->data = allocate(pool, waiter->order, keep_bytes, holder_of(next->ticket));
+		if (!waiter->data) {
+			pool->blocked = true;
+			return;
+		}
+		fair_take(&pool->waiters[urgent], next);
+		pool->waiting[holder_of(next->ticket)]--;
+		list_append(served, &next->line);
+	}
+}
+
+static void wake_waiters(struct list *served)
+{
+	for (struct list *link; (link = list_pop(served));)
+		event_set(&CONTAINER_OF(link, struct waiter, turn.line)->served);
 }
 
 struct pool *pool_create(uint64_t bytes, struct problem *problem)
@@ -126,8 +174,9 @@ struct pool *pool_create(uint64_t bytes, struct problem *problem)
 	memset(pool->free_orders, not_free, bytes / pool_buffer_size_min);
 	for (size_t order = 0; order < order_count; order++)
 		list_init(&pool->free[order]);
-	list_init(&pool->waiters[false]);
-	list_init(&pool->waiters[true]);
+	pool->holders = must_calloc(bytes / pool_buffer_size_min, sizeof(*pool->holders));
+	fair_init(&pool->waiters[false]);
+	fair_init(&pool->waiters[true]);
 	return pool;
 }
 
@@ -138,52 +187,40 @@ void pool_destroy(struct pool *pool)
 	pthread_mutex_destroy(&pool->lock);
 	free(pool->links);
 	free(pool->free_orders);
+	free(pool->holders);
 	free(pool);
 }
 
 yields struct buffer pool_take(struct pool *pool, size_t size, bool urgent)
 {
 	struct waiter waiter = {.order = order_for(size)};
-	urgent |= size <= small_size_max;
+	struct ticket ticket = fiber_ticket();
+	struct list served;
+	list_init(&served);
 	pthread_mutex_lock(&pool->lock);
-	if (list_is_empty(&pool->waiters[true]) && (urgent || !pool->waiting))
-		waiter.data = allocate_for(pool, waiter.order, urgent);
-	bool waits = !waiter.data;
-	if (waits) {
-		list_append(&pool->waiters[urgent], &waiter.link);
-		pool->waiting++;
-	}
+	fair_add(&pool->waiters[urgent || size <= small_size_max], &waiter.turn, ticket,
+	         size_of_order(waiter.order));
+	pool->waiting[holder_of(ticket)]++;
+	serve_waiters(pool, &served);
+	telemetry_add(COUNTER_POOL_WAITS, !waiter.data);
 	pthread_mutex_unlock(&pool->lock);
-	if (waits) {
-		telemetry_add(COUNTER_POOL_WAITS, 1);
-		event_wait(&waiter.served);
-	}
+	wake_waiters(&served);
+	event_wait(&waiter.served);
 	return (struct buffer){waiter.data, size_of_order(waiter.order)};
 }
 
 struct buffer pool_try_take(struct pool *pool, size_t size)
 {
 	unsigned order = order_for(size);
+	uint16_t holder = holder_of(fiber_ticket());
+	char *data = NULL;
 	pthread_mutex_lock(&pool->lock);
-	char *data = pool->waiting ? NULL : allocate(pool, order, pool->bytes / spare_share);
+	if (!pool_is_contended(pool) &&
+	    fair_may_hold(pool->held_bytes[holder], size_of_order(order), pool->free_bytes,
+	                  spare_times_free))
+		data = allocate(pool, order, pool->bytes / spare_share, holder);
 	pthread_mutex_unlock(&pool->lock);
 	return (struct buffer){data, data ? size_of_order(order) : 0};
-}
-
-/* Moves the waiters that can now be served, in order, to `served`. */
-static void serve_waiters(struct pool *pool, struct list *served)
-{
-	while (pool->waiting) {
-		bool urgent = !list_is_empty(&pool->waiters[true]);
-		struct waiter *waiter =
-			CONTAINER_OF(pool->waiters[urgent].next, struct waiter, link);
-		waiter->data = allocate_for(pool, waiter->order, urgent);
-		if (!waiter->data)
-			return;
-		list_remove(&waiter->link);
-		list_append(served, &waiter->link);
-		pool->waiting--;
-	}
 }
 
 void pool_give(struct pool *pool, struct buffer *buffer)
@@ -194,14 +231,14 @@ void pool_give(struct pool *pool, struct buffer *buffer)
 	list_init(&served);
 	pthread_mutex_lock(&pool->lock);
 	release(pool, buffer->data, order_for(buffer->size));
-	serve_waiters(pool, &served);
+	if (pool->waiters[false].count || pool->waiters[true].count)
+		serve_waiters(pool, &served);
 	pthread_mutex_unlock(&pool->lock);
 	*buffer = (struct buffer){0};
-	for (struct list *link; (link = list_pop(&served));)
-		event_set(&CONTAINER_OF(link, struct waiter, link)->served);
+	wake_waiters(&served);
 }
 
 bool pool_is_contended(struct pool *pool)
 {
-	return pool->waiting > 0;
+	return pool->blocked || pool->waiting[holder_of(fiber_ticket())];
 }

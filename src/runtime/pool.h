@@ -2,7 +2,8 @@
  * The bounded pool of aligned buffers that all data moves through. Any thread may use it.
  *
  * A request waits for one buffer while it holds none, and only tries for more: otherwise the pool
- * deadlocks. Waiters are served in order of arrival.
+ * deadlocks. Waiters are served in the order of runtime/fair.h, by their fiber's ticket. A tenant
+ * may hold only a few times what it leaves free, so its stalled connections stop no one else.
  */
 #pragma once
 
@@ -26,11 +27,11 @@ void pool_destroy(struct pool *pool);
 /* An `urgent` request, such as a serving read, or a tiny one, goes first and may use a reserve. */
 yields struct buffer pool_take(struct pool *pool, size_t size, bool urgent);
 
-/* No buffer if anyone waits or the pool is running low. */
+/* No buffer if the pool is contended or running low. */
 struct buffer pool_try_take(struct pool *pool, size_t size);
 
 /* Zeroes `buffer`. Does nothing if it is already so. */
 void pool_give(struct pool *pool, struct buffer *buffer);
 
-/* True while someone waits: whoever holds more than one buffer should give some back. */
+/* True while someone waits who could use what the caller holds: it should give some back. */
 bool pool_is_contended(struct pool *pool);

@@ -72,14 +72,18 @@ static void deliver_messages(struct worker *worker)
 	}
 }
 
-/* Runs each ready fiber once. One that becomes ready meanwhile waits until I/O was collected. */
+/* One round, or one time slice of it: what finishes meanwhile may be more urgent than the rest. */
 static void run_ready_fibers(struct worker *worker)
 {
-	struct list end;
-	list_append(&worker->ready, &end);
-	for (struct list *link; (link = list_pop(&worker->ready)) != &end;)
-		if (fiber_resume(CONTAINER_OF(link, struct fiber, link)))
+	uint64_t until_ns = worker->slice_started_ns + fiber_slice_ns();
+	for (size_t left = worker->ready.count; left; left--) {
+		struct fair_item *next = fair_next(&worker->ready, NULL, NULL);
+		fair_take(&worker->ready, next);
+		if (fiber_resume(CONTAINER_OF(next, struct fiber, turn)))
 			runtime_count_fiber(-1);
+		if (worker->slice_started_ns >= until_ns)
+			return;
+	}
 }
 
 /* Returns the time until the next timer, or -1. */
@@ -107,15 +111,16 @@ static int run_timers(struct worker *worker)
 
 static void run_worker(struct worker *worker)
 {
+	worker->slice_started_ns = clock_steady_ns();
 	while (!runtime.ending) {
-		worker->now_ms = clock_steady_ms();
+		worker->now_ms = worker->slice_started_ns / 1000000;
 		deliver_messages(worker);
 		run_ready_fibers(worker);
 		int timeout_ms = run_timers(worker);
 		/* Say "asleep" before the last look, so that a poster is either seen or wakes us.
 		 */
-		atomic_store(&worker->asleep, list_is_empty(&worker->ready));
-		if (!list_is_empty(&worker->ready) || atomic_load(&worker->inbox) || runtime.ending)
+		atomic_store(&worker->asleep, !worker->ready.count);
+		if (worker->ready.count || atomic_load(&worker->inbox) || runtime.ending)
 			timeout_ms = 0;
 		worker->backend->collect(worker, timeout_ms);
 		atomic_store(&worker->asleep, false);
@@ -162,7 +167,7 @@ static int start_worker(unsigned number)
 {
 	struct worker *worker = &runtime.workers[number];
 	*worker = (struct worker){.number = number, .backend = runtime.backend};
-	list_init(&worker->ready);
+	fair_init(&worker->ready);
 	list_init(&worker->sleepers);
 	list_init(&worker->timed);
 	worker->wake_file = eventfd(0, EFD_CLOEXEC);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/status.h"
+#include "runtime/ticket.h"
 
 enum {
 	runtime_threads_max = 256,
@@ -43,7 +44,30 @@ bool fiber_spawn(unsigned thread, void (*function)(void *argument), void *argume
 /* Lets the thread's other fibers run, and collects finished I/O. */
 yields void fiber_yield(void);
 
-/* Yields if this fiber has had the thread for its time slice. Cheap: call it in long loops. */
+/*
+ * Yields if this fiber has had the thread for its time slice. Cheap: call it in long loops. On a
+ * plain thread it offers the core to others while anyone is serving.
+ */
 yields void fiber_be_fair(void);
 
 yields void fiber_sleep_ms(uint64_t duration_ms);
+
+/*
+ * On whose behalf the calling fiber or plain thread works. It sets its place in the run queue, and
+ * among those who wait for buffers, commits and backing stores. A new fiber inherits it.
+ */
+struct ticket fiber_ticket(void);
+void fiber_set_ticket(struct ticket ticket);
+
+/* When the calling fiber last joined the run queue, or on a plain thread `now_ns`. */
+uint64_t fiber_ready_since_ns(uint64_t now_ns);
+
+/* Whether the serving class was at work within the last second. The others then take small steps.
+ */
+bool runtime_is_serving(void);
+
+/*
+ * Sets a plain thread's ticket, and in the background class keeps it from preempting others when it
+ * wakes. It is not niced: a starved thread would keep the locks that it shares with serving.
+ */
+void thread_work_for(struct ticket ticket);

@@ -5,6 +5,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
+#include "runtime/fair.h"
 #include "runtime/io.h"
 #include "runtime/runtime.h"
 
@@ -15,7 +16,10 @@ struct fiber {
 	void *argument;
 	bool returned;
 	uint64_t wake_ms;
-	struct list link; /* in `ready` or `sleepers` */
+	struct ticket ticket;
+	uint64_t ready_ns, slice_ns; /* its last slice is the guess for the next */
+	struct fair_item turn;       /* in `ready` */
+	struct list link;            /* in `sleepers` */
 	struct message wake;
 };
 
@@ -26,10 +30,11 @@ struct worker {
 	void *backend_state;
 	struct context *context; /* of the thread's own stack */
 	struct fiber *running;
-	uint64_t slice_started_ns;
+	uint64_t slice_started_ns; /* between fibers: the time, as last seen */
 	uint64_t now_ms, next_sweep_ms;
 	uint64_t wake_count; /* where the wake file is read to */
-	struct list ready, sleepers;
+	struct fair_queue ready;
+	struct list sleepers;
 	struct list timed; /* socket waits with a deadline */
 
 	/* Other threads touch only these. */
@@ -66,6 +71,9 @@ void fiber_wake(struct fiber *fiber);
 
 /* Runs a ready fiber until it yields. True if it has returned, and is gone. */
 bool fiber_resume(struct fiber *fiber);
+
+/* How long fibers may run before finished I/O is collected. */
+uint64_t fiber_slice_ns(void);
 
 /* Keeps the runtime running for as long as a fiber lives. */
 void runtime_count_fiber(int change);

@@ -2,7 +2,8 @@
  * Bounds the heap that XML holds, over all connections of the process. Any fiber may call.
  *
  * Requests and answers have a budget each, so slow senders cannot stop listings. Whoever needs both
- * takes the requests' first, and takes each only once: then no one waits in a circle.
+ * takes the requests' first, and takes each only once: then no one waits in a circle. No tenant
+ * gets all of either.
  */
 #pragma once
 
@@ -23,6 +24,7 @@ enum s3_budget {
 /* What one request holds. A zeroed one holds nothing. */
 struct s3_holdings {
 	size_t bytes[s3_budget_count];
+	uint32_t tenants[s3_budget_count];
 };
 
 /* False if there was no room within `wait_max_ms`. */

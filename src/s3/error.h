@@ -125,6 +125,7 @@
 	X(UNSUPPORTED_CALL, 501, "NotImplemented", "This call is not implemented") \
 	X(UNSUPPORTED_FEATURE, 501, "NotImplemented", "This feature is not implemented") \
 	X(NO_SPACE, 507, "InsufficientStorage", "The drives are full") \
+	X(OVER_LIMIT, 503, "SlowDown", "The key is over its limit of requests, bytes or connections") \
 	X(BUSY, 503, "SlowDown", "The server is short of memory or descriptors. Try again") \
 	X(BACKING_UNAVAILABLE, 503, "ServiceUnavailable", \
 	  "The bucket's backing store is unavailable. Try again") \

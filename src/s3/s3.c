@@ -2,6 +2,7 @@
 
 #include "base/wire.h"
 #include "codec/encoding.h"
+#include "runtime/runtime.h"
 #include "s3/payload.h"
 #include "s3/reply.h"
 
@@ -28,6 +29,8 @@ static yields enum s3_error serve_reserved(struct s3_request *request)
 	}
 	struct s3_signed_request verified = {http, &request->identity, request->address.key};
 	enum s3_error error = s3_authenticate(request);
+	if (!error)
+		fiber_set_ticket(request->identity.ticket);
 	if (!error && !request->service->extension)
 		error = S3_UNSUPPORTED_CALL;
 	if (!error)
@@ -71,6 +74,8 @@ static yields enum s3_error serve(struct s3_request *request)
 	/* A form upload has its signature in the body, and a CORS preflight has none. */
 	if (error == S3_UNSIGNED && !s3_route_exists(request))
 		return s3_blame(request, S3_UNSUPPORTED_CALL, http->method);
+	if (!error && !http_admit(http, request->identity.ticket))
+		error = S3_OVER_LIMIT;
 	return error ? error : s3_route(request);
 }
 

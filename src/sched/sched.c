@@ -3,16 +3,15 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/list.h"
-#include "runtime/event.h"
+#include "base/clock.h"
+#include "runtime/runtime.h"
+#include "sched/steer.h"
 #include "telemetry/knobs.h"
 #include "telemetry/telemetry.h"
 
-/* What a byte costs each class: the inverse of its weight. */
-static const uint64_t byte_costs[class_count] = {
-	[CLASS_SERVING] = 1,
-	[CLASS_TRAINING] = 4,
-	[CLASS_BACKGROUND] = 32,
+enum {
+	/* What an I/O costs a drive whatever its size. */
+	io_overhead_bytes = 16 * 1024
 };
 
 static const enum counter class_counters[class_count] = {
@@ -21,33 +20,29 @@ static const enum counter class_counters[class_count] = {
 	[CLASS_BACKGROUND] = COUNTER_BACKGROUND_BYTES,
 };
 
-struct waiter {
-	struct list link;
-	uint64_t bytes;
-	uint64_t turn; /* in virtual time; the smallest goes first */
-	struct event admitted;
-};
-
-/* Self-clocked fair queueing between the classes. */
 struct lane {
-	uint64_t bytes_in_flight;
-	uint64_t now, last_turns[class_count];
-	struct list waiters[class_count];
-	size_t waiting;
+	struct fair_queue waiting;
+	enum knob budget;
+	uint64_t bytes, other_bytes; /* in flight: all, and that of the classes below serving */
+	uint64_t window_bytes;
 };
 
 struct sched_queue {
 	pthread_mutex_t lock;
 	struct lane lanes[2];
+	struct steer steer;
+	/* Of the classes below serving. By these a serving read tells what happened beside it. */
+	uint64_t others_ended, others_waited;
 };
 
 struct sched_queue *sched_queue_create(void)
 {
 	struct sched_queue *queue = must_calloc(1, sizeof(*queue));
 	pthread_mutex_init(&queue->lock, NULL);
+	queue->lanes[SCHED_READ].budget = KNOB_DRIVE_READ_BYTES;
+	queue->lanes[SCHED_WRITE].budget = KNOB_DRIVE_WRITE_BYTES;
 	for (size_t i = 0; i < COUNT_OF(queue->lanes); i++)
-		for (size_t k = 0; k < class_count; k++)
-			list_init(&queue->lanes[i].waiters[k]);
+		fair_init(&queue->lanes[i].waiting);
 	return queue;
 }
 
@@ -57,68 +52,119 @@ void sched_queue_destroy(struct sched_queue *queue)
 	free(queue);
 }
 
-/* An I/O larger than the whole budget goes when the drive is idle. */
-static bool fits(const struct lane *lane, enum sched_direction direction, uint64_t bytes)
+static bool is_serving(const struct sched_turn *turn)
 {
-	uint64_t budget =
-		knob(direction == SCHED_READ ? KNOB_DRIVE_READ_BYTES : KNOB_DRIVE_WRITE_BYTES);
-	return !lane->bytes_in_flight || lane->bytes_in_flight + bytes <= budget;
+	return turn->ticket.class == CLASS_SERVING;
 }
 
-static struct waiter *next_waiter(struct lane *lane)
+/* An I/O larger than the whole room goes alone. */
+static bool fits(uint64_t in_flight, uint64_t bytes, uint64_t room)
 {
-	struct waiter *next = NULL;
-	for (size_t i = 0; i < class_count; i++) {
-		if (list_is_empty(&lane->waiters[i]))
-			continue;
-		struct waiter *first = CONTAINER_OF(lane->waiters[i].next, struct waiter, link);
-		if (!next || first->turn < next->turn)
-			next = first;
+	return !in_flight || in_flight + bytes <= room;
+}
+
+/* The last I/O may overhang, or small ones would keep a large one out for ever. */
+static bool window_is_open(const struct fair_item *item, void *context)
+{
+	const struct lane *lane = context;
+	return item->ticket.class == CLASS_SERVING ||
+	       lane->other_bytes + steer_io_min_bytes / 2 < lane->window_bytes;
+}
+
+/* Moves the turns that may now start to `admitted`. */
+static void admit(struct sched_queue *queue, struct lane *lane, uint64_t now_ns,
+                  struct list *admitted)
+{
+	lane->window_bytes = steer_window_bytes(&queue->steer, now_ns);
+	for (struct fair_item *item; (item = fair_next(&lane->waiting, window_is_open, lane));) {
+		struct sched_turn *turn = CONTAINER_OF(item, struct sched_turn, item);
+		if (!fits(lane->bytes, turn->bytes, knob(lane->budget)))
+			return;
+		fair_take(&lane->waiting, item);
+		lane->bytes += turn->bytes;
+		lane->other_bytes += is_serving(turn) ? 0 : turn->bytes;
+		turn->others_before = queue->others_ended;
+		turn->waits_before = queue->others_waited;
+		list_append(admitted, &item->line);
 	}
-	return next;
 }
 
-yields void sched_enter(struct sched_queue *queue, struct ticket ticket,
-                        enum sched_direction direction, uint64_t bytes)
+/* Returns whether `own` was among them, and does not call that one. */
+static bool announce(struct list *admitted, const struct sched_turn *own)
 {
-	struct lane *lane = &queue->lanes[direction];
-	struct waiter waiter = {.bytes = bytes};
-	telemetry_add(class_counters[ticket.class], bytes);
+	bool found = false;
+	for (struct list *link; (link = list_pop(admitted));) {
+		struct sched_turn *turn = CONTAINER_OF(link, struct sched_turn, item.line);
+		if (turn == own)
+			found = true;
+		else
+			turn->admitted(turn);
+	}
+	return found;
+}
+
+bool sched_enter(struct sched_queue *queue, struct sched_turn *turn, uint64_t now_ns)
+{
+	struct lane *lane = &queue->lanes[turn->direction];
+	struct list admitted;
+	list_init(&admitted);
+	telemetry_add(class_counters[turn->ticket.class], turn->bytes);
 
 	pthread_mutex_lock(&queue->lock);
-	bool waits = lane->waiting || !fits(lane, direction, bytes);
-	if (waits) {
-		uint64_t *last = &lane->last_turns[ticket.class];
-		waiter.turn = *last = max_u64(*last, lane->now) + bytes * byte_costs[ticket.class];
-		list_append(&lane->waiters[ticket.class], &waiter.link);
-		lane->waiting++;
-	} else {
-		lane->bytes_in_flight += bytes;
-	}
+	fair_add(&lane->waiting, &turn->item, turn->ticket, turn->bytes + io_overhead_bytes);
+	admit(queue, lane, now_ns, &admitted);
+	queue->others_waited += !is_serving(turn) && list_is_empty(&admitted);
 	pthread_mutex_unlock(&queue->lock);
-	if (waits) {
-		telemetry_add(COUNTER_SCHED_WAITS, 1);
-		event_wait(&waiter.admitted);
-	}
+	bool starts = announce(&admitted, turn);
+	telemetry_add(COUNTER_SCHED_WAITS, !starts);
+	return starts;
 }
 
-void sched_leave(struct sched_queue *queue, enum sched_direction direction, uint64_t bytes)
+static void observe(struct sched_queue *queue, const struct sched_turn *turn, uint64_t started_ns,
+                    uint64_t now_ns)
 {
-	struct lane *lane = &queue->lanes[direction];
+	struct steer_read read = {turn->bytes, started_ns, now_ns,
+	                          .shared = queue->others_ended != turn->others_before,
+	                          .limited = queue->others_waited != turn->waits_before};
+	for (size_t i = 0; i < COUNT_OF(queue->lanes); i++) {
+		const struct lane *lane = &queue->lanes[i];
+		read.shared |= lane->other_bytes > 0;
+		read.limited |= lane->other_bytes && lane->waiting.count;
+	}
+	steer_observe(&queue->steer, read);
+}
+
+void sched_leave(struct sched_queue *queue, struct sched_turn *turn, uint64_t started_ns,
+                 uint64_t now_ns)
+{
+	struct lane *lane = &queue->lanes[turn->direction];
 	struct list admitted;
 	list_init(&admitted);
 
 	pthread_mutex_lock(&queue->lock);
-	lane->bytes_in_flight -= bytes;
-	for (struct waiter *next;
-	     (next = next_waiter(lane)) && fits(lane, direction, next->bytes);) {
-		lane->bytes_in_flight += next->bytes;
-		lane->now = next->turn;
-		lane->waiting--;
-		list_remove(&next->link);
-		list_append(&admitted, &next->link);
+	lane->bytes -= turn->bytes;
+	if (!is_serving(turn)) {
+		lane->other_bytes -= turn->bytes;
+		queue->others_ended++;
+	} else if (turn->direction == SCHED_READ) {
+		observe(queue, turn, started_ns, now_ns);
 	}
+	admit(queue, lane, now_ns, &admitted);
 	pthread_mutex_unlock(&queue->lock);
-	for (struct list *link; (link = list_pop(&admitted));)
-		event_set(&CONTAINER_OF(link, struct waiter, link)->admitted);
+	announce(&admitted, NULL);
+}
+
+uint64_t sched_window_bytes(struct sched_queue *queue, uint64_t now_ns)
+{
+	pthread_mutex_lock(&queue->lock);
+	uint64_t bytes = steer_window_bytes(&queue->steer, now_ns);
+	pthread_mutex_unlock(&queue->lock);
+	return bytes;
+}
+
+uint64_t sched_io_bytes(struct sched_queue *queue, enum sched_class class)
+{
+	if (class == CLASS_SERVING || !runtime_is_serving())
+		return GIB;
+	return steer_io_bytes(min_u64(sched_window_bytes(queue, clock_steady_ns()), 4 * GIB));
 }

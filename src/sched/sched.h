@@ -1,11 +1,11 @@
 /*
  * Decides whose I/O a drive gets next. Each drive has one queue for all threads, with a budget of
- * bytes in flight for reads and another for writes. When a budget is spent, the classes share what
- * comes free in proportion to their weights, so none starves.
+ * bytes in flight for reads and another for writes, which come free in the order of runtime/fair.h.
+ * While the drive serves, the other classes must also fit in the window of sched/steer.h.
  */
 #pragma once
 
-#include "sched/ticket.h"
+#include "runtime/fair.h"
 
 enum sched_direction {
 	SCHED_READ,
@@ -14,10 +14,28 @@ enum sched_direction {
 
 struct sched_queue;
 
+/* One I/O, from sched_enter to sched_leave. */
+struct sched_turn {
+	struct ticket ticket;
+	enum sched_direction direction;
+	uint64_t bytes;
+	/* Runs on the thread that made room, and must not yield. */
+	void (*admitted)(struct sched_turn *turn);
+
+	struct fair_item item;
+	uint64_t others_before, waits_before;
+};
+
 struct sched_queue *sched_queue_create(void);
 void sched_queue_destroy(struct sched_queue *queue);
 
-/* Waits for the I/O's turn. Each call is matched by one of sched_leave, from any thread. */
-yields void sched_enter(struct sched_queue *queue, struct ticket ticket,
-                        enum sched_direction direction, uint64_t bytes);
-void sched_leave(struct sched_queue *queue, enum sched_direction direction, uint64_t bytes);
+/* True if the I/O may start now. Otherwise it may once `admitted` has been called. */
+bool sched_enter(struct sched_queue *queue, struct sched_turn *turn, uint64_t now_ns);
+void sched_leave(struct sched_queue *queue, struct sched_turn *turn, uint64_t started_ns,
+                 uint64_t now_ns);
+
+/* What the classes below serving may have in flight in each direction; UINT64_MAX for any. */
+uint64_t sched_window_bytes(struct sched_queue *queue, uint64_t now_ns);
+
+/* The largest I/O that this class should make just now: a power of two. */
+uint64_t sched_io_bytes(struct sched_queue *queue, enum sched_class class);

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "sched/ticket.h"
+#include "runtime/ticket.h"
 
 enum {
 	tenant_weight_max = 1000,
@@ -45,5 +45,5 @@ struct tenant_terms {
 void tenant_set_terms(uint32_t tenant, struct tenant_terms terms);
 void tenant_forget(uint32_t tenant);
 
-/* How many requests the doors have room for. No key may take it all while there are others. */
-void tenant_set_room(uint64_t requests);
+/* Whether more than one tenant has terms. */
+bool tenant_has_others(void);

@@ -215,7 +215,9 @@ static yields void take_stream_buffer(struct ingest *ingest)
 	struct pool *pool = ingest->store->pool;
 	struct ingest_stream *stream = ingest->stream;
 	uint64_t due = ingest->blob_end - ingest->size;
-	size_t size = min_u64(knob(KNOB_IO_BYTES), due);
+	struct drive *drive = file_of(ingest, ingest->blob_count - 1)->file.drive;
+	size_t size = min_u64(min_u64(knob(KNOB_IO_BYTES), due),
+	                      sched_io_bytes(drive->queue, ingest->request.ticket.class));
 	if (pool_is_contended(pool))
 		end_writes_before(ingest, SIZE_MAX);
 	while (oldest_write(ingest) &&

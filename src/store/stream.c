@@ -66,9 +66,12 @@ static void step_over(struct stream *stream, uint32_t size)
  */
 static yields enum status read_from_drive(struct stream *stream, struct window *window)
 {
-	stream->drive_is_missing = !stream->store->drives[stream->blob.place.file.drive].drive;
+	struct drive *drive = stream->store->drives[stream->blob.place.file.drive].drive;
+	stream->drive_is_missing = !drive;
 	if (stream->drive_is_missing)
 		return STATUS_IO_ERROR;
+	uint64_t blocks = sched_io_bytes(drive->queue, stream->ticket.class) >> window->block_shift;
+	window_keep_blocks(window, (uint32_t)min_u64(blocks, window->block_count));
 	struct pool *pool = stream->store->pool;
 	const struct place *place = &stream->blob.place;
 	window->buffer = pool_try_take(pool, window_buffer_size(window, place));

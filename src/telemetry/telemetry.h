@@ -28,6 +28,8 @@
 	X(TRAINING_BYTES, "training_bytes", "Drive traffic of the training class")                 \
 	X(BACKGROUND_BYTES, "background_bytes", "Drive traffic of the background class")           \
 	X(SCHED_WAITS, "sched_waits", "I/Os that waited for their turn at a drive")                \
+	X(SHARE_WAITS, "share_waits", "Waits of a key that was ahead of its weight")               \
+	X(SLOWED_REQUESTS, "slowed_requests", "Requests refused for being over a key's limits")    \
 	X(POOL_WAITS, "pool_waits", "Requests that waited for a buffer")                           \
 	X(PACK_BATCHES, "pack_batches", "Batches of small blobs written")                          \
 	X(PACKED_BLOBS, "packed_blobs", "Small blobs written")                                     \

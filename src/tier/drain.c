@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "runtime/runtime.h"
 #include "telemetry/knobs.h"
 #include "tier/delivery.h"
 #include "tier/leftovers.h"
@@ -356,6 +357,7 @@ static void *drain_main(void *argument)
 {
 	struct tier *tier = argument;
 	pthread_setname_np(pthread_self(), "stoker-drain");
+	thread_work_for(TICKET_BACKGROUND);
 	for (tier->drain.woken = false; !tier->drain.stopping; tier->drain.woken = false) {
 		bool busy = false;
 		pace_sample(tier);

@@ -1,12 +1,14 @@
 #include "tier/internal.h"
 
 #include "runtime/event.h"
+#include "runtime/runtime.h"
 
 enum {
 	scouts_max = 8,
 	/* Threads in each lane for the links that have few, whatever the others hang on. */
 	reserve = 16,
 	newcomer_share = 2,
+	serving_reserve = 16, /* more threads for waiting clients of the serving class */
 };
 
 static const struct {
@@ -23,19 +25,25 @@ static bool may_start(const struct errands *errands, const struct errand *errand
 {
 	enum lane lane = errand->lane;
 	unsigned own = errand->link->errands.running[lane];
-	return own < limits[lane].per_link &&
-	       errands->running[lane] < limits[lane].in_all + (own < newcomer_share ? reserve : 0);
+	unsigned extra =
+		lane == LANE_DEMAND && errand->ticket.class == CLASS_SERVING ? serving_reserve : 0;
+	return own < limits[lane].per_link + extra &&
+	       errands->running[lane] <
+	               limits[lane].in_all + extra + (own < newcomer_share ? reserve : 0);
+}
+
+static bool may_start_first(const struct fair_item *item, void *errands)
+{
+	return may_start(errands, CONTAINER_OF(item, struct errand, turn));
 }
 
 static struct errand *take_next(struct errands *errands)
 {
 	for (enum lane lane = 0; lane < lane_count; lane++) {
-		list_for_each (item, &errands->lanes[lane]) {
-			struct errand *errand = CONTAINER_OF(item, struct errand, in_lane);
-			if (may_start(errands, errand)) {
-				list_remove(item);
-				return errand;
-			}
+		struct fair_item *next = fair_next(&errands->lanes[lane], may_start_first, errands);
+		if (next) {
+			fair_take(&errands->lanes[lane], next);
+			return CONTAINER_OF(next, struct errand, turn);
 		}
 	}
 	return NULL;
@@ -48,6 +56,7 @@ static void run_unlocked(struct errands *errands, struct errand *errand)
 	errands->running[lane]++;
 	link->errands.running[lane]++;
 	pthread_mutex_unlock(&errands->lock);
+	thread_work_for(errand->ticket);
 	errand->run(errand);
 	pthread_mutex_lock(&errands->lock);
 	errands->running[lane]--;
@@ -96,7 +105,7 @@ bool errands_start(struct errands *errands, struct problem *problem)
 	pthread_cond_init(&errands->posted, NULL);
 	sched_getaffinity(0, sizeof(errands->cores), &errands->cores);
 	for (enum lane lane = 0; lane < lane_count; lane++)
-		list_init(&errands->lanes[lane]);
+		fair_init(&errands->lanes[lane]);
 	int error = add_thread(errands);
 	return !error || problem_set(problem, "cannot start a thread: %s", strerror(error));
 }
@@ -115,8 +124,13 @@ void errands_stop(struct errands *errands)
 void errand_post(struct errand *errand)
 {
 	struct errands *errands = &errand->link->tier->errands;
+	errand->ticket = errand->lane == LANE_DRAIN ? TICKET_BACKGROUND : fiber_ticket();
+	/* A tenant has a line for each store, or one that hangs would block its way to the others.
+	 */
+	struct ticket line = errand->ticket;
+	line.tenant ^= (uint32_t)mix_u64((uintptr_t)errand->link);
 	pthread_mutex_lock(&errands->lock);
-	list_append(&errands->lanes[errand->lane], &errand->in_lane);
+	fair_add(&errands->lanes[errand->lane], &errand->turn, line, 1);
 	if (may_start(errands, errand) && !errands->stopping) {
 		if (errands->idle) {
 			errands->idle--;

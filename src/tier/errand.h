@@ -1,14 +1,15 @@
 /*
  * Threads for the calls that block on a backing store, started as they are needed. Each lane has
- * its own limits, so neither the drain nor one store that hangs keeps a reader waiting.
+ * its own limits, so neither the drain nor one store that hangs keeps a reader waiting. Within a
+ * lane, errands start in the order of runtime/fair.h.
  */
 #pragma once
 
 #include <pthread.h>
 #include <sched.h>
 
-#include "base/list.h"
 #include "base/status.h"
+#include "runtime/fair.h"
 
 struct link;
 
@@ -20,7 +21,7 @@ enum lane {
 };
 
 enum {
-	errand_threads_max = 208
+	errand_threads_max = 224
 };
 
 struct errand {
@@ -28,7 +29,8 @@ struct errand {
 	enum lane lane;
 	/* May free the errand. */
 	void (*run)(struct errand *errand);
-	struct list in_lane;
+	struct ticket ticket; /* of whoever posted it */
+	struct fair_item turn;
 };
 
 /* One link's part of the threads. */
@@ -39,7 +41,7 @@ struct errand_share {
 struct errands {
 	pthread_mutex_t lock;
 	pthread_cond_t posted;
-	struct list lanes[lane_count];
+	struct fair_queue lanes[lane_count];
 	unsigned running[lane_count], idle, summoned;
 	bool stopping;
 	cpu_set_t cores; /* a thread that a pinned one starts would inherit its one core */

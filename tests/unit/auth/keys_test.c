@@ -225,7 +225,7 @@ static void a_damaged_key_grants_nothing_and_can_be_deleted(void **state)
 	assert_page("", 10, "bob ", false);
 }
 
-/* Version 1, with one option that this release does not know. These bytes must open forever. */
+/* Version 1, with one option. These bytes must open forever. */
 static const struct str first_format = STR_INIT("\1"
                                                 "\0\0\0\7"
                                                 "\2"
@@ -240,7 +240,7 @@ static const struct str first_format = STR_INIT("\1"
                                                 "\4data"
                                                 "\0\2a/");
 
-static void the_first_format_opens_and_keeps_unknown_options(void **state)
+static void the_first_format_opens(void **state)
 {
 	(void)state;
 	struct row rows[] = {{ROW_KEY, STR("ID"), first_format}, {ROW_NAME, STR("old"), STR("ID")}};
@@ -251,6 +251,7 @@ static void the_first_format_opens_and_keeps_unknown_options(void **state)
 		auth_key_update(auth, STR("old"), &(struct key_change){0}, &scratch.arena, &key),
 		0);
 	assert_int_equal(key.created_ms, 256);
+	assert_int_equal(key.identity.ticket.weight, 9);
 	assert_int_equal(key.identity.ticket.tenant, 7);
 	assert_int_equal(key.identity.ticket.class, CLASS_BACKGROUND);
 	assert_true(str_equal(key.identity.secret_key, STR("secret")));
@@ -262,6 +263,21 @@ static void the_first_format_opens_and_keeps_unknown_options(void **state)
 	text_free(&again);
 	for (size_t size = 0; size < first_format.size; size++)
 		assert_false(key_record_decode(str_head(first_format, size), &scratch.arena, &key));
+}
+
+static void a_change_of_terms_keeps_unknown_options(void **state)
+{
+	(void)state;
+	struct tenant_key key = {.terms = {[KEY_BYTES_PER_SECOND] = 4096},
+	                         .options = STR_INIT("\0\6weight\0\0\0\0019\0\5later\0\0\0\1x")};
+	struct text record = {0};
+	key_record_encode(&record, &key);
+	assert_true(key_record_decode(text_str(&record), &scratch.arena, &key));
+	assert_true(str_equal(key.options,
+	                      STR("\0\5later\0\0\0\1x\0\20bytes_per_second\0\0\0\0044096")));
+	assert_int_equal(key.terms[KEY_BYTES_PER_SECOND], 4096);
+	assert_int_equal(key.terms[KEY_WEIGHT], 0);
+	text_free(&record);
 }
 
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -277,7 +293,8 @@ int main(void)
 		TEST(limits_are_enforced),
 		TEST(keys_are_listed_by_name_in_pages),
 		TEST(a_damaged_key_grants_nothing_and_can_be_deleted),
-		TEST(the_first_format_opens_and_keeps_unknown_options),
+		TEST(the_first_format_opens),
+		TEST(a_change_of_terms_keeps_unknown_options),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -78,11 +78,46 @@ static void extra_buffers_leave_a_quarter_for_those_who_have_none(void **state)
 		pool_give(pool, &held[i]);
 }
 
+static void take_and_give(void *unused)
+{
+	(void)unused;
+	struct buffer buffer = pool_take(pool, 128 * KIB, false);
+	pool_give(pool, &buffer);
+}
+
+static void a_tenant_with_stalled_connections_leaves_buffers_to_the_others(void **state)
+{
+	(void)state;
+	struct buffer held[32];
+	size_t count = 0;
+	fiber_set_ticket((struct ticket){7, CLASS_TRAINING});
+	while ((held[count] = pool_try_take(pool, 128 * KIB)).data)
+		count++;
+	assert_int_equal(count, 24);
+	held[count++] = pool_take(pool, 128 * KIB, false);
+	held[count++] = pool_take(pool, 128 * KIB, false);
+	struct problem problem;
+	assert_true(runtime_start(&(struct runtime_options){.threads = 1}, &problem));
+	assert_true(fiber_spawn(0, take_and_give, NULL));
+	while (!pool_is_contended(pool))
+		fiber_sleep_ms(1);
+
+	fiber_set_ticket((struct ticket){8, CLASS_TRAINING});
+	assert_false(pool_is_contended(pool));
+	held[count++] = pool_try_take(pool, 128 * KIB);
+	assert_non_null(held[count - 1].data);
+	held[count++] = pool_take(pool, 128 * KIB, false);
+	while (count)
+		pool_give(pool, &held[--count]);
+	runtime_stop();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(many_takers_share_a_small_pool_without_overlap_or_deadlock),
 		cmocka_unit_test(extra_buffers_leave_a_quarter_for_those_who_have_none),
+		cmocka_unit_test(a_tenant_with_stalled_connections_leaves_buffers_to_the_others),
 	};
 	return cmocka_run_group_tests(tests, create_pool, destroy_pool);
 }

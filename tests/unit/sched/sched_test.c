@@ -1,57 +1,176 @@
+/* A simulated drive that does one I/O after another, in simulated time. */
 #include "unit.h"
 
-#include "runtime/runtime.h"
+#include <string.h>
+
 #include "sched/sched.h"
+#include "sched/steer.h"
 #include "telemetry/knobs.h"
 
+#define US UINT64_C(1000)
+#define SECOND UINT64_C(1000000000)
+
 enum {
-	turns = 1000,
-	io_bytes = 64 * 1024
+	streams = 48,
+	read_interval_us = 2003,
+	overhead_us = 100, /* of each I/O, beside the others */
 };
 
-static struct sched_queue *queue;
-static unsigned served[class_count], total, in_flight, in_flight_peak;
+struct stream {
+	struct sched_turn turn;
+	uint64_t started_ns, ends_ns; /* the second is 0 unless it is at the drive */
+};
 
-static void use_the_drive(void *argument)
+static struct {
+	struct sched_queue *queue;
+	uint64_t now_ns, busy_until_ns, bytes_per_us;
+	struct stream streams[streams + 1]; /* the last is the serving reader */
+} drive;
+
+struct outcome {
+	uint64_t bytes[3]; /* by tenant */
+	uint64_t reads, late_reads;
+};
+
+static void start(struct sched_turn *turn)
 {
-	struct ticket ticket = *(const struct ticket *)argument;
-	while (total < turns) {
-		sched_enter(queue, ticket, SCHED_WRITE, io_bytes);
-		served[ticket.class] += total++ < turns;
-		in_flight_peak = (unsigned)max_u64(in_flight_peak, ++in_flight);
-		fiber_yield();
-		in_flight--;
-		sched_leave(queue, SCHED_WRITE, io_bytes);
+	struct stream *stream = CONTAINER_OF(turn, struct stream, turn);
+	drive.busy_until_ns =
+		max_u64(drive.busy_until_ns, drive.now_ns) + turn->bytes * US / drive.bytes_per_us;
+	stream->started_ns = drive.now_ns;
+	stream->ends_ns = drive.busy_until_ns + overhead_us * US;
+}
+
+static void ask(struct stream *stream, struct ticket ticket, enum sched_direction direction)
+{
+	uint64_t window = min_u64(sched_window_bytes(drive.queue, drive.now_ns), GIB);
+	uint64_t bytes =
+		ticket.class == CLASS_SERVING ? 64 * KIB : min_u64(steer_io_bytes(window), MIB);
+	*stream = (struct stream){{ticket, direction, bytes, start}};
+	if (sched_enter(drive.queue, &stream->turn, drive.now_ns))
+		start(&stream->turn);
+}
+
+/* Tenant 1 has a weight of 3 and a sixth of the streams. */
+static void begin(uint64_t bytes_per_us, enum sched_direction direction)
+{
+	knobs_reset();
+	memset(&drive, 0, sizeof(drive));
+	drive.queue = sched_queue_create();
+	drive.bytes_per_us = bytes_per_us;
+	ask(&drive.streams[streams], (struct ticket){0, CLASS_SERVING}, SCHED_READ);
+	drive.now_ns = drive.streams[streams].ends_ns;
+	sched_leave(drive.queue, &drive.streams[streams].turn, 0, drive.now_ns);
+	drive.streams[streams].ends_ns = 0;
+	for (size_t i = 0; i < streams; i++)
+		ask(&drive.streams[i],
+		    i % 6 ? (struct ticket){2, CLASS_TRAINING}
+		          : (struct ticket){1, CLASS_TRAINING, 3},
+		    direction);
+}
+
+static struct stream *next_to_end(void)
+{
+	struct stream *next = NULL;
+	for (struct stream *stream = drive.streams; stream <= drive.streams + streams; stream++)
+		if (stream->ends_ns && (!next || stream->ends_ns < next->ends_ns))
+			next = stream;
+	return next;
+}
+
+static struct outcome run(uint64_t duration_ns, bool serving)
+{
+	struct outcome outcome = {0};
+	struct stream *reader = &drive.streams[streams];
+	uint64_t quiet_ns = 64 * KIB * US / drive.bytes_per_us + overhead_us * US;
+	uint64_t next_read_ns = drive.now_ns;
+	for (uint64_t end_ns = drive.now_ns + duration_ns; drive.now_ns < end_ns;) {
+		struct stream *next = next_to_end();
+		if (serving && !reader->ends_ns && next_read_ns < next->ends_ns) {
+			drive.now_ns = max_u64(drive.now_ns, next_read_ns);
+			next_read_ns = drive.now_ns + read_interval_us * US;
+			ask(reader, (struct ticket){0, CLASS_SERVING}, SCHED_READ);
+			assert_true(reader->ends_ns); /* it never waits for the others' window */
+			continue;
+		}
+		drive.now_ns = next->ends_ns;
+		next->ends_ns = 0;
+		outcome.bytes[next->turn.ticket.tenant] += next->turn.bytes;
+		sched_leave(drive.queue, &next->turn, next->started_ns, drive.now_ns);
+		if (next != reader) {
+			ask(next, next->turn.ticket, next->turn.direction);
+			continue;
+		}
+		outcome.reads++;
+		outcome.late_reads += drive.now_ns - reader->started_ns > 2 * quiet_ns + 1000 * US;
+	}
+	return outcome;
+}
+
+static uint64_t percent_of_drive(struct outcome outcome, uint64_t duration_ns)
+{
+	return 100 * (outcome.bytes[1] + outcome.bytes[2]) /
+	       (duration_ns / US * drive.bytes_per_us);
+}
+
+static void the_window_finds_each_drives_own_depth(void **state)
+{
+	(void)state;
+	static const uint64_t speeds[] = {1000, 3000, 14000};
+	for (size_t i = 0; i < 2 * COUNT_OF(speeds); i++) {
+		begin(speeds[i / 2], i % 2 ? SCHED_READ : SCHED_WRITE);
+		run(3 * SECOND, true);
+		struct outcome outcome = run(2 * SECOND, true);
+		assert_in_range(outcome.late_reads, 0, outcome.reads / 100);
+		assert_in_range(percent_of_drive(outcome, 2 * SECOND), 85, 100);
+		assert_in_range(sched_window_bytes(drive.queue, drive.now_ns) / drive.bytes_per_us,
+		                350, 1000);
+		sched_queue_destroy(drive.queue);
 	}
 }
 
-static void busy_classes_share_the_budget_by_weight_and_none_starves(void **state)
+static void the_window_follows_a_drive_that_slows_down(void **state)
 {
 	(void)state;
-	static struct ticket tickets[] = {
-		{1, CLASS_SERVING}, {2, CLASS_TRAINING}, {0, CLASS_BACKGROUND}};
-	struct problem problem;
-	knob_set(KNOB_DRIVE_WRITE_BYTES, UINT64_C(2) * io_bytes);
-	queue = sched_queue_create();
-	assert_true(runtime_start(&(struct runtime_options){.threads = 1}, &problem));
-	sched_enter(queue, tickets[0], SCHED_WRITE, GIB); /* holds everyone at the start line */
-	for (size_t i = 0; i < 24; i++)
-		assert_true(fiber_spawn(0, use_the_drive, &tickets[i % 3]));
-	fiber_sleep_ms(100);
-	sched_leave(queue, SCHED_WRITE, GIB);
-	runtime_stop();
-	sched_queue_destroy(queue);
+	begin(14000, SCHED_WRITE);
+	run(3 * SECOND, true);
+	drive.bytes_per_us = 2000;
+	run(SECOND / 10, true);
+	assert_int_equal(run(SECOND, true).late_reads, 0);
+	sched_queue_destroy(drive.queue);
+}
 
-	assert_int_equal(in_flight_peak, 2);
-	assert_in_range(served[CLASS_SERVING], 740, 820);  /* 32 of 41 */
-	assert_in_range(served[CLASS_TRAINING], 170, 220); /* 8 of 41 */
-	assert_in_range(served[CLASS_BACKGROUND], 15, 35); /* 1 of 41 */
+static void training_gets_the_whole_drive_once_no_one_is_serving(void **state)
+{
+	(void)state;
+	begin(3000, SCHED_WRITE);
+	run(SECOND, true);
+	run(SECOND + SECOND / 10, false);
+	assert_int_equal(sched_window_bytes(drive.queue, drive.now_ns), UINT64_MAX);
+	uint64_t in_flight = 0;
+	for (size_t i = 0; i < streams; i++)
+		in_flight += drive.streams[i].ends_ns ? drive.streams[i].turn.bytes : 0;
+	assert_int_equal(in_flight, knob(KNOB_DRIVE_WRITE_BYTES));
+	sched_queue_destroy(drive.queue);
+}
+
+static void a_drive_too_slow_for_the_target_still_moves_training_by_weight(void **state)
+{
+	(void)state;
+	begin(200, SCHED_WRITE);
+	struct outcome outcome = run(5 * SECOND, true);
+	assert_in_range(percent_of_drive(outcome, 5 * SECOND), 80, 100);
+	assert_in_range(100 * outcome.bytes[1] / outcome.bytes[2], 290, 310);
+	sched_queue_destroy(drive.queue);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(busy_classes_share_the_budget_by_weight_and_none_starves),
+		cmocka_unit_test(the_window_finds_each_drives_own_depth),
+		cmocka_unit_test(the_window_follows_a_drive_that_slows_down),
+		cmocka_unit_test(training_gets_the_whole_drive_once_no_one_is_serving),
+		cmocka_unit_test(a_drive_too_slow_for_the_target_still_moves_training_by_weight),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -149,7 +149,7 @@ uint64_t audit_loose_rows(struct node *node)
 
 static bool lane_is_empty(struct errands *errands, enum lane lane)
 {
-	return !errands->running[lane] && list_is_empty(&errands->lanes[lane]);
+	return !errands->running[lane] && !errands->lanes[lane].count;
 }
 
 static bool is_quiet(struct errands *errands, bool drain)
