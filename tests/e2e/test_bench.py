@@ -268,3 +268,13 @@ def test_tiers_count_what_garage_sent_beside_the_target(tmp_path):
     assert 1 <= sent["values"]["Tiered"]["median"] <= 1.05
     assert [target["met"] for target in sent["targets"]] == [True]
     assert "<= 1.05: met" in table
+
+
+@pytest.mark.soak
+def test_the_redis_door_is_measured_beside_valkey_and_a_bare_pipe(tmp_path):
+    require("valkey-server")
+    _, figures = compare(tmp_path, "--kv", "--scale=0.01")
+    in_ram, spilled = figures["GET, in RAM", "MiB/s"], figures["GET, 4 times --memory", "MiB/s"]
+    ours, *valkeys = (cell["median"] for cell in in_ram["values"].values())
+    assert in_ram["ratios"]["vs Valkey"] == pytest.approx(ours / max(valkeys))
+    assert set(spilled["values"]) == {"Stoker", "Bare pipe"} and spilled["ratios"]["vs pipe"] > 0

@@ -50,11 +50,11 @@ def require(program=None, *, module=None, root=False):
     return importlib.import_module(module)
 
 
-def require_model():
-    """The folder of the pretrained ResNet-50."""
-    folder = TOOLS / "resnet-50"
+def require_model(name="resnet-50", tool="model"):
+    """The folder of a pretrained model."""
+    folder = TOOLS / name
     if not (folder / "model.safetensors").exists():
-        unavailable("needs the pretrained model: run scripts/install-tools python model")
+        unavailable(f"needs the pretrained {name}: run scripts/install-tools python {tool}")
     return folder
 
 

@@ -1,0 +1,93 @@
+"""LMCache's own connectors, under its own remote back end, on the CPU."""
+
+import asyncio
+import contextlib
+import threading
+
+import pytest
+
+from harness import require, unavailable, wait_until
+from harness.environment import TOOLS
+from harness.resp import Door
+
+pytestmark = pytest.mark.soak
+
+# Its S3 connector names the bucket in the host. This makes 127.0.0.1 such a name, without DNS.
+BUCKET, DOMAIN = "127", "0.0.1"
+CHUNKS = 12
+KV_SHAPE = (8, 2, 256, 2, 128)  # 2 MiB in BF16
+
+
+@pytest.fixture
+def lmcache(monkeypatch):
+    if not (TOOLS / "lmcache/installed").exists():
+        unavailable("needs LMCache: run scripts/install-tools python lmcache")
+    monkeypatch.syspath_prepend(TOOLS / "lmcache")
+    monkeypatch.setenv("LMCACHE_TRACK_USAGE", "false")
+    return require(module="lmcache")
+
+
+@contextlib.contextmanager
+def remote_backend(settings):
+    import torch
+    from lmcache.inprocess.v1.config import LMCacheEngineConfig
+    from lmcache.inprocess.v1.storage_backend.local_cpu_backend import LocalCPUBackend
+    from lmcache.inprocess.v1.storage_backend.remote_backend import RemoteBackend
+    from lmcache.v1.metadata import LMCacheMetadata
+
+    config = LMCacheEngineConfig.from_defaults(
+        max_local_cpu_size=0.25, remote_serde="naive", save_unfull_chunk=False, **settings
+    )
+    metadata = LMCacheMetadata("org/model", 1, 1, 0, 0, torch.bfloat16, KV_SHAPE)
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    backend = RemoteBackend(config, metadata, loop, LocalCPUBackend(config, metadata), "cpu")
+    try:
+        assert backend.connection
+        yield backend
+    finally:
+        backend.close()
+        loop.call_soon_threadsafe(loop.stop)
+
+
+def settings_for(connector, door, user, secret):
+    """As in docs/inference.md."""
+    if connector == "redis":
+        return {"remote_url": f"redis://{user}:{secret}@127.0.0.1:{door.port}"}
+    if connector == "resp":
+        extra = {"save_chunk_meta": False, "username": user, "password": secret}
+        return {"remote_url": f"resp://127.0.0.1:{door.port}", "extra_config": extra}
+    extra = {"save_chunk_meta": False, "s3_region": "us-east-1", "s3_num_io_threads": 4}
+    extra |= {"disable_tls": True, "s3_prefer_http2": False}
+    extra |= {"aws_access_key_id": user, "aws_secret_access_key": secret}
+    return {"remote_url": f"s3://{BUCKET}.{DOMAIN}:{door.server.port}", "extra_config": extra}
+
+
+@pytest.mark.parametrize("connector", ["resp", "redis", "s3"])
+def test_chunks_come_back_to_another_engine(lmcache, start_server, connector):
+    import torch
+    from lmcache.utils import CacheEngineKey
+
+    flags = ("--resp", "127.0.0.1:0", "--resp-bucket", BUCKET, "--domain", DOMAIN)
+    # The commands would take 127.0.0.1 for a bucket's name too, so the domain comes last.
+    door = Door(start_server(*flags[:4]))
+    door.server.run("bucket", "set", BUCKET, "cache=256MiB")
+    key = door.make_key("engine", "--class", "serving", "--allow", f"{BUCKET}:rw")
+    door.server.flags = [*flags]
+    door.server.restart()
+    settings = settings_for(connector, door, *key)
+    keys = [CacheEngineKey("org/model", 1, 0, -n, torch.bfloat16) for n in range(CHUNKS + 1)]
+
+    with remote_backend(settings) as writer:
+        shapes, dtypes = writer.metadata.get_shapes(), writer.metadata.get_dtypes()
+        chunks = [writer.local_cpu_backend.allocate(shapes, dtypes) for _ in range(CHUNKS)]
+        tensors = [chunk.tensor.normal_().clone() for chunk in chunks]
+        assert not writer.contains(keys[0])
+        writer.batched_submit_put_task(keys[:CHUNKS], chunks)
+        wait_until(lambda: all(map(writer.contains, keys[:CHUNKS])), "the chunks to be stored")
+
+    with remote_backend(settings) as reader:
+        assert reader.batched_contains(keys) == CHUNKS
+        loaded = [reader.get_blocking(keys[0]), *reader.batched_get_blocking(keys[1:CHUNKS])]
+        for chunk, tensor in zip(loaded, tensors, strict=True):
+            assert torch.equal(chunk.tensor, tensor)
