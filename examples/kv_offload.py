@@ -91,7 +91,7 @@ def reload(client: redis.Redis, keys: list[str], model: PreTrainedModel) -> Dyna
 def next_token(model: PreTrainedModel, tokens: list[int], cache: DynamicCache) -> int:
     """Computes only what `cache` lacks, and adds that to it."""
     new = torch.tensor([tokens[cache.get_seq_length() :]])
-    return int(model(new, past_key_values=cache, logits_to_keep=1).logits.argmax())
+    return int(model(new, cache, logits_to_keep=1).logits.argmax())
 
 
 def answer(
@@ -130,8 +130,8 @@ def main() -> int:
             size = offload(client, keys, cache)
             print(f"Offloaded {len(document)} tokens: {len(keys)} blocks, {size / 2**20:.1f} MiB.")
         with serving(options.stoker, drive) as client:
-            kept = client.exists(*keys)
-            print(f"After a restart the server has {kept} of them.")
+            kept = reload(client, keys, model).get_seq_length() // BLOCK_TOKENS
+            print(f"After a restart {kept} of them come back.")
             reloaded = answer(model, prompt, lambda: reload(client, keys, model), options.rounds)
     recomputed = answer(model, prompt, DynamicCache, options.rounds)
 

@@ -130,9 +130,33 @@ static enum status find_bucket(struct resp_connection *connection)
 	                                                                  : STATUS_INVALID;
 }
 
+/* Puts the rest of the command under its key's class and limits. Asks only once. */
+static yields bool admit(struct resp_connection *connection)
+{
+	struct ticket ticket = connection->identity.ticket;
+	struct seats *seats = &connection->peer->roster->seats;
+	if (connection->admission == ADMISSION_UNASKED) {
+		connection->admission = ADMISSION_DENIED;
+		if (!seats_take(seats, ticket.tenant))
+			return false;
+		if (tenant_begin(&connection->visit, ticket))
+			connection->admission = ADMISSION_GRANTED;
+		else
+			seats_give(seats, ticket.tenant);
+		connection->seated_tenant = ticket.tenant;
+	}
+	return connection->admission == ADMISSION_GRANTED;
+}
+
 /* False after replying why not. */
 static yields bool reach_keys(struct resp_connection *connection, struct resp_words words)
 {
+	if (!admit(connection)) {
+		resp_reply_error(connection,
+		                 "TRYAGAIN the key is over its limit of requests, bytes "
+		                 "or connections");
+		return false;
+	}
 	if (!is_granted(connection, words)) {
 		resp_reply_error(connection, "NOPERM No permissions to access a key");
 		return false;
@@ -179,13 +203,12 @@ yields void command_offer_long_word(struct resp_connection *connection)
 		return;
 
 	uint64_t size = parser->word_left;
-	enum status status = session_identify(connection);
-	if (!status)
-		status = is_granted(connection, words) ? find_bucket(connection) : STATUS_REFUSED;
+	bool allowed = !session_identify(connection) && admit(connection) &&
+	               is_granted(connection, words) && !find_bucket(connection);
 	/* The words move when more are added. */
 	struct str key = arena_copy(&connection->arena, resp_words_next(&words));
 	resp_parser_yield_word(parser);
-	write_stream_value(connection, key, size, status ? STATUS_CHANGED : STATUS_OK);
+	write_stream_value(connection, key, size, allowed ? STATUS_OK : STATUS_CHANGED);
 }
 
 yields void command_run(struct resp_connection *connection)
@@ -205,4 +228,15 @@ yields void command_run(struct resp_connection *connection)
 		resp_reply_wrong_arity(connection, NULL);
 	else if (!has_keys(command) || reach_keys(connection, words))
 		command->handle(connection, words);
+}
+
+yields void command_end(struct resp_connection *connection)
+{
+	write_end_value(connection);
+	if (connection->admission == ADMISSION_GRANTED) {
+		tenant_end(&connection->visit);
+		seats_give(&connection->peer->roster->seats, connection->seated_tenant);
+	}
+	connection->admission = ADMISSION_UNASKED;
+	arena_clear(&connection->arena);
 }

@@ -80,8 +80,7 @@ static void expect_command(struct resp_connection *connection, bool is_first)
 
 static yields void end_command(struct resp_connection *connection)
 {
-	write_end_value(connection);
-	arena_clear(&connection->arena);
+	command_end(connection);
 	resp_parser_clear(&connection->parser);
 	keep_reserved(connection, 0);
 }

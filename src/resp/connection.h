@@ -5,6 +5,7 @@
 #include "resp/channel.h"
 #include "resp/parser.h"
 #include "resp/resp.h"
+#include "sched/tenant.h"
 #include "tier/writer.h"
 
 /* Clients choose their commands by it. */
@@ -48,6 +49,12 @@ struct incoming_value {
 	struct checksum_state md5;
 };
 
+enum admission {
+	ADMISSION_UNASKED,
+	ADMISSION_GRANTED,
+	ADMISSION_DENIED,
+};
+
 struct resp_connection {
 	struct resp_door *door;
 	struct peer *peer;
@@ -62,6 +69,9 @@ struct resp_connection {
 	struct identity identity;
 	struct bucket bucket;
 	struct incoming_value value;
+	struct tenant_visit visit;
+	enum admission admission;
+	uint32_t seated_tenant;
 
 	struct channel channel; /* last, as its buffers are not zeroed */
 };
@@ -87,9 +97,10 @@ struct command {
 /* connection.c: the `serve` of a gate, whose context is the door. */
 yields bool resp_connection_serve(void *door, struct peer *peer);
 
-/* commands.c: the first is called at a long word, and the second at the end of every command. */
+/* commands.c: for a long word, for a whole command, and for after one, whole or not. */
 yields void command_offer_long_word(struct resp_connection *connection);
 yields void command_run(struct resp_connection *connection);
+yields void command_end(struct resp_connection *connection);
 
 /* session.c */
 command_handler session_auth, session_hello, session_client, session_reset, session_quit,

@@ -7,6 +7,31 @@
 
 static_assert((int)store_chunk_pieces_max < (int)channel_pieces_max, "a chunk and CRLF fit");
 
+/* In the steps that the key's terms ask for, and usually in one. Changes `chunk`. */
+static yields void send_chunk(struct resp_connection *connection, struct store_chunk *chunk,
+                              bool ends_value)
+{
+	for (struct iovec *next = chunk->pieces; chunk->size && !connection->channel.broken;) {
+		size_t step = min_u64(chunk->size, tenant_step_bytes(&connection->visit)),
+		       count = 0;
+		struct iovec pieces[store_chunk_pieces_max + 1];
+		for (size_t left = step; left;) {
+			size_t size = min_u64(left, next->iov_len);
+			pieces[count++] = (struct iovec){next->iov_base, size};
+			*next = (struct iovec){(char *)next->iov_base + size, next->iov_len - size};
+			next += !next->iov_len;
+			left -= size;
+		}
+		chunk->size -= step;
+		if (ends_value && !chunk->size)
+			pieces[count++] = (struct iovec){"\r\n", 2};
+		tenant_charge(&connection->visit, step);
+		channel_write_pieces(&connection->channel, pieces, count);
+		telemetry_add(COUNTER_SENT_BYTES, step);
+		fiber_be_fair();
+	}
+}
+
 /* The head waits for the first chunk, so a failure comes back only while it can be answered. */
 static yields enum status send_value(struct resp_connection *connection, struct tier_reader *reader)
 {
@@ -31,13 +56,7 @@ static yields enum status send_value(struct resp_connection *connection, struct 
 		if (left == size)
 			resp_reply_bulk_head(connection, size);
 		left -= chunk.size;
-		struct iovec pieces[store_chunk_pieces_max + 1];
-		memcpy(pieces, chunk.pieces, chunk.count * sizeof(*pieces));
-		pieces[chunk.count] = (struct iovec){"\r\n", 2};
-		channel_write_pieces(channel, pieces, chunk.count + !left);
-		telemetry_add(COUNTER_SENT_BYTES, chunk.size);
-		if (left)
-			fiber_be_fair();
+		send_chunk(connection, &chunk, !left);
 	}
 	return STATUS_OK;
 }

@@ -70,6 +70,7 @@ static yields enum status fill_value(struct resp_connection *connection, const c
 		enum status status = tier_writer_space(&value->writer, &space, &size);
 		if (status)
 			return status;
+		size = min_u64(size, tenant_step_bytes(&connection->visit));
 		if (source)
 			memcpy(space, source + (value->request.size - *left), size);
 		else
@@ -79,6 +80,7 @@ static yields enum status fill_value(struct resp_connection *connection, const c
 		checksum_update(&value->md5, space, size);
 		tier_writer_advance(&value->writer, size);
 		telemetry_add(COUNTER_RECEIVED_BYTES, size);
+		tenant_charge(&connection->visit, size);
 		*left -= size;
 	}
 	return *left ? STATUS_IO_ERROR : STATUS_OK;

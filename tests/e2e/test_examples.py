@@ -29,5 +29,5 @@ def test_a_real_kv_cache_gives_the_same_tokens_after_a_restart():
     command += ["--model", require_model("gpt2", "gpt2"), "--blocks", "3", "--rounds", "1"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "the server has 3 of them" in done.stdout and "The tokens are the same" in done.stdout
+    assert "3 of them come back" in done.stdout and "The tokens are the same" in done.stdout
     assert done.stdout.count("Henrietta Vandermolen") == 2

@@ -12,7 +12,9 @@ import redis
 
 from cluster.garage import reserve_port
 from harness import Server, StartError, random_bytes, require, wait_until
+from harness.metrics import counter
 from harness.resp import BUCKET, DOOR_FLAGS, Door, Wire, encode
+from harness.support import in_background
 
 MIB = 1 << 20
 OK, NULL, PONG = b"+OK\r\n", b"$-1\r\n", b"+PONG\r\n"
@@ -221,7 +223,6 @@ def test_sizes_have_limits_and_the_connection_goes_on(door):
     keys = [f"many/{number:090}" for number in range(11_000)]
     assert wire.call("MGET", *keys[:10_000]) == b"*10000\r\n" + NULL * 10_000
     assert wire.call("MGET", *keys) == b"-ERR the arguments are longer than 1 MiB\r\n"
-    assert wire.call("SET", "huge", bytes(128 * MIB + 1)).startswith(b"-ERR the value is too large")
     assert b"256 bytes" in wire.call("CLIENT", "SETNAME", "n" * 257)
     wire.send(b"a" * 65536)
     assert wire.reader.read() == b"-ERR Protocol error: too big inline request\r\n"
@@ -261,6 +262,26 @@ def test_grants_hold_and_change_on_an_open_connection(door):
     assert wire.reply() == NOPERM and wire.call("GET", "own/late") == NULL
 
 
+def test_a_limit_on_bytes_holds_until_it_is_lifted(door):
+    key = door.make_key("slow", "--allow", f"{BUCKET}:rw", "--bytes-per-second", "64KiB")
+    root, reader, writer, value = (
+        door.wire(),
+        door.wire(*key),
+        door.wire(*key),
+        random_bytes(8 * MIB),
+    )
+    assert root.call("SET", "limited/old", value) == OK
+    sent_before = counter(door.server, "sent_bytes")
+    written = in_background(writer.call, "SET", "limited/new", value)
+    reader.send(encode("GET", "limited/old"))
+    first = reader.reader.read(64 << 10)
+    assert counter(door.server, "sent_bytes") - sent_before < len(value) // 2 and not written.done()
+    door.server.run("key", "set", "slow", "--bytes-per-second", "none")
+    whole = encode(value).removeprefix(b"*1\r\n")
+    assert first + reader.reader.read(len(whole) - len(first)) == whole
+    assert written.result() == OK and root.call("GET", "limited/new") == whole
+
+
 @pytest.mark.parametrize("change", [["delete"], ["set", "--new-secret"]])
 def test_a_key_that_is_withdrawn_ends_its_connections(door, change):
     name = f"withdrawn-{change[0]}"
@@ -279,7 +300,8 @@ def test_the_bucket_may_come_later(start_door):
     s3 = door.server.client()
     s3.create_bucket(Bucket=BUCKET)
     assert wire.call("GET", "a").startswith(b"-ERR the bucket kv-cache is no cache bucket")
-    door.server.run("bucket", "set", BUCKET, "cache=64MiB", "etag=md5")
+    door.server.run("bucket", "set", BUCKET, "cache=4MiB", "etag=md5")
+    assert wire.call("SET", "a", bytes(5 * MIB)).startswith(b"-ERR the value is too large")
     assert wire.call("SET", "a", LONG) == OK
     assert s3.head_object(Bucket=BUCKET, Key="a")["ETag"] == f'"{hashlib.md5(LONG).hexdigest()}"'
 

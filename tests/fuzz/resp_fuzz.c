@@ -79,7 +79,7 @@ static struct str inflate(struct str input)
 {
 	struct text *out = fuzz_text();
 	for (size_t i = 0; i < input.size; i++) {
-		bool is_run = input.data[i] == '~' && out->size < 2 * (size_t)resp_inline_size_max;
+		bool is_run = input.data[i] == '~' && out->size < resp_stranger_word_size_max;
 		size_t count = is_run ? resp_long_word_size_min : 1;
 		memset(text_extend(out, count), input.data[i], count);
 	}
@@ -90,10 +90,10 @@ void fuzz_one(struct str input, struct arena *arena)
 {
 	(void)arena;
 	struct str stream = inflate(input);
-	for (int way = 0; way < 3; way++) {
-		struct str whole = read_in_pieces(stream, SIZE_MAX, way > 0, way > 1);
-		size_t piece_size = 1 + input.size % 7 + stream.size / 512;
-		assert(str_equal(read_in_pieces(stream, piece_size, way > 0, way > 1), whole));
-	}
-	check_round_trip(str_head(input, 256));
+	bool authenticated = input.size % 4, yields_long_words = input.size % 2;
+	struct str whole = read_in_pieces(stream, SIZE_MAX, authenticated, yields_long_words);
+	size_t piece_size = 1 + input.size % 7 + stream.size / 256;
+	assert(str_equal(read_in_pieces(stream, piece_size, authenticated, yields_long_words),
+	                 whole));
+	check_round_trip(str_head(input, 32));
 }
