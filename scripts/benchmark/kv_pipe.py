@@ -3,6 +3,8 @@
 It answers only what kv_client sends. With O_DIRECT, every GET reads the drive.
 """
 
+import contextlib
+import ctypes
 import mmap
 import os
 import socket
@@ -14,9 +16,19 @@ from .kv_client import HEAD, STAMP_BYTES, VALUE_BYTES, bulks, stamp
 GET_BYTES = len(b"*2\r\n" + bulks(b"GET", stamp(0)))
 
 
+def huge_page() -> memoryview:
+    """Direct I/O pins it in one step, and it reaches the drive as one segment."""
+    mapping = mmap.mmap(-1, 2 * VALUE_BYTES, mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(mapping)) % VALUE_BYTES
+    return memoryview(mapping)[start : start + VALUE_BYTES]
+
+
 def serve(client: socket.socket, file: int) -> None:
-    value = mmap.mmap(-1, VALUE_BYTES)  # aligned
+    value = huge_page()
     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 256 << 10)  # as Stoker does
     client.recv(4096)  # AUTH
     client.sendall(b"+OK\r\n")
     while command := client.recv(GET_BYTES, socket.MSG_WAITALL):

@@ -1,6 +1,8 @@
 #include "resp/channel.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 
 #include "base/clock.h"
@@ -12,6 +14,7 @@ enum {
 	/* A client that reads at all has made room by then, and needs no spool. */
 	spool_after_ms = 50,
 	output_age_max_ms = 5,
+	unsent_size_max = 256 * 1024,
 };
 
 static yields int await_room(struct pace *pace, uint64_t timeout_ms)
@@ -31,6 +34,17 @@ static yields int await_room(struct pace *pace, uint64_t timeout_ms)
 		return net_poll(socket, POLLIN | POLLOUT, timeout_ms);
 	fiber_be_fair();
 	return 0;
+}
+
+/*
+ * Bytes that queue in the socket have left the CPU's cache by the time that they are sent. Under
+ * TLS the queue stays long, as nothing else holds the replies to a client that is still sending.
+ */
+void channel_tune_socket(const struct transport *transport)
+{
+	if (!transport->tls_service)
+		setsockopt(transport->socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
+		           &(int){unsent_size_max}, sizeof(int));
 }
 
 void channel_open(struct channel *channel, struct transport *transport, struct spool spool)

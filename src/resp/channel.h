@@ -25,6 +25,9 @@ struct channel {
 	char input[channel_buffer_size], output[channel_buffer_size];
 };
 
+/* Once for each connection. */
+void channel_tune_socket(const struct transport *transport);
+
 void channel_open(struct channel *channel, struct transport *transport, struct spool spool);
 void channel_close(struct channel *channel);
 

@@ -35,6 +35,7 @@ static struct session *session_of(struct resp_door *door, struct peer *peer)
 		session->id = atomic_fetch_add(&door->last_session_id, 1) + 1;
 		peer->saved = (char *)session;
 		keep_alive(peer->transport.socket);
+		channel_tune_socket(&peer->transport);
 	}
 	return (struct session *)peer->saved;
 }
