@@ -30,6 +30,7 @@ ANALYZER_STEPS_MAX = 50_000
 OPTIMISED, SANITIZED, THREADED = Path("build"), Path("build-sanitize"), Path("build-tsan")
 PARTS = ("lint", "unit", "fuzz", "e2e", "races")
 RACING_TESTS = ("tests/e2e/test_consistency.py", "tests/e2e/test_tier_races.py")
+RACING_UNIT_TEST = "tests/kv_race_test"
 TOOLS = {
     "lint": ["lint"],
     "e2e": ["python", "model", "clients", "garage", "valkey", "gpt2"],
@@ -118,9 +119,11 @@ def build_threaded() -> Result:
         "-DSTOKER_SANITIZE=thread",
         "-DCMAKE_BUILD_TYPE=Debug",
         "-DCMAKE_C_FLAGS_DEBUG=-O1 -g1",
+        "-DSTOKER_TESTS=ON",
     )
     result = configure(THREADED, *options)
-    return result if result.failed else check("ninja", "-C", THREADED, "-k", "0", "stoker")
+    targets = "stoker", RACING_UNIT_TEST
+    return result if result.failed else check("ninja", "-C", THREADED, "-k", "0", *targets)
 
 
 def run_fuzzer(name: str) -> Result:
@@ -245,6 +248,11 @@ class Run:
             self.step("end to end, with ASan and UBSan", lambda: pytest(SANITIZED, markers))
         if have.get("python") and optimised:
             self.step("end to end", lambda: pytest(OPTIMISED, "not soak and unsanitized"))
+        if threaded:
+            program = [THREADED / RACING_UNIT_TEST]
+            self.step(
+                "cache races, with TSan", lambda: count_cmocka(*execute(program, UNIT_TIMEOUT_S))
+            )
         if have.get("python") and threaded:
             self.step("races, with TSan", lambda: pytest(THREADED, "not soak", *RACING_TESTS))
 

@@ -41,6 +41,7 @@ def end_to_end(file: str, name: str) -> Test:
 # A journal writes out a new file's name along with its bytes, so only this one can miss the name.
 SIMULATED = Test("store_crash_test")
 SHARED_FOLDER = Test("backing_folder_calls_test")
+CACHE = Test("kv_crash_test")
 LONE_WRITE = end_to_end("power_cuts", "a_lone_write_survives")
 UNLINK = end_to_end("power_cuts", "deleted_objects_and_their_files_stay_gone")
 TRACE = end_to_end("power_first_start", "all_that_the_first_start_makes_is_synced")
@@ -112,6 +113,16 @@ SYNCS = [
          "fsync(exporter->manifest) || syncfs(exporter->root)", "0"),
     Sync("repaired index's name", NEW_INDEX, "repair/swap.c", "&& !fsync(folder->file)", ""),
     Sync("folder for strays", STRAYS, "repair/swap.c", "|| fsync(folder->file)", ""),
+    Sync("cached values", CACHE, "kv/save.c",
+         "drive_call(file->drive, (struct io){IO_SYNC_DATA, file->file})", "0"),
+    Sync("cached values' name", CACHE, "kv/save.c",
+         "drive_sync_folder(file->drive, file->name)", "0"),
+    Sync("cached list", CACHE, "kv/save.c",
+         "drive_call(file->drive, (struct io){IO_SYNC_DATA, saving->file.file})", "0"),
+    Sync("cached list's name", CACHE, "kv/save.c",
+         "drive_sync_folder(saving->file.drive, saving->file.name)", "STATUS_OK"),
+    Sync("cached list's removal", CACHE, "kv/restore.c",
+         "drive_sync_folder(drive, name)", "STATUS_OK"),
     Sync("shared file's bytes", SHARED_FOLDER, "backing/folder_draft.c", "fsync(file)", "0"),
     Sync("shared file's dirty pages", SHARED_FOLDER, "backing/folder_fill.c",
          "sync_file_range(fill->file, (off_t)extent.offset, (off_t)extent.size, flags)", "0"),

@@ -95,6 +95,22 @@ struct transfer drives_transfer(const struct run *run, enum sched_direction dire
 	                         .offset = run->offset};
 }
 
+yields enum status drives_carry(const struct run *run, enum sched_direction direction, char *data,
+                                struct ticket ticket)
+{
+	struct sched_queue *queue = drive_of(run)->file.drive->queue;
+	enum status status = STATUS_OK;
+	for (uint64_t done = 0, size; !status && done < run->size; done += size) {
+		size = min_u64(run->size - done, sched_io_bytes(queue, ticket.class));
+		struct iovec place = {data + done, size};
+		struct transfer transfer = drives_transfer(run, direction, &place, ticket);
+		transfer.offset += done;
+		transfer_start(&transfer);
+		status = transfer_wait(&transfer);
+	}
+	return status;
+}
+
 struct run *drives_take(struct kv *kv, size_t size)
 {
 	struct run *run = NULL;
@@ -150,22 +166,15 @@ yields bool drives_grow(struct kv *kv)
 	return grown;
 }
 
-static yields enum status carry(const struct run *run, enum sched_direction direction, char *data)
-{
-	struct iovec place = {data, run->size};
-	struct transfer transfer = drives_transfer(run, direction, &place, TICKET_BACKGROUND);
-	transfer_start(&transfer);
-	return transfer_wait(&transfer);
-}
-
 /* The checksums stay as they are, so whoever reads the piece next still finds any damage. */
-static yields void move(struct kv *kv, struct run *old, struct run *run)
+static yields bool move(struct kv *kv, struct run *old, struct run *run)
 {
 	old->holds++;
 	kv_unlock(kv);
 	/* Not from the pool, whose holders may be waiting for this very room. */
 	char *data = must_allocate_aligned(disk_alignment, old->size);
-	bool moved = !carry(old, SCHED_READ, data) && !carry(run, SCHED_WRITE, data);
+	bool moved = !drives_carry(old, SCHED_READ, data, TICKET_BACKGROUND) &&
+	             !drives_carry(run, SCHED_WRITE, data, TICKET_BACKGROUND);
 	free(data);
 	kv_lock(kv);
 	if (moved && old->owner) {
@@ -176,6 +185,7 @@ static yields void move(struct kv *kv, struct run *old, struct run *run)
 			entry_evict(kv, old->owner->value->entry);
 	}
 	space_release(old);
+	return moved;
 }
 
 /* Moves what lies beyond the limit into holes, which it may make by evicting the oldest values. */
@@ -190,7 +200,7 @@ static yields void clear_end(struct kv *kv, struct kv_drive *drive, bool may_evi
 		bool can_move = old && !drive_is_faulty(drive->file.drive);
 		struct run *run = can_move ? drives_take(kv, old->size) : NULL;
 		if (run) {
-			move(kv, old, run);
+			waits += !move(kv, old, run);
 		} else if (can_move && may_evict && entries_evict_oldest(kv)) {
 			kv_pause(kv, 0);
 		} else {

@@ -23,6 +23,10 @@ static inline struct kv_drive *drive_of(const struct run *run)
 struct transfer drives_transfer(const struct run *run, enum sched_direction direction,
                                 struct iovec *place, struct ticket ticket);
 
+/* All of a run that the caller holds, in steps that the drive's queue chooses. */
+yields enum status drives_carry(const struct run *run, enum sched_direction direction, char *data,
+                                struct ticket ticket);
+
 /* The rest run under the lock, and those that yield let go of it meanwhile. */
 
 /* From one working drive after another, or NULL. */

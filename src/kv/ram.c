@@ -32,8 +32,7 @@ static uint64_t less(uint64_t bytes, uint64_t amount)
 	return bytes - min_u64(bytes, amount);
 }
 
-/* What the block cache has filled and some more, within its share or what the values leave. */
-static uint64_t block_cache_claim(struct kv *kv)
+static bool blocks_are_read(struct kv *kv)
 {
 	struct kv_ram *ram = &kv->ram;
 	uint64_t reads =
@@ -41,19 +40,18 @@ static uint64_t block_cache_claim(struct kv *kv)
 	if (reads != ram->block_reads)
 		ram->block_read_ms = kv_now_ms(kv);
 	ram->block_reads = reads;
-	if (kv_now_ms(kv) > ram->block_read_ms + block_cache_idle_ms)
-		return 0;
-	uint64_t share = ram->bytes_max / 100 * (100 - knob(KNOB_CACHE_BUCKET_PERCENT));
-	uint64_t left = less(ram->bytes_max, ram->space.used_bytes / 4 * 5 + ram->index_bytes);
-	return min_u64(cache_filled_bytes(kv->store->cache) + ram->bytes_max / 16,
-	               max_u64(share, left));
+	return kv_now_ms(kv) <= ram->block_read_ms + block_cache_idle_ms;
 }
 
-static void set_limit(struct kv *kv)
+/* A block cache that is in use keeps what it has filled and some more, up to its share. */
+static uint64_t fair_limit(struct kv *kv)
 {
 	struct kv_ram *ram = &kv->ram;
-	uint64_t bytes = less(ram->bytes_max, block_cache_claim(kv) + ram->index_bytes + MIB);
-	space_set_limit(&ram->space, max_u64(align_down(bytes, HUGE_PAGE_SIZE), LIMIT_MIN));
+	uint64_t share = ram->bytes_max / 100 * (100 - knob(KNOB_CACHE_BUCKET_PERCENT));
+	uint64_t wish = cache_filled_bytes(kv->store->cache) + ram->bytes_max / 16;
+	uint64_t claim = blocks_are_read(kv) ? min_u64(share, wish) : 0;
+	uint64_t bytes = less(ram->bytes_max, claim + ram->index_bytes + MIB);
+	return max_u64(align_down(bytes, HUGE_PAGE_SIZE), LIMIT_MIN);
 }
 
 bool ram_open(struct kv *kv, struct problem *problem)
@@ -71,7 +69,7 @@ bool ram_open(struct kv *kv, struct problem *problem)
 	list_init(&ram->warm);
 	list_init(&ram->cold);
 	list_init(&ram->waiters);
-	set_limit(kv);
+	space_set_limit(&ram->space, fair_limit(kv));
 	return true;
 }
 
@@ -232,8 +230,13 @@ static yields void give_back(struct kv *kv)
 
 yields void ram_keep(struct kv *kv)
 {
-	set_limit(kv);
+	struct space *space = &kv->ram.space;
+	uint64_t limit = fair_limit(kv), used = space->used_bytes;
+	uint64_t needed = align_up(used + used / 2 + LIMIT_MIN, HUGE_PAGE_SIZE);
+	bool is_hoarding = space->size > needed + used / 2 && blocks_are_read(kv);
+	space_set_limit(space, is_hoarding ? min_u64(limit, needed) : limit);
 	give_back(kv);
+	space_set_limit(space, limit);
 	ram_serve_waiters(kv);
 	if (kv_is_out_of_time(kv) || kv_now_ms(kv) > kv->ram.served_ms + kv_patience_ms)
 		while (!list_is_empty(&kv->ram.waiters))

@@ -117,8 +117,9 @@ static void frame(struct span *span, const struct kv_reader *reader, uint64_t si
 }
 
 /* Holds the bytes where they are now. */
-static void locate(struct kv *kv, struct span *span)
+static void locate(const struct kv_reader *reader, struct span *span)
 {
+	struct kv *kv = reader->kv;
 	struct piece *piece = span->piece;
 	kv_lock(kv);
 	if (piece->ram) {
@@ -126,6 +127,8 @@ static void locate(struct kv *kv, struct span *span)
 		span->ram->holds++;
 		ram_touch(kv, piece);
 	} else {
+		struct sched_queue *queue = drive_of(piece->drive)->file.drive->queue;
+		frame(span, reader, sched_io_bytes(queue, reader->ticket.class));
 		span->drive = piece->drive;
 		span->drive->holds++;
 		span->ram = span->size == piece->size ? ram_invite(kv, piece) : NULL;
@@ -170,7 +173,7 @@ static yields bool start_span(struct kv_reader *reader)
 {
 	struct span *span = &reader->spans[reader->started % reader->depth];
 	frame(span, reader, piece_size_max);
-	locate(reader->kv, span);
+	locate(reader, span);
 	if (!span->data && !find_buffer(reader, span)) {
 		release(reader->kv, span);
 		return false;
@@ -234,9 +237,14 @@ yields enum status kv_reader_next(struct kv_reader *reader, struct store_chunk *
 	reader->lent = reader->started > reader->released;
 	if (!reader->lent)
 		return STATUS_OK;
-	struct span *span = &reader->spans[reader->released % reader->depth];
-	if (span->reading && (reader->failure = finish_read(reader, span)))
-		return reader->failure;
+	/* The first reads run side by side, and damage that is found now can still be a miss. */
+	size_t due = reader->released ? reader->released + 1 : reader->started;
+	for (size_t i = reader->released; i < due; i++) {
+		struct span *span = &reader->spans[i % reader->depth];
+		if (span->reading && (reader->failure = finish_read(reader, span)))
+			return reader->failure;
+	}
+	const struct span *span = &reader->spans[reader->released % reader->depth];
 	chunk->pieces[chunk->count++] = (struct iovec){span->data + span->skipped, span->wanted};
 	chunk->size = span->wanted;
 	return STATUS_OK;

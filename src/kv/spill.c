@@ -27,17 +27,15 @@ static void write_piece(struct kv *kv, struct piece *piece, struct run *target)
 	value->holds++;
 	source->holds++;
 	piece_set_state(kv, piece, PIECE_SPILLING);
-	struct iovec place = {ram_data(kv, source), target->size};
-	struct transfer transfer = drives_transfer(target, SCHED_WRITE, &place, ticket_of(kv));
+	struct ticket ticket = ticket_of(kv);
 	kv_unlock(kv);
 
-	piece_take_checksums(piece, place.iov_base);
-	transfer_start(&transfer);
-	enum status status = transfer_wait(&transfer);
+	piece_take_checksums(piece, ram_data(kv, source));
+	enum status status = drives_carry(target, SCHED_WRITE, ram_data(kv, source), ticket);
 	telemetry_add(COUNTER_SPILLED_BYTES, status ? 0 : piece->size);
 	/* A file system that copies on write can be full inside a file that was allocated. */
 	if (status)
-		transfer.drive->last_fault_ms = clock_steady_ms();
+		drive_of(target)->file.drive->last_fault_ms = clock_steady_ms();
 
 	kv_lock(kv);
 	if (status)

@@ -178,21 +178,31 @@ def test_settings_that_do_not_fit_are_refused(shared_server, tmp_path):
     assert server.run_json("bucket", "set", f"{bucket}-new", "cache=1MiB")["objects"] == 0
 
 
-def test_values_far_beyond_memory_spill_and_outlive_a_clean_stop_only(start_server, io):
+@pytest.mark.unsanitized
+def test_values_and_cached_blocks_share_the_memory_limit(start_server):
+    server = start_server("--memory", "128MiB")
+    raw, cache, durable = server.raw(), make_cache(server, "cache=1GiB"), server.new_bucket()
+    large = value(0, 128 * MIB)
+    put(raw, durable, "blocks", large[: 40 * MIB])
+    for _ in range(3):
+        assert get(raw, durable, "blocks")
+    assert put(raw, cache, "large", large) == (200, None)
+    fill(server, cache, 30)
+    assert get(raw, cache, "large") == large
+    assert get(raw, durable, "blocks") == large[: 40 * MIB]
+    assert server.run_json("bucket", "show", cache)["cache"]["ram_bytes"] > 32 * MIB
+    peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.pid}/status").read_text())
+    assert int(peak[1]) * KIB < 128 * MIB
+
+
+def test_values_spill_and_outlive_a_clean_stop_only(start_server, io):
     server = start_server(*SMALL, drives=2, io=io)
     raw, cache = server.raw(), make_cache(server, "cache=1GiB")
-    large = value(0, 128 * MIB)
-    assert put(raw, cache, "large", large) == (200, None)
-    fill(server, cache, 20)
-    assert get(raw, cache, "large") == large
-    status = Path(f"/proc/{server.pid}/status").read_text()
-    if "libasan" not in (maps := Path(f"/proc/{server.pid}/maps").read_text()):
-        assert "libtsan" in maps or int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * KIB < 96 * MIB
-
+    fill(server, cache, 10)
     server.stop()
-    assert "21 values of cache buckets" in run_stoker("check", *server.drives).stdout
+    assert "10 values of cache buckets" in run_stoker("check", *server.drives).stdout
     server.start()
-    assert all(get(raw, cache, key) == value(key, 2 * MIB) for key in range(20))
+    assert all(get(raw, cache, key) == value(key, 2 * MIB) for key in range(10))
     put(raw, cache, 0, b"newer")
     server.kill()
     server.start()
@@ -215,16 +225,14 @@ def test_the_ttl_runs_on_while_the_server_is_stopped(start_server):
 def test_a_flipped_byte_makes_a_miss(start_server, tmp_path):
     server = start_server(*SMALL)
     raw, cache = server.raw(), make_cache(server, "cache=1GiB")
-    fill(server, cache, 3, 200 * KIB)
+    for key in range(3):
+        put(raw, cache, key, value(key, MIB + 100) + (b"<- this one" if key == 1 else b""))
     server.stop()
     file = server.drives[0] / "cache.values"
-    with file.open("r+b") as values:
-        at = values.read(MIB).index(value(1, 200 * KIB)) + 150 * KIB
-        values.seek(at)
-        values.write(bytes([value(1, 200 * KIB)[150 * KIB] ^ 1]))
+    file.write_bytes(file.read_bytes().replace(b"<- this one", b"<- this onE"))
     server.start()
     found = [get(raw, cache, key) for key in range(3)]
-    assert found == [value(0, 200 * KIB), None, value(2, 200 * KIB)]
+    assert found == [value(0, MIB + 100), None, value(2, MIB + 100)]
 
     server.stop()
     exported = run_stoker("export", *server.drives, "--to", tmp_path / "out")
@@ -246,3 +254,14 @@ def test_full_drives_mean_eviction_and_durable_writes_come_first(start_server):
     assert sum(file.stat().st_size for file in files if file.is_file()) <= 128 * MIB
     assert get(raw, cache, 79)
     assert all(get(raw, cache, key) in (None, value(key, 2 * MIB)) for key in range(80))
+
+
+def test_values_take_the_place_of_clean_copies(start_tiered, folder_backing):
+    tiered = start_tiered(folder_backing, flags=("--disk", "128MiB"))
+    server, raw = tiered.server, tiered.server.raw()
+    for key in range(14):
+        folder_backing.put(str(key), bytes(8 * MIB))
+        assert get(raw, tiered.name, key)
+    cache = make_cache(server, "cache=1GiB")
+    fill(server, cache, 24)
+    assert all(get(raw, cache, key) == value(key, 2 * MIB) for key in range(24))

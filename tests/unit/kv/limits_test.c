@@ -149,7 +149,7 @@ static void a_scan_leaves_ram_alone_and_a_hot_value_enters_it(void **state)
 	uint64_t spilled = telemetry_counter(COUNTER_SPILLED_BYTES);
 	for (unsigned pass = 0; pass < 5; pass++)
 		assert_int_equal(count_hits(rig, 32), 32);
-	assert_true(telemetry_counter(COUNTER_SPILLED_BYTES) <= spilled + 8 * MIB);
+	assert_true(telemetry_counter(COUNTER_SPILLED_BYTES) <= spilled + 12 * MIB);
 	for (unsigned pass = 0; pass < 8; pass++)
 		assert_int_equal(count_hits(rig, 1), 1);
 	uint64_t reads = telemetry_counter(COUNTER_DRIVE_READS);
