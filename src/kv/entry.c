@@ -85,6 +85,7 @@ enum status entry_judge(struct kv *kv, const struct entry *entry, struct conditi
 
 static struct entry *first_of(const struct list *list)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): an entry is unlisted before it is freed */
 	return list_is_empty(list) ? NULL : CONTAINER_OF(list->next, struct entry, by_use);
 }
 
@@ -192,6 +193,7 @@ static struct entry *oldest_in(struct kv_bucket *bucket, const struct entry *spa
 	struct list *link = bucket->unleased.next;
 	if (spared && link == &spared->by_use)
 		link = link->next;
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): an entry is unlisted before it is freed */
 	return link == &bucket->unleased ? NULL : CONTAINER_OF(link, struct entry, by_use);
 }
 

@@ -54,9 +54,9 @@ enum status kv_prepare(struct kv *kv, struct problem *problem);
  * Adds, changes or removes a bucket, and evicts what no longer fits, leased or not. One call of
  * this, kv_prepare and kv_remove_if_empty at a time.
  */
-yields void kv_configure(struct kv *kv, const struct bucket *bucket, struct kv_limits limits);
+yields void kv_configure(struct kv *kv, const struct bucket *record, struct kv_limits limits);
 
-yields bool kv_remove_if_empty(struct kv *kv, const struct bucket *bucket);
+yields bool kv_remove_if_empty(struct kv *kv, const struct bucket *record);
 
 /* Takes no lock. If it changes before the next call, that gives STATUS_BUSY or STATUS_NO_BUCKET. */
 bool kv_serves(struct kv *kv, const struct bucket *bucket);
@@ -69,7 +69,7 @@ struct kv_report {
 };
 
 /* False if it is no cache bucket. */
-bool kv_report(struct kv *kv, const struct bucket *bucket, struct kv_report *report);
+bool kv_report(struct kv *kv, const struct bucket *record, struct kv_report *report);
 
 /* What the files take, holes included. */
 uint64_t kv_drive_bytes(struct kv *kv);

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 from botocore.exceptions import ClientError
-from harness import run_stoker
 from s3_support import KIB, MIB, outcome
+
+from harness import run_stoker
 
 SMALL = ("--memory", "32MiB")
 
