@@ -5,6 +5,7 @@ import http.client
 import os
 import re
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -73,6 +74,13 @@ class Backing:
                 return now
             before = now
 
+    def confine_to_one_core(self) -> None:
+        assert self.node.process
+        core = min(os.sched_getaffinity(0))
+        for thread in Path(f"/proc/{self.node.process.pid}/task").iterdir():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), {core})
+
     def cpu_seconds(self) -> float:
         assert self.node.process
         return machine.cpu_seconds(self.node.process.pid)
@@ -109,6 +117,15 @@ class Rig:
                 yield backing
         finally:
             remove(folder)
+
+    @contextlib.contextmanager
+    def backing_apart(self) -> Iterator[Backing]:
+        """Stands for another machine: its data is in RAM, and so not on Stoker's drive."""
+        with (
+            tempfile.TemporaryDirectory(prefix="bench-", dir="/dev/shm") as folder,
+            replace(self, folder=Path(folder)).backing() as backing,
+        ):
+            yield backing
 
     @contextlib.contextmanager
     def front(self, backing: Backing, *flags: str) -> Iterator[Front]:

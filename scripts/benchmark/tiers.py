@@ -18,11 +18,13 @@ from .table import Table, Target, quotient
 LOCAL, TIERED, GARAGE = "Local", "Tiered", "Garage"
 VS_LOCAL, VS_GARAGE = "vs local", "vs Garage"
 ONE_GET, AS_THE_BEST = "cold read, one GET", "cold read, as the best direct"
+APART = "cold read, Garage set apart"
 
 ROUNDS = 3  # of whatever is timed
 SAVE_STEPS, SAVE_FRACTION = 3, 0.004
 READERS, READERS_MODEL_MIB = 16, 512
 SEQUENTIAL_MIB = 1024
+APART_MIB, APART_DIRECT = 2048, (32, 4)  # four streams keep its one core busy
 DIRECT_RANGES_MIB, DIRECT_STREAMS = (4, 32, 128), (1, 4, 16)
 EPOCHS_DISK_MIB, SHARD_BYTES = 2048, 8 * MIB
 BURST_DISK_MIB, HOT_SHARE, BURST_STEPS = 512, 0.4, 8
@@ -174,7 +176,7 @@ class Cases:
             save_model(backing.client, size_mib)
             best = self.best_direct_read(backing)
             reads: list[Callable[[], None]] = [
-                partial(self.read_directly, backing, best),
+                partial(self.read_directly, backing, best, [ONE_GET, AS_THE_BEST]),
                 partial(self.read_cold, ONE_GET, backing, (size_mib, 1), Target(VS_GARAGE, 0.9)),
                 partial(self.read_cold, AS_THE_BEST, backing, best),
             ]
@@ -185,6 +187,22 @@ class Cases:
             self.note("best direct read", "MiB a range", best[0], column=GARAGE)
             self.note("best direct read", "streams", best[1], column=GARAGE)
 
+    def apart(self) -> None:
+        """As `cold`, from a backing store that takes neither Stoker's drive nor all the cores."""
+        size_mib = self.scaled(APART_MIB)
+        with self.rig.backing_apart() as backing:
+            say("cold reads from a Garage set apart")
+            save_model(backing.client, size_mib)
+            backing.confine_to_one_core()
+            target = Target(VS_GARAGE, 0.9)
+            reads: list[Callable[[], None]] = [
+                partial(self.read_directly, backing, APART_DIRECT, [APART]),
+                partial(self.read_cold, APART, backing, (size_mib, 1), target),
+            ]
+            for round_number in range(ROUNDS):
+                for read in in_turn(reads, round_number):
+                    read()
+
     def best_direct_read(self, backing: Backing) -> tuple[int, int]:
         """Only chooses. The winner is timed again, since the highest of many is partly luck."""
 
@@ -194,11 +212,11 @@ class Cases:
 
         return max(product(DIRECT_RANGES_MIB, DIRECT_STREAMS), key=speed)
 
-    def read_directly(self, backing: Backing, way: tuple[int, int]) -> None:
+    def read_directly(self, backing: Backing, way: tuple[int, int], names: list[str]) -> None:
         self.rig.make_cold()
         meter = CpuMeter(backing, None)
         results = load_model(backing.client, *way)
-        for name in ONE_GET, AS_THE_BEST:
+        for name in names:
             self.note_speed(name, GARAGE, meter, results)
 
     def read_cold(
@@ -293,6 +311,7 @@ CASES: dict[str, Callable[[Cases], None]] = {
     "save": Cases.save,
     "readers": Cases.readers,
     "cold": Cases.cold,
+    "apart": Cases.apart,
     "warm": Cases.warm,
     "samples": Cases.samples,
     "shards": Cases.shards,

@@ -2,12 +2,17 @@
 
 #include "telemetry/knobs.h"
 
+/* As many fills as download at once are being synced, and as many again being read. */
+enum {
+	stage_count = 3
+};
+
 enum status convoy_advance(struct convoy *convoy, uint64_t offset, uint64_t horizon, uint64_t limit)
 {
 	/* What a convoy holds cannot be evicted, so on small drives it stays short. */
 	uint64_t fetch_bytes = knob(KNOB_FETCH_BYTES);
 	uint64_t lead_bytes =
-		min_u64(knob(KNOB_FETCH_DEPTH) * fetch_bytes,
+		min_u64(stage_count * knob(KNOB_FETCH_DEPTH) * fetch_bytes,
 	                max_u64(convoy->remote->link->tier->room.capacity_bytes / 16, 1));
 	convoy->planned = max_u64(convoy->planned, offset);
 	while (convoy->planned < horizon && convoy->planned - offset < lead_bytes &&

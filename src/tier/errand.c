@@ -15,7 +15,7 @@ static const struct {
 	unsigned per_link, in_all;
 } limits[lane_count] = {
 	[LANE_DEMAND] = {32, 64},
-	[LANE_AHEAD] = {16, 32},
+	[LANE_AHEAD] = {24, 48},
 	[LANE_DRAIN] = {36, 64},
 };
 

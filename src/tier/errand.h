@@ -21,7 +21,7 @@ enum lane {
 };
 
 enum {
-	errand_threads_max = 224
+	errand_threads_max = 240
 };
 
 struct errand {

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "runtime/event.h"
 #include "store/ingest.h"
+#include "telemetry/knobs.h"
 #include "tier/copies.h"
 
 /* Anything larger may be a model that many are about to read. */
@@ -32,6 +33,7 @@ struct fetch {
 	struct watch *watch;
 	struct first_look *look;
 	struct fill *fill;
+	struct list in_line; /* of its remote, until it may download */
 
 	struct room_claim claim;
 	struct ingest ingest;
@@ -83,6 +85,30 @@ bool fill_is_done(struct fill *fill)
 	return done;
 }
 
+/* Under the watch's lock. The caller posts the errand. */
+static struct errand *leave_line(struct fetch *fetch)
+{
+	list_remove(&fetch->in_line);
+	fetch->fill->in_line = NULL;
+	fetch->fill->remote->downloads++;
+	return &fetch->errand;
+}
+
+/*
+ * The next download starts while this one is still being synced. If all started together they
+ * would also end together, and the network and the drives would take turns.
+ */
+static void end_download(struct remote *remote)
+{
+	struct errand *next = NULL;
+	pthread_mutex_lock(&remote->watch->lock);
+	if (--remote->downloads < knob(KNOB_FETCH_DEPTH) && !list_is_empty(&remote->line))
+		next = leave_line(CONTAINER_OF(remote->line.next, struct fetch, in_line));
+	pthread_mutex_unlock(&remote->watch->lock);
+	if (next)
+		errand_post(next);
+}
+
 yields enum status fill_await(struct fill *fill)
 {
 	struct waiter waiter = {0};
@@ -90,7 +116,10 @@ yields enum status fill_await(struct fill *fill)
 	bool done = fill->done;
 	if (!done)
 		list_append(&fill->waiters, &waiter.link);
+	struct errand *errand = fill->in_line ? leave_line(fill->in_line) : NULL;
 	pthread_mutex_unlock(&fill->remote->watch->lock);
+	if (errand)
+		errand_post(errand);
 	if (!done)
 		event_wait(&waiter.done);
 	return fill->status;
@@ -265,6 +294,7 @@ static enum status meet_object(void *context, const struct backing_object *answe
 		return status;
 	look->remote->asked_ns = look->asked_ns;
 	pthread_mutex_lock(&fetch->watch->lock);
+	look->remote->downloads++;
 	fetch->fill = look->fill =
 		add_fill(look->remote, 0, min_u64(answer->size, FETCH_UNIT_BYTES));
 	pthread_mutex_unlock(&fetch->watch->lock);
@@ -316,6 +346,7 @@ static void run_fetch(struct errand *errand)
 		answer_look(fetch, status ? status : STATUS_UNAVAILABLE);
 	} else {
 		struct remote *remote = fetch->fill->remote;
+		end_download(remote);
 		if (!status && fetch->received != fetch->fill->end - fetch->fill->start)
 			status = STATUS_CHANGED;
 		if (!status && fetch->ingesting)
@@ -335,13 +366,11 @@ static void run_fetch(struct errand *errand)
 	free(fetch);
 }
 
-static void post(struct link *link, struct watch *watch, struct fill_order order, struct fill *fill,
-                 struct first_look *look)
+static struct fetch *new_fetch(struct link *link, struct watch *watch, struct fill_order order)
 {
 	struct fetch *fetch = must_calloc(1, sizeof(*fetch));
-	*fetch = (struct fetch){
-		{link_hold(link), order.lane, run_fetch}, order, watch_hold(watch), look, fill};
-	errand_post(&fetch->errand);
+	*fetch = (struct fetch){{link_hold(link), order.lane, run_fetch}, order, watch_hold(watch)};
+	return fetch;
 }
 
 yields enum status fill_first(struct link *link, struct watch *watch, uint64_t changes,
@@ -350,7 +379,9 @@ yields enum status fill_first(struct link *link, struct watch *watch, uint64_t c
 	if (errand_is_futile(link))
 		return STATUS_UNAVAILABLE;
 	struct first_look look = {watch, changes, clock_steady_ns()};
-	post(link, watch, order, NULL, &look);
+	struct fetch *fetch = new_fetch(link, watch, order);
+	fetch->look = &look;
+	errand_post(&fetch->errand);
 	event_wait(&look.answered);
 	*remote = look.remote;
 	*fill = look.fill;
@@ -403,14 +434,21 @@ enum status fill_cover(struct remote *remote, uint64_t offset, uint64_t limit,
 	*cover = (struct cover){
 		.start = align_down(offset, FETCH_UNIT_BYTES),
 		.end = min_u64(align_up(limit, FETCH_UNIT_BYTES), remote->object.info.size)};
+	struct errand *errand = NULL;
 	pthread_mutex_lock(&remote->watch->lock);
 	enum status status = find_cover(remote, offset, order.claimant != CLAIMANT_FILL, cover);
 	if (status == STATUS_NOT_FOUND) {
 		cover->fill = add_fill(remote, cover->start, cover->end);
 		cover->is_new = true;
+		struct fetch *fetch = cover->fill->in_line =
+			new_fetch(remote->link, remote->watch, order);
+		fetch->fill = cover->fill;
+		list_append(&remote->line, &fetch->in_line);
+		if (order.lane == LANE_DEMAND || remote->downloads < knob(KNOB_FETCH_DEPTH))
+			errand = leave_line(fetch);
 	}
 	pthread_mutex_unlock(&remote->watch->lock);
-	if (cover->is_new)
-		post(remote->link, remote->watch, order, cover->fill, NULL);
+	if (errand)
+		errand_post(errand);
 	return end_of_rows(status);
 }

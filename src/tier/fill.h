@@ -18,6 +18,7 @@ struct fill {
 	bool done, spoilt;
 	unsigned references;
 	struct list in_remote, waiters;
+	struct fetch *in_line; /* while it waits for its turn to download */
 	struct pin pin;
 };
 

@@ -55,6 +55,7 @@ static struct remote *create(struct link *link, struct watch *watch,
 	remote->changes = changes;
 	remote->pinned = object->mark.pinned;
 	list_init(&remote->fills);
+	list_init(&remote->line);
 	return remote;
 }
 

@@ -22,6 +22,8 @@ struct remote {
 	/* Under the watch's lock. */
 	unsigned references;
 	struct list fills;
+	struct list line; /* of fills that have not begun, while `downloads` is at the knob */
+	unsigned downloads;
 	struct fill *whole; /* a small object's only fill, which leaves no piece to be found */
 };
 
