@@ -10,7 +10,8 @@
 #include "bench/isolation.h"
 
 enum {
-	burst_niceness = 19
+	burst_niceness = 19,
+	warm_up_ms = 1000,
 };
 
 struct round {
@@ -20,7 +21,7 @@ struct round {
 	bool loads;
 
 	atomic_uint streams_left;
-	_Atomic uint64_t elapsed_ns; /* 0 until the burst has ended */
+	_Atomic uint64_t elapsed_ns; /* with a burst, 0 until that has ended */
 	struct latency *latencies;   /* one for each reader */
 	struct latency latency;
 	uint64_t retries;
@@ -77,8 +78,7 @@ static bool run_round(struct round *round, const char *label)
 		round->streams_left = isolation->team_sizes[1];
 		task.bytes_expected = round->burst->count * round->burst->object_size;
 	} else {
-		task.duration_ms = bench->options->duration_ms;
-		round->elapsed_ns = task.duration_ms * 1000000;
+		task.duration_ms = round->elapsed_ns / 1000000;
 	}
 	struct measure measure = {0};
 	round->latencies = must_calloc(isolation->team_sizes[0], sizeof(*round->latencies));
@@ -88,6 +88,14 @@ static bool run_round(struct round *round, const char *label)
 	free(round->latencies);
 	round->retries = measure.retries;
 	return done;
+}
+
+/* A server's first reads are slow for reasons of their own, which would raise the bar's base. */
+static bool warm_up(struct isolation *isolation)
+{
+	uint64_t duration_ms = min_u64(isolation->bench->options->duration_ms, warm_up_ms);
+	return run_round(&(struct round){isolation, true, .elapsed_ns = duration_ms * 1000000},
+	                 "warming up");
 }
 
 static double rate_of(const struct round *round)
@@ -164,11 +172,12 @@ bool isolation_run_burst(struct isolation *isolation)
 		        run_round(&(struct round){isolation, false, &piles[i]}, "writing"));
 		first += piles[i].count;
 	}
-	struct round idle = {isolation, true}, alone = {isolation, false, &piles[0], loads},
+	struct round idle = {isolation, true, .elapsed_ns = options->duration_ms * 1000000},
+		     alone = {isolation, false, &piles[0], loads},
 		     both = {isolation, true, &piles[1], loads};
 	/* The burst goes first: a server may hold back for a while after serving. */
-	done = done && run_round(&alone, "the burst alone") && run_round(&idle, "serving alone") &&
-	       run_round(&both, "both");
+	done = done && run_round(&alone, "the burst alone") && warm_up(isolation) &&
+	       run_round(&idle, "serving alone") && run_round(&both, "both");
 	if (done)
 		report(&idle, &alone, &both);
 	for (size_t i = 0; i < COUNT_OF(piles); i++)

@@ -59,6 +59,7 @@ struct drive *drive_create(struct folder *folder, const struct disk_seam *seam,
 	else
 		log_warning("%s has no O_DIRECT: data goes through the page cache, which is slower",
 		            drive->folder.path);
+	drive->label_file = folder_open_label(&drive->folder);
 	drive->queue = sched_queue_create();
 	drive->seam = seam;
 	drive->budget = budget;
@@ -68,6 +69,8 @@ struct drive *drive_create(struct folder *folder, const struct disk_seam *seam,
 void drive_destroy(struct drive *drive)
 {
 	sched_queue_destroy(drive->queue);
+	if (drive->label_file >= 0)
+		close(drive->label_file);
 	folder_close(&drive->folder);
 	free(drive);
 }

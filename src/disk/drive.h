@@ -35,6 +35,7 @@ struct drive {
 	struct folder folder;
 	uint16_t number;
 	int open_flags;
+	int label_file; /* never written while serving */
 	struct sched_queue *queue;
 	const struct disk_seam *seam;
 	struct disk_budget *budget;

@@ -199,6 +199,11 @@ bool folder_finish(struct folder *folder, struct problem *problem)
 	return report(folder, failed ? errno : 0, problem);
 }
 
+int folder_open_label(const struct folder *folder)
+{
+	return openat(folder->file, LABEL_FILE, O_RDONLY | O_CLOEXEC);
+}
+
 bool folder_supports_direct_io(const struct folder *folder)
 {
 	int file = openat(folder->file, LABEL_FILE, O_RDONLY | O_DIRECT | O_CLOEXEC);

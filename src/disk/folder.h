@@ -43,4 +43,7 @@ void folder_close(struct folder *folder);
 bool folder_draft(struct folder *folder, const struct label *label, struct problem *problem);
 bool folder_finish(struct folder *folder, struct problem *problem);
 
+/* Read-only, or -1. */
+int folder_open_label(const struct folder *folder);
+
 bool folder_supports_direct_io(const struct folder *folder);

@@ -7,6 +7,31 @@
 #include "runtime/runtime.h"
 #include "telemetry/telemetry.h"
 
+static void end_flush(struct io *io)
+{
+	struct transfer *transfer = CONTAINER_OF(io, struct transfer, flush);
+	sched_flushed(transfer->drive->queue, transfer->started_ns, clock_steady_ns());
+}
+
+static void begin_flush(struct message *message)
+{
+	struct transfer *transfer = CONTAINER_OF(message, struct transfer, flush.message);
+	transfer->started_ns = clock_steady_ns();
+	drive_start(transfer->drive, &transfer->flush);
+}
+
+/* Syncing a file that has not changed flushes the drive's cache, and writes no metadata. */
+static void flush_early(struct transfer *transfer)
+{
+	struct drive *drive = transfer->drive;
+	int file = drive->label_file >= 0 ? drive->label_file : transfer->file;
+	transfer->flush = (struct io){IO_SYNC_DATA, file, .finished = end_flush};
+	if (io_hold(&transfer->flush))
+		io_release(&transfer->flush, begin_flush);
+	else
+		begin_flush(&transfer->flush.message);
+}
+
 /* The turn ends when the drive is done, however long the fiber is busy with a slow client. */
 static void end_turn(struct io *io)
 {
@@ -19,6 +44,8 @@ static void end_turn(struct io *io)
 	              io->result > 0 ? (uint64_t)io->result : 0);
 	telemetry_observe(read ? HISTOGRAM_DRIVE_READ_NS : HISTOGRAM_DRIVE_WRITE_NS,
 	                  now_ns - transfer->started_ns);
+	if (transfer->turn.flushes)
+		flush_early(transfer);
 }
 
 static void begin_turn(struct message *message)
@@ -79,6 +106,10 @@ yields enum status transfer_wait(struct transfer *transfer)
 	bool read = transfer->direction == SCHED_READ;
 	for (;;) {
 		int64_t result = io_wait(&transfer->io);
+		/* The drive may have lost what was written, and would not say so again. */
+		if (transfer->turn.flushes && io_wait(&transfer->flush) < 0)
+			return drive_status(transfer->drive, transfer->name, "flush",
+			                    transfer->flush.result);
 		if (result == (int64_t)transfer->turn.bytes)
 			return STATUS_OK;
 		if (result < 0 && result != -EINTR && result != -EAGAIN)

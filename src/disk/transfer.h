@@ -17,7 +17,7 @@ struct transfer {
 	uint64_t started_ns;
 	struct sched_turn turn;
 	struct event admitted; /* on a plain thread */
-	struct io io;
+	struct io io, flush;   /* the second only if the turn brings one */
 };
 
 /* A fiber goes on at once, also if the transfer has to wait. */
@@ -28,5 +28,5 @@ yields enum status transfer_wait(struct transfer *transfer);
 
 static inline bool transfer_is_done(const struct transfer *transfer)
 {
-	return transfer->io.done;
+	return transfer->io.done && (!transfer->turn.flushes || transfer->flush.done);
 }

@@ -31,8 +31,13 @@ struct sched_queue {
 	pthread_mutex_t lock;
 	struct lane lanes[2];
 	struct steer steer;
-	/* Of the classes below serving. By these a serving read tells what happened beside it. */
-	uint64_t others_ended, others_waited;
+	struct sched_history history;
+	uint64_t unflushed_bytes;
+	enum {
+		FLUSH_NONE,
+		FLUSH_DUE, /* after a write that is in flight */
+		FLUSH_UNDER_WAY,
+	} flush;
 };
 
 struct sched_queue *sched_queue_create(void)
@@ -71,11 +76,34 @@ static bool window_is_open(const struct fair_item *item, void *context)
 	       lane->other_bytes + steer_io_min_bytes / 2 < lane->window_bytes;
 }
 
+static bool brings_a_flush(struct sched_queue *queue, const struct sched_turn *turn,
+                           uint64_t now_ns)
+{
+	if (turn->direction != SCHED_WRITE || is_serving(turn))
+		return false;
+	uint64_t most = steer_flush_bytes(&queue->steer, now_ns);
+	queue->unflushed_bytes = most == UINT64_MAX ? 0 : queue->unflushed_bytes + turn->bytes;
+	if (queue->flush || queue->unflushed_bytes + steer_io_min_bytes / 2 < most)
+		return false;
+	queue->unflushed_bytes = 0;
+	queue->flush = FLUSH_DUE;
+	return true;
+}
+
+/* Where flushes are what delays reads, no read should find writes queued behind one. */
+static uint64_t window_of(const struct sched_queue *queue, const struct lane *lane, uint64_t now_ns)
+{
+	uint64_t bytes = steer_window_bytes(&queue->steer, now_ns);
+	bool closed = queue->flush && lane == &queue->lanes[SCHED_WRITE] &&
+	              queue->steer.flush_bytes / 2 <= bytes;
+	return closed ? 0 : bytes;
+}
+
 /* Moves the turns that may now start to `admitted`. */
 static void admit(struct sched_queue *queue, struct lane *lane, uint64_t now_ns,
                   struct list *admitted)
 {
-	lane->window_bytes = steer_window_bytes(&queue->steer, now_ns);
+	lane->window_bytes = window_of(queue, lane, now_ns);
 	for (struct fair_item *item; (item = fair_next(&lane->waiting, window_is_open, lane));) {
 		struct sched_turn *turn = CONTAINER_OF(item, struct sched_turn, item);
 		if (!fits(lane->bytes, turn->bytes, knob(lane->budget)))
@@ -83,8 +111,10 @@ static void admit(struct sched_queue *queue, struct lane *lane, uint64_t now_ns,
 		fair_take(&lane->waiting, item);
 		lane->bytes += turn->bytes;
 		lane->other_bytes += is_serving(turn) ? 0 : turn->bytes;
-		turn->others_before = queue->others_ended;
-		turn->waits_before = queue->others_waited;
+		turn->before = queue->history;
+		turn->flushes = brings_a_flush(queue, turn, now_ns);
+		if (turn->flushes)
+			lane->window_bytes = window_of(queue, lane, now_ns);
 		list_append(admitted, &item->line);
 	}
 }
@@ -113,7 +143,7 @@ bool sched_enter(struct sched_queue *queue, struct sched_turn *turn, uint64_t no
 	pthread_mutex_lock(&queue->lock);
 	fair_add(&lane->waiting, &turn->item, turn->ticket, turn->bytes + io_overhead_bytes);
 	admit(queue, lane, now_ns, &admitted);
-	queue->others_waited += !is_serving(turn) && list_is_empty(&admitted);
+	queue->history.waited += !is_serving(turn) && list_is_empty(&admitted);
 	pthread_mutex_unlock(&queue->lock);
 	bool starts = announce(&admitted, turn);
 	telemetry_add(COUNTER_SCHED_WAITS, !starts);
@@ -123,9 +153,11 @@ bool sched_enter(struct sched_queue *queue, struct sched_turn *turn, uint64_t no
 static void observe(struct sched_queue *queue, const struct sched_turn *turn, uint64_t started_ns,
                     uint64_t now_ns)
 {
-	struct steer_read read = {turn->bytes, started_ns, now_ns,
-	                          .shared = queue->others_ended != turn->others_before,
-	                          .limited = queue->others_waited != turn->waits_before};
+	struct steer_read read = {turn->bytes, started_ns, now_ns};
+	read.flushed =
+		queue->flush == FLUSH_UNDER_WAY || queue->history.flushed != turn->before.flushed;
+	read.shared = read.flushed || queue->history.ended != turn->before.ended;
+	read.limited = queue->history.waited != turn->before.waited;
 	for (size_t i = 0; i < COUNT_OF(queue->lanes); i++) {
 		const struct lane *lane = &queue->lanes[i];
 		read.shared |= lane->other_bytes > 0;
@@ -145,11 +177,26 @@ void sched_leave(struct sched_queue *queue, struct sched_turn *turn, uint64_t st
 	lane->bytes -= turn->bytes;
 	if (!is_serving(turn)) {
 		lane->other_bytes -= turn->bytes;
-		queue->others_ended++;
+		queue->history.ended++;
+		if (turn->flushes)
+			queue->flush = FLUSH_UNDER_WAY;
 	} else if (turn->direction == SCHED_READ) {
 		observe(queue, turn, started_ns, now_ns);
 	}
 	admit(queue, lane, now_ns, &admitted);
+	pthread_mutex_unlock(&queue->lock);
+	announce(&admitted, NULL);
+}
+
+void sched_flushed(struct sched_queue *queue, uint64_t started_ns, uint64_t now_ns)
+{
+	struct list admitted;
+	list_init(&admitted);
+	pthread_mutex_lock(&queue->lock);
+	queue->flush = FLUSH_NONE;
+	queue->history.flushed++;
+	steer_observe_flush(&queue->steer, started_ns, now_ns);
+	admit(queue, &queue->lanes[SCHED_WRITE], now_ns, &admitted);
 	pthread_mutex_unlock(&queue->lock);
 	announce(&admitted, NULL);
 }

@@ -14,6 +14,11 @@ enum sched_direction {
 
 struct sched_queue;
 
+/* Counts of the classes below serving. By these a serving read tells what happened beside it. */
+struct sched_history {
+	uint64_t ended, waited, flushed;
+};
+
 /* One I/O, from sched_enter to sched_leave. */
 struct sched_turn {
 	struct ticket ticket;
@@ -22,8 +27,11 @@ struct sched_turn {
 	/* Runs on the thread that made room, and must not yield. */
 	void (*admitted)(struct sched_turn *turn);
 
+	/* Set on admission: after this write, flush the drive's cache and call sched_flushed. */
+	bool flushes;
+
 	struct fair_item item;
-	uint64_t others_before, waits_before;
+	struct sched_history before;
 };
 
 struct sched_queue *sched_queue_create(void);
@@ -33,6 +41,7 @@ void sched_queue_destroy(struct sched_queue *queue);
 bool sched_enter(struct sched_queue *queue, struct sched_turn *turn, uint64_t now_ns);
 void sched_leave(struct sched_queue *queue, struct sched_turn *turn, uint64_t started_ns,
                  uint64_t now_ns);
+void sched_flushed(struct sched_queue *queue, uint64_t started_ns, uint64_t now_ns);
 
 /* What the classes below serving may have in flight in each direction; UINT64_MAX for any. */
 uint64_t sched_window_bytes(struct sched_queue *queue, uint64_t now_ns);
