@@ -190,10 +190,10 @@ void entry_evict(struct kv *kv, struct entry *entry)
 
 static struct entry *oldest_in(struct kv_bucket *bucket, const struct entry *spared)
 {
-	struct list *link = bucket->unleased.next;
-	if (spared && link == &spared->by_use)
-		link = link->next;
-	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): an entry is unlisted before it is freed */
+	struct entry *oldest = first_of(&bucket->unleased);
+	if (!oldest || oldest != spared)
+		return oldest;
+	struct list *link = spared->by_use.next;
 	return link == &bucket->unleased ? NULL : CONTAINER_OF(link, struct entry, by_use);
 }
 

@@ -31,6 +31,20 @@ enum status kv_stat(struct kv *kv, struct object_name name, struct arena *arena,
 	return found ? STATUS_OK : bucket ? STATUS_NOT_FOUND : kv_bucket_gone(kv, name.bucket);
 }
 
+enum status kv_peek(struct kv *kv, struct object_name name, struct arena *arena,
+                    struct object_info *info)
+{
+	kv_lock(kv);
+	const struct entry *entry = entry_find(kv, name);
+	bool found = entry && !entry_is_expired(entry, kv_now_ms(kv));
+	if (found) {
+		*info = entry->info;
+		info->attributes = attributes_copy(arena, &entry->info.attributes);
+	}
+	kv_unlock(kv);
+	return found ? STATUS_OK : STATUS_NOT_FOUND;
+}
+
 enum status kv_delete(struct kv *kv, const struct bucket *bucket, struct deletion *deletions,
                       size_t count)
 {

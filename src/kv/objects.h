@@ -8,6 +8,10 @@
 enum status kv_stat(struct kv *kv, struct object_name name, struct arena *arena,
                     struct object_info *info);
 
+/* For the server's own needs: it leases nothing, and counts as no use, hit or miss. */
+enum status kv_peek(struct kv *kv, struct object_name name, struct arena *arena,
+                    struct object_info *info);
+
 enum status kv_delete(struct kv *kv, const struct bucket *bucket, struct deletion *deletions,
                       size_t count);
 

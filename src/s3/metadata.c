@@ -6,6 +6,7 @@
 #include "s3/reply.h"
 #include "s3/tags.h"
 #include "store/lifecycle.h"
+#include "tier/objects.h"
 
 static const struct standard_header {
 	struct str spelling;
@@ -172,6 +173,6 @@ void s3_reply_expiration(struct s3_request *request, const struct object_info *o
 void s3_reply_expiration_of_key(struct s3_request *request)
 {
 	struct object_info info;
-	if (!store_stat(request->store, request->name, request->arena, &info))
+	if (!tier_peek(request->tier, request->name, request->arena, &info))
 		s3_reply_expiration(request, &info);
 }

@@ -28,6 +28,13 @@ yields enum status tier_stat(struct tier *tier, struct object_name name, struct 
 	return status;
 }
 
+enum status tier_peek(struct tier *tier, struct object_name name, struct arena *arena,
+                      struct object_info *info)
+{
+	return kv_serves(tier->kv, name.bucket) ? kv_peek(tier->kv, name, arena, info)
+	                                        : store_stat(tier->store, name, arena, info);
+}
+
 static yields enum status complete_through(struct store *store, struct change *change,
                                            struct completion *completion, struct object_info *info)
 {

@@ -14,6 +14,10 @@ yields enum status tier_check_key(struct tier *tier, struct object_name name, co
 yields enum status tier_stat(struct tier *tier, struct object_name name, struct arena *arena,
                              struct object_info *info);
 
+/* What this node has under the key. It asks no backing store, and keeps no key. */
+enum status tier_peek(struct tier *tier, struct object_name name, struct arena *arena,
+                      struct object_info *info);
+
 yields enum status tier_delete(struct tier *tier, const struct bucket *bucket,
                                struct deletion *deletions, size_t count);
 

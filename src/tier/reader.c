@@ -185,8 +185,9 @@ static bool can_heal(const struct tier_reader *reader, enum status status)
 
 yields enum status tier_reader_verify(struct tier_reader *reader, uint64_t offset, uint64_t size)
 {
-	const struct object_record *object = store_reader_record(reader->local);
-	if (!reader->link || !object->mark.clean)
+	const struct object_record *object =
+		reader->link ? store_reader_record(reader->local) : NULL;
+	if (!object || !object->mark.clean)
 		return STATUS_OK;
 	struct stream stream;
 	stream_open(&stream, reader->link->tier->store, object->manifest_id,

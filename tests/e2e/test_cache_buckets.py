@@ -109,7 +109,9 @@ def test_uploads_copies_and_renames_cross_the_kinds_of_bucket(s3, raw, cache, bu
     assert s3.get_object(Bucket=cache, Key="parts", PartNumber=2)["Body"].read() == data[8 * MIB :]
     assert "Uploads" not in s3.list_multipart_uploads(Bucket=cache)
 
-    s3.copy_object(Bucket=cache, Key="within", CopySource=f"{cache}/parts")
+    rule = {"Status": "Enabled", "Filter": {}, "Expiration": {"Days": 1}}
+    s3.put_bucket_lifecycle_configuration(Bucket=cache, LifecycleConfiguration={"Rules": [rule]})
+    assert s3.copy_object(Bucket=cache, Key="within", CopySource=f"{cache}/parts")["Expiration"]
     s3.copy_object(Bucket=bucket, Key="out", CopySource=f"{cache}/within")
     s3.copy_object(Bucket=cache, Key="in", CopySource=f"{bucket}/out")
     s3.rename_object(Bucket=cache, Key="renamed", RenameSource=f"{cache}/in")
