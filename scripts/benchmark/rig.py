@@ -74,12 +74,20 @@ class Backing:
                 return now
             before = now
 
-    def confine_to_one_core(self) -> None:
+    @contextlib.contextmanager
+    def on_a_core_of_its_own(self) -> Iterator[None]:
+        """What is started meanwhile gets the other cores, if there are any."""
         assert self.node.process
-        core = min(os.sched_getaffinity(0))
+        cores = os.sched_getaffinity(0)
+        core = min(cores)
         for thread in Path(f"/proc/{self.node.process.pid}/task").iterdir():
             with contextlib.suppress(ProcessLookupError):
                 os.sched_setaffinity(int(thread.name), {core})
+        os.sched_setaffinity(0, cores - {core} or cores)
+        try:
+            yield
+        finally:
+            os.sched_setaffinity(0, cores)
 
     def cpu_seconds(self) -> float:
         assert self.node.process

@@ -193,15 +193,15 @@ class Cases:
         with self.rig.backing_apart() as backing:
             say("cold reads from a Garage set apart")
             save_model(backing.client, size_mib)
-            backing.confine_to_one_core()
             target = Target(VS_GARAGE, 0.9)
             reads: list[Callable[[], None]] = [
                 partial(self.read_directly, backing, APART_DIRECT, [APART]),
                 partial(self.read_cold, APART, backing, (size_mib, 1), target),
             ]
-            for round_number in range(ROUNDS):
-                for read in in_turn(reads, round_number):
-                    read()
+            with backing.on_a_core_of_its_own():
+                for round_number in range(ROUNDS):
+                    for read in in_turn(reads, round_number):
+                        read()
 
     def best_direct_read(self, backing: Backing) -> tuple[int, int]:
         """Only chooses. The winner is timed again, since the highest of many is partly luck."""
