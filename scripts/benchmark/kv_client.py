@@ -1,5 +1,6 @@
 """A Redis client that costs little more than the kernel's copy: one system call moves a value."""
 
+import mmap
 import os
 import random
 import socket
@@ -30,7 +31,9 @@ class Connection:
     def __init__(self, port: int, user: str, password: str) -> None:
         self.socket = socket.create_connection(("127.0.0.1", port))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.value = bytearray(VALUE_BYTES + 2)
+        # Aligned, as an engine's are. On AMD's cores the kernel copies at half the speed into a
+        # buffer from malloc, whose place in its page is a few bytes past that of the source.
+        self.value = mmap.mmap(-1, VALUE_BYTES + 2, mmap.MAP_PRIVATE)
         self.send(b"*3\r\n" + bulks(b"AUTH", user.encode(), password.encode()))
         self.expect(b"+OK\r\n")
 
@@ -57,13 +60,13 @@ class Connection:
         self.send(b"*2\r\n" + bulks(b"GET", key))
         self.expect(HEAD)
         size = self.socket.recv_into(self.value, 0, socket.MSG_WAITALL)
-        whole = size == len(self.value) and self.value.endswith(key + b"\r\n")
-        if not (whole and self.value.startswith(key)):
+        ends = self.value[:STAMP_BYTES] + self.value[-STAMP_BYTES - 2 :]
+        if size != len(self.value) or ends != key + key + b"\r\n":
             raise BenchError(f"the value of {key!r} came back changed")
 
     def verify(self, number: int) -> None:
         self.get(number)
-        if not self.value.startswith(BODY, STAMP_BYTES):
+        if self.value[STAMP_BYTES : -STAMP_BYTES - 2] != BODY:
             raise BenchError(f"the value of {stamp(number)!r} came back changed")
 
 
