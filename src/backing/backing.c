@@ -1,9 +1,23 @@
 /* Picks the back end, keeps from it the keys that it cannot hold, and counts its calls. */
 #include "backing/kind.h"
 #include "base/clock.h"
+#include "base/pairs.h"
 #include "telemetry/telemetry.h"
 
 static const struct backing_kind *const kinds[] = {&backing_kind_s3, &backing_kind_folder};
+
+struct backing_config backing_config_of(struct str settings)
+{
+	return (struct backing_config){
+		.url = pairs_find(settings, STR("backing")),
+		.endpoint = pairs_find(settings, STR("endpoint")),
+		.region = pairs_find(settings, STR("region")),
+		.access_key = pairs_find(settings, STR("access-key")),
+		.secret_key = pairs_find(settings, STR("secret-key")),
+		.ca_bundle = pairs_find(settings, STR("ca-bundle")),
+		.traits = pairs_find(settings, STR("traits")),
+	};
+}
 
 struct backing *backing_open(const struct backing_config *config, struct problem *problem)
 {

@@ -34,6 +34,9 @@ struct backing_config {
 	uint64_t node;     /* differs between the servers that share the store, and lasts */
 };
 
+/* From a bucket's settings (pairs), into which it points. Without `node`. */
+struct backing_config backing_config_of(struct str settings);
+
 /* Copies the config and does no I/O. NULL, with words for an administrator, if it is malformed. */
 struct backing *backing_open(const struct backing_config *config, struct problem *problem);
 void backing_close(struct backing *backing);

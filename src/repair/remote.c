@@ -3,7 +3,6 @@
  * lists is still to be drained, or was drained and has been replaced since.
  */
 #include "backing/backing.h"
-#include "base/pairs.h"
 #include "repair/rebuild.h"
 
 void remote_close(struct rebuild *rebuild)
@@ -18,16 +17,7 @@ static bool open_backing(struct rebuild *rebuild, const struct bucket *bucket,
 	if (rebuild->backing && rebuild->backing_bucket_id == bucket->id)
 		return true;
 	remote_close(rebuild);
-	struct str settings = bucket->settings;
-	struct backing_config config = {
-		.url = catalog_backing(bucket),
-		.endpoint = pairs_find(settings, STR("endpoint")),
-		.region = pairs_find(settings, STR("region")),
-		.access_key = pairs_find(settings, STR("access-key")),
-		.secret_key = pairs_find(settings, STR("secret-key")),
-		.ca_bundle = pairs_find(settings, STR("ca-bundle")),
-		.traits = pairs_find(settings, STR("traits")),
-	};
+	struct backing_config config = backing_config_of(bucket->settings);
 	rebuild->backing_bucket_id = bucket->id;
 	rebuild->backing = backing_open(&config, problem);
 	return rebuild->backing;

@@ -31,16 +31,8 @@ static uint64_t revalidate_ms_of(struct str value)
 struct link *link_create(struct tier *tier, const struct bucket *bucket, struct str settings,
                          struct problem *problem)
 {
-	struct backing_config config = {
-		.url = pairs_find(settings, STR("backing")),
-		.endpoint = pairs_find(settings, STR("endpoint")),
-		.region = pairs_find(settings, STR("region")),
-		.access_key = pairs_find(settings, STR("access-key")),
-		.secret_key = pairs_find(settings, STR("secret-key")),
-		.ca_bundle = pairs_find(settings, STR("ca-bundle")),
-		.traits = pairs_find(settings, STR("traits")),
-		.node = tier_node(tier),
-	};
+	struct backing_config config = backing_config_of(settings);
+	config.node = tier_node(tier);
 	struct backing *backing = tier->options.open_backing(&config, problem);
 	if (!backing)
 		return NULL;
