@@ -194,6 +194,7 @@ static struct entry *oldest_in(struct kv_bucket *bucket, const struct entry *spa
 	if (!oldest || oldest != spared)
 		return oldest;
 	struct list *link = spared->by_use.next;
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): as in first_of */
 	return link == &bucket->unleased ? NULL : CONTAINER_OF(link, struct entry, by_use);
 }
 
