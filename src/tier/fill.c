@@ -6,7 +6,7 @@
 #include "runtime/event.h"
 #include "store/ingest.h"
 #include "telemetry/knobs.h"
-#include "tier/copies.h"
+#include "tier/install.h"
 
 /* Anything larger may be a model that many are about to read. */
 #define SAMPLE_BYTES_MAX (32 * MIB)
@@ -39,7 +39,6 @@ struct fetch {
 	struct ingest ingest;
 	bool ingesting;
 	uint64_t received;
-	uint64_t sequence; /* of the key's copy, if this made it */
 };
 
 /* With a reference for its errand and one for the caller. Under the watch's lock. */
@@ -144,80 +143,6 @@ static void finish(struct fill *fill, enum status status)
 	for (struct list *item; (item = list_pop(&fill->waiters));)
 		event_set(&CONTAINER_OF(item, struct waiter, link)->done);
 	pthread_mutex_unlock(&fill->remote->watch->lock);
-}
-
-static enum status install_whole(struct index_txn *txn, struct fetch *fetch,
-                                 struct object_record *object)
-{
-	struct object_name name = remote_name(fetch->fill->remote);
-	struct key_state state;
-	object->manifest_id = fetch->fill->manifest_id;
-	enum status status = keys_inspect(txn, name, NULL, &state);
-	if (status || (status = keys_replace(txn, &state, object)) ||
-	    (status = keys_get_object(txn, name, object)))
-		return status;
-	fetch->sequence = object->mark.sequence;
-	return STATUS_OK;
-}
-
-/* STATUS_EXISTS if the key is not, or no longer, in a state to take the fill. */
-static enum status install(struct index_txn *txn, struct fetch *fetch, struct arena *arena)
-{
-	struct fill *fill = fetch->fill;
-	struct remote *remote = fill->remote;
-	struct object_name name = remote_name(remote);
-	struct backlog backlog;
-	struct known known;
-	if (link_get_backlog(remote->link, txn, &backlog) || copies_look(txn, name, &known))
-		return STATUS_EXISTS;
-	bool is_first = known.kind == KEY_UNKNOWN && !remote->outdated &&
-	                watch_is_quiet_since(remote->watch, remote->changes);
-	if (is_first) {
-		known.stub = (struct stub){.object = remote->object};
-		known.stub.object.mark.pinned = remote->pinned;
-		if (remote->object.info.size <= FETCH_UNIT_BYTES)
-			return install_whole(txn, fetch, &known.stub.object);
-	} else if (known.kind != KEY_PARTIAL ||
-	           known.stub.object.manifest_id != remote_set(remote)) {
-		return STATUS_EXISTS;
-	}
-	object_keep(arena, &known.stub.object);
-	enum status status = copies_add_piece(
-		txn, name, &known.stub, &(struct piece){fill->start, fill->end, fill->manifest_id});
-	fetch->sequence = is_first && !status ? known.stub.object.mark.sequence : 0;
-	return status;
-}
-
-static enum status commit_fill(struct index_txn *txn, void *argument)
-{
-	struct fetch *fetch = argument;
-	struct arena arena = {0};
-	fetch->sequence = 0;
-	enum status status = ingest_claim_manifest(&fetch->ingest, txn);
-	if (!status)
-		status = install(txn, fetch, &arena);
-	arena_clear(&arena);
-	fetch->fill->installed = !status;
-	return status == STATUS_EXISTS ? tables_list_id(txn, TABLE_GARBAGE, fetch->ingest.write_id)
-	                               : status;
-}
-
-static enum status store_fill(struct fetch *fetch)
-{
-	struct fill *fill = fetch->fill;
-	struct remote *remote = fill->remote;
-	struct tier *tier = remote->link->tier;
-	enum status status = ingest_finish(&fetch->ingest, &(struct ingest_summary){0});
-	if (status)
-		return status;
-	fill->manifest_id = fetch->ingest.write_id;
-	pins_add(&tier->store->pins, &fill->pin, fill->manifest_id);
-	heat_admit(tier->heat, remote_heat_item(remote, fill->start),
-	           fetch->order.claimant != CLAIMANT_FILL);
-	status = index_commit(tier->store->index, commit_fill, fetch);
-	if (!status && fetch->sequence && remote->asked_ns)
-		freshness_confirm(tier->freshness, fetch->sequence, remote->asked_ns / 1000000);
-	return status;
 }
 
 /* The buffer is only tried for: readers hold it while they wait for others. */
@@ -350,7 +275,8 @@ static void run_fetch(struct errand *errand)
 		if (!status && fetch->received != fetch->fill->end - fetch->fill->start)
 			status = STATUS_CHANGED;
 		if (!status && fetch->ingesting)
-			status = store_fill(fetch);
+			status = install_fill(fetch->fill, &fetch->ingest,
+			                      fetch->order.claimant != CLAIMANT_FILL);
 		if (fetch->ingesting) {
 			ingest_end(&fetch->ingest, !status);
 			room_release(link->tier, &fetch->claim);

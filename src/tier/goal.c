@@ -1,0 +1,84 @@
+/* Tells the evictor how much the headroom and the waiting claims need, and of which ranks. */
+#include "base/clock.h"
+#include "tier/situation.h"
+
+static void raise_goal(struct eviction_goal *goal, enum rank reach, uint64_t bytes)
+{
+	for (enum rank rank = 0; rank <= reach; rank++)
+		goal->bytes[rank] = max_u64(goal->bytes[rank], bytes);
+}
+
+/* Of the writers, only the first in line may cost copies that are being read. */
+static void weigh_queue(struct room *room, const struct situation *now, struct eviction_goal *goal)
+{
+	uint64_t writes = 0, fills = 0, prefetches = 0, slack = now->headroom_bytes / 2;
+	bool has_first = false;
+	list_for_each (item, &room->queue) {
+		struct room_claim *claim = CONTAINER_OF(item, struct room_claim, in_queue);
+		uint64_t need = claim_need(claim);
+		/* Twice, because what was deleted or evicted just now is counted nowhere yet. */
+		bool is_too_large =
+			need >
+			now->spare_bytes + room->promised_bytes + room->claimed_bytes +
+				situation_reclaimable(now) +
+				(situation_has_leader_before(now, claim) ? now->upload_bytes : 0);
+		claim->hopeless |= is_too_large && claim->seemed_too_large;
+		claim->assessed = true;
+		claim->seemed_too_large = is_too_large;
+		if (is_too_large || situation_crowds_out(now, claim))
+			continue;
+		*(claim_is_write(claim)              ? &writes
+		  : claim->claimant == CLAIMANT_FILL ? &fills
+		                                     : &prefetches) += need;
+		if (claim_is_write(claim) && !has_first &&
+		    !situation_holds_back(room, now, claim)) {
+			has_first = true;
+			raise_goal(goal, RANK_AWAITED, less(need, now->spare_bytes));
+		}
+	}
+	if (writes)
+		raise_goal(goal, RANK_UNWANTED, less(writes + 2 * slack, now->spare_bytes));
+	raise_goal(goal, RANK_AWAITED, less(fills, now->spare_bytes));
+	if (prefetches)
+		raise_goal(goal, RANK_REREAD, less(fills + prefetches, now->spare_bytes));
+	goal->is_awaited = has_first || fills || prefetches;
+}
+
+struct eviction_goal room_assess(struct tier *tier)
+{
+	struct room *room = &tier->room;
+	struct eviction_goal goal = {0};
+	room->wanted = false;
+	pthread_mutex_lock(&room->lock);
+	room->measured_ms = 0;
+	struct situation now = situation_survey(tier);
+	bool spares_readers =
+		situation_clears_itself(room, &now) || (now.has_its_share && now.leader);
+	/* Headroom that only fills would use is not worth a copy that is being read. */
+	bool has_writers = clock_was_within(room->written_ms, stalled_after_ms);
+	if (now.spare_bytes < now.headroom_bytes)
+		raise_goal(&goal,
+		           spares_readers ? RANK_UNWANTED
+		           : has_writers  ? RANK_REREAD
+		                          : RANK_PAST,
+		           now.headroom_bytes * 5 / 4 - now.spare_bytes);
+	weigh_queue(room, &now, &goal);
+	goal.is_nearly_full = room_is_nearly_full(tier);
+	pthread_mutex_unlock(&room->lock);
+	return goal;
+}
+
+void room_note_eviction(struct tier *tier, bool found)
+{
+	struct room *room = &tier->room;
+	if (found) {
+		room->progress_ms = clock_steady_ms();
+		return;
+	}
+	pthread_mutex_lock(&room->lock);
+	list_for_each (item, &room->queue) {
+		struct room_claim *claim = CONTAINER_OF(item, struct room_claim, in_queue);
+		claim->hopeless |= !claim_is_write(claim) && claim->assessed;
+	}
+	pthread_mutex_unlock(&room->lock);
+}
