@@ -13,6 +13,7 @@ import threading
 
 from .kv_client import HEAD, STAMP_BYTES, VALUE_BYTES, bulks, stamp
 
+TCP_NOTSENT_LOWAT = 25  # some builds of Python lack the name
 HUGE_PAGE_BYTES = 2 << 20
 RECORD_BYTES = VALUE_BYTES + 4096  # a whole reply, padded
 GET_BYTES = len(b"*2\r\n" + bulks(b"GET", stamp(0)))
@@ -31,7 +32,7 @@ def serve(client: socket.socket, file: int) -> None:
     record = huge_buffer()
     reply = record[: len(HEAD) + VALUE_BYTES + 2]
     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 256 << 10)  # as Stoker does
+    client.setsockopt(socket.IPPROTO_TCP, TCP_NOTSENT_LOWAT, 256 << 10)  # as Stoker does
     client.recv(4096)  # AUTH
     client.sendall(b"+OK\r\n")
     while command := client.recv(GET_BYTES, socket.MSG_WAITALL):

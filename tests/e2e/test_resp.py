@@ -170,6 +170,25 @@ def test_a_pipeline_that_reads_only_at_its_end_does_not_deadlock(start_door, io)
     assert pipeline.execute()[1::2] == values
 
 
+def test_a_pipeline_beyond_the_spool_times_out_and_frees_it(start_door):
+    door = start_door("--memory", "64MiB", "--stall-timeout", "1s").make_bucket()
+    pair = encode("SET", "key", bytes(MIB)) + encode("GET", "key")
+    with pytest.raises(ConnectionError):
+        door.wire().send(pair * 100)
+    wire = door.wire()
+    wire.send(pair * 14)
+    assert [len(wire.reply()) for _ in range(28)] == [len(OK), MIB + 12] * 14
+
+
+def test_more_long_commands_than_have_room_take_turns(door):
+    command = encode("EXISTS", *(f"turns/{number:099}" for number in range(300)))
+    wires = [door.wire() for _ in range(40)]
+    for part in command[:-9], command[-9:]:
+        for wire in wires:
+            wire.send(part)
+    assert {wire.reply() for wire in wires} == {b":0\r\n"}
+
+
 def test_a_long_pipeline_keeps_its_order(door):
     pipeline = door.client().pipeline(transaction=False)
     for number in range(1000):
