@@ -14,7 +14,7 @@ from pathlib import Path
 
 from cluster import garage
 
-from . import kv, machine, runs, tiers
+from . import isolation, kv, machine, runs, tiers
 from .machine import BenchError
 from .rig import Rig
 from .stores import STORES, Programs, Store, conda_version
@@ -41,8 +41,8 @@ def parse_arguments() -> argparse.Namespace:
     rows = list(runs.all_rows(1))
     parser = argparse.ArgumentParser(
         description="Compares Stoker with MinIO and SeaweedFS on loopback, and then measures it "
-        "in front of Garage and beside Valkey. --stores, --rows, --growth, --tiers and --kv run "
-        "only what they name."
+        "in front of Garage and beside Valkey. --stores, --rows, --growth, --tiers, --kv and "
+        "--isolation run only what they name."
     )
     add = parser.add_argument
     add("--stores", type=some_of(STORES), help=f"of {', '.join(STORES)}")
@@ -68,6 +68,15 @@ def parse_arguments() -> argparse.Namespace:
         metavar="CASES",
         help=f"the Redis door beside Valkey: all, or some of {', '.join(kv.CASES)}",
     )
+    add(
+        "--isolation",
+        type=some_of(isolation.CASES),
+        nargs="?",
+        const=list(isolation.CASES),
+        default=[],
+        metavar="CASES",
+        help=f"two tenants, on Stoker and MinIO: all, or some of {', '.join(isolation.CASES)}",
+    )
     add("--json", action="store_true", help="print JSON in place of the table")
     add("--output", type=full_path, metavar="FILE", help="also write the JSON to FILE")
     add("--evict", action="store_true", help="evict the store's files, not the whole page cache")
@@ -86,12 +95,14 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--repeat must be at least 1")
     if not 0.0001 <= arguments.scale <= 100:
         parser.error("--scale must be from 0.0001 to 100")
-    compare = bool(arguments.stores or arguments.rows)
+    compare = bool(arguments.rows or (arguments.stores and not arguments.isolation))
     if arguments.growth and compare:
         parser.error("--growth has its own rows and runs Stoker alone")
-    if not (compare or arguments.growth or arguments.tiers or arguments.kv):
+    if not (compare or arguments.growth or arguments.tiers or arguments.kv or arguments.isolation):
         compare, arguments.tiers, arguments.kv = True, list(tiers.CASES), list(kv.CASES)
-    arguments.stores = arguments.stores or (list(STORES) if compare else ["stoker"])
+        arguments.isolation = list(isolation.CASES)
+    few = ["stoker", "minio"] if arguments.isolation else ["stoker"]
+    arguments.stores = arguments.stores or (list(STORES) if compare else few)
     arguments.rows = arguments.rows or (rows if compare else [])
     return arguments
 
@@ -177,6 +188,8 @@ def run(arguments: argparse.Namespace) -> None:
         data_bytes = max(data_bytes, tiers.stored_bytes(arguments.scale))
     if arguments.kv:
         data_bytes = max(data_bytes, kv.stored_bytes(arguments.scale))
+    if arguments.isolation:
+        data_bytes = max(data_bytes, isolation.stored_bytes(arguments.scale))
     check_machine(arguments, data_bytes)
     install_peers(arguments.peers, kinds)
     programs = Programs(arguments.stoker, arguments.serve_flags, arguments.peers)
@@ -192,6 +205,8 @@ def run(arguments: argparse.Namespace) -> None:
         rig = Rig(programs, Path(folder), not arguments.evict)
         cases = tiers.Cases(rig, arguments.scale, tiers.new_table())
         kv_cases = kv.Cases(programs, Path(folder), arguments.scale, kv.new_table())
+        rivals = kinds if len(kinds) < len(STORES) else isolation.KINDS
+        tenants = isolation.new_table(rivals)
         # The stores take turns, so that a slow minute of the machine does not fall on one alone.
         for _ in range(arguments.repeat):
             if arguments.growth:
@@ -202,8 +217,9 @@ def run(arguments: argparse.Namespace) -> None:
                 tiers.CASES[name](cases)
             for name in arguments.kv:
                 kv.CASES[name](kv_cases)
+            isolation.run(runner, tenants, rivals, arguments.isolation, arguments.scale)
     caveats = [caveat for kind in kinds for caveat in kind.caveats(versions[kind.name])]
-    tables = table, cases.table, kv_cases.table
+    tables = table, cases.table, kv_cases.table, tenants
     report(arguments, [table for table in tables if table.figures], versions, caveats)
 
 

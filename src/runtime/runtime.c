@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -14,7 +15,8 @@
 #include "runtime/worker.h"
 
 enum {
-	sweep_interval_ms = 200
+	sweep_interval_ms = 200,
+	kernel_slice_ns = 100 * 1000,
 };
 
 _Thread_local struct worker *this_worker;
@@ -141,6 +143,26 @@ static void pin_to_core(unsigned number)
 	}
 }
 
+/*
+ * From Linux 6.12, a thread that asks for short slices gets its core sooner when it wakes, and no
+ * more of it. Older kernels ignore this, and the C library may not declare it.
+ */
+static void ask_for_short_slices(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime_ns, deadline_ns, period_ns;
+	} attributes = {0};
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) ||
+	    attributes.policy != SCHED_OTHER)
+		return;
+	attributes.runtime_ns = kernel_slice_ns;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void *worker_main(void *argument)
 {
 	struct launch *launch = argument;
@@ -148,6 +170,7 @@ static void *worker_main(void *argument)
 	char name[16];
 	snprintf(name, sizeof(name), "stoker-io-%u", worker->number % runtime_threads_max);
 	pthread_setname_np(pthread_self(), name);
+	ask_for_short_slices();
 
 	/* Before pinning, so that the back end's kernel threads may use every core. */
 	int error = launch->error = worker->backend->open(worker);

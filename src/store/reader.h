@@ -6,7 +6,7 @@
 
 #include <sys/uio.h>
 
-#include "sched/ticket.h"
+#include "runtime/ticket.h"
 #include "store/object.h"
 
 enum {

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "codec/crc.h"
-#include "sched/ticket.h"
+#include "runtime/ticket.h"
 #include "store/object.h"
 
 #define STORE_SIZE_UNKNOWN UINT64_MAX

@@ -52,8 +52,8 @@
 	/* How long a fiber may keep its thread. */                                                \
 	X(TIME_SLICE_US, "time_slice_us", 20, 500, 10000)                                          \
 	/* While anyone is serving: the same, and what the others send or receive at once. */      \
-	X(SERVING_SLICE_US, "serving_slice_us", 20, 100, 10000)                                    \
-	X(STEP_BYTES, "step_bytes", 16 * KIB, 256 * KIB, MIB)                                      \
+	X(SERVING_SLICE_US, "serving_slice_us", 20, 50, 10000)                                     \
+	X(STEP_BYTES, "step_bytes", 16 * KIB, 64 * KIB, MIB)                                       \
 	/* What other I/O may add to a serving read, beyond doubling it. */                        \
 	X(SERVING_SLACK_US, "serving_slack_us", 0, 500, 1000000)
 

@@ -261,6 +261,17 @@ def test_growth_compares_ten_times_the_objects(tmp_path):
     assert len(figures) == 6
 
 
+def test_isolation_sets_each_figure_beside_its_target(tmp_path):
+    flags = ("--stores=stoker", "--isolation=save,ram", "--scale=0.004")
+    _, figures = compare(tmp_path, *flags)
+    idle, busy, part = (
+        figures["serving p99 beside a save", unit]["values"]["Stoker"]["median"]
+        for unit in ("ms without it", "ms", "of 2 x idle + 1 ms")
+    )
+    assert part == pytest.approx(busy / (2 * idle + 1))
+    assert len(figures["3:1, reads of a small set", "heavy / light"]["targets"]) == 2
+
+
 def test_tiers_count_what_garage_sent_beside_the_target(tmp_path):
     require("garage")
     table, figures = compare(tmp_path, "--tiers=readers", "--scale=0.004")

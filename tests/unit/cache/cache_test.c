@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include "cache/cache.h"
+#include "runtime/runtime.h"
 
 enum {
 	cache_bytes = 32 << 20,
@@ -86,6 +87,25 @@ static void a_held_block_keeps_its_bytes_while_all_else_turns_over(void **state)
 	cache_release(hold);
 }
 
+static void read_twice_as(struct cache *cache, enum sched_class class, uint64_t blob)
+{
+	fiber_set_ticket((struct ticket){2, class});
+	for (uint32_t turn = 0; turn < 20000; turn++)
+		read_block(cache, (struct cache_key){blob, turn / 2}, CACHE_LARGE_READ);
+}
+
+static void only_serving_pushes_out_the_blocks_that_serving_uses(void **state)
+{
+	struct cache *cache = *state;
+	fiber_set_ticket((struct ticket){1, CLASS_SERVING});
+	for (int round = 0; round < 6; round++)
+		read_hot_set(cache, CACHE_LARGE_READ);
+	read_twice_as(cache, CLASS_TRAINING, 2);
+	assert_int_equal(read_hot_set(cache, CACHE_LARGE_READ), hot_blocks);
+	read_twice_as(cache, CLASS_SERVING, 3);
+	assert_int_equal(read_hot_set(cache, CACHE_LARGE_READ), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -93,6 +113,8 @@ int main(void)
 	                                        create, destroy),
 		cmocka_unit_test_setup_teardown(
 			a_held_block_keeps_its_bytes_while_all_else_turns_over, create, destroy),
+		cmocka_unit_test_setup_teardown(
+			only_serving_pushes_out_the_blocks_that_serving_uses, create, destroy),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -146,12 +146,63 @@ static int remove_index(void **state)
 	return rmdir(folder);
 }
 
+static struct {
+	atomic_bool held;
+	atomic_uint applied;
+	unsigned serving_place;
+} race;
+
+static enum status note_place(struct index_txn *txn, void *ticket)
+{
+	(void)txn;
+	race.held = true;
+	while (arrived < writer_count + 1)
+		fiber_sleep_ms(1);
+	if (((struct ticket *)ticket)->class == CLASS_SERVING)
+		race.serving_place = race.applied;
+	race.applied++;
+	return STATUS_OK;
+}
+
+static yields void commit_as(void *ticket)
+{
+	fiber_set_ticket(*(struct ticket *)ticket);
+	index_commit(opened, note_place, ticket);
+}
+
+/* Runs once all before it on its thread wait for their commits. */
+static yields void arrive_last(void *unused)
+{
+	(void)unused;
+	arrived = writer_count + 1;
+}
+
+static void a_serving_change_passes_those_that_wait(void **state)
+{
+	(void)state;
+	struct ticket training = {2, CLASS_TRAINING}, serving = {3, CLASS_SERVING};
+	struct problem problem;
+	arrived = 0;
+	index_set_commit_hook(opened, NULL, NULL);
+	assert_true(runtime_start(&(struct runtime_options){.threads = 1}, &problem));
+	assert_true(fiber_spawn(0, commit_as, &training));
+	while (!race.held)
+		fiber_sleep_ms(1);
+	for (unsigned i = 0; i < writer_count; i++)
+		assert_true(fiber_spawn(0, commit_as, &training));
+	assert_true(fiber_spawn(0, commit_as, &serving));
+	assert_true(fiber_spawn(0, arrive_last, NULL));
+	runtime_stop();
+	assert_int_equal(race.serving_place, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(waiting_changes_share_a_commit_and_a_failed_one_leaves_nothing),
 		cmocka_unit_test(bulk_changes_are_spread_over_several_commits),
 		cmocka_unit_test(no_change_is_acknowledged_from_a_commit_that_fails),
+		cmocka_unit_test(a_serving_change_passes_those_that_wait),
 	};
 	return cmocka_run_group_tests(tests, open_index, remove_index);
 }

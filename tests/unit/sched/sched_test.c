@@ -19,17 +19,20 @@ enum {
 struct stream {
 	struct sched_turn turn;
 	uint64_t started_ns, ends_ns; /* the second is 0 unless it is at the drive */
+	bool flushing;
 };
 
 static struct {
 	struct sched_queue *queue;
 	uint64_t now_ns, busy_until_ns, bytes_per_us;
+	/* With these, it has a volatile cache and does nothing else while it flushes. */
+	uint64_t flush_us, flush_bytes_per_us, cached_bytes;
 	struct stream streams[streams + 1]; /* the last is the serving reader */
 } drive;
 
 struct outcome {
 	uint64_t bytes[3]; /* by tenant */
-	uint64_t reads, late_reads;
+	uint64_t reads, late_reads, flushes;
 };
 
 static void start(struct sched_turn *turn)
@@ -37,8 +40,20 @@ static void start(struct sched_turn *turn)
 	struct stream *stream = CONTAINER_OF(turn, struct stream, turn);
 	drive.busy_until_ns =
 		max_u64(drive.busy_until_ns, drive.now_ns) + turn->bytes * US / drive.bytes_per_us;
+	drive.cached_bytes += turn->direction == SCHED_WRITE ? turn->bytes : 0;
 	stream->started_ns = drive.now_ns;
 	stream->ends_ns = drive.busy_until_ns + overhead_us * US;
+}
+
+static void flush(struct stream *stream)
+{
+	stream->flushing = true;
+	stream->started_ns = stream->ends_ns = drive.now_ns;
+	if (drive.flush_us)
+		stream->ends_ns = drive.busy_until_ns =
+			max_u64(drive.busy_until_ns, drive.now_ns) + drive.flush_us * US +
+			drive.cached_bytes * US / drive.flush_bytes_per_us;
+	drive.cached_bytes = 0;
 }
 
 static void ask(struct stream *stream, struct ticket ticket, enum sched_direction direction)
@@ -78,6 +93,21 @@ static struct stream *next_to_end(void)
 	return next;
 }
 
+static void end(struct stream *stream, struct outcome *outcome)
+{
+	if (stream->flushing) {
+		outcome->flushes++;
+		sched_flushed(drive.queue, stream->started_ns, drive.now_ns);
+	} else {
+		outcome->bytes[stream->turn.ticket.tenant] += stream->turn.bytes;
+		sched_leave(drive.queue, &stream->turn, stream->started_ns, drive.now_ns);
+	}
+	if (stream->turn.flushes && !stream->flushing)
+		flush(stream);
+	else if (stream->turn.ticket.class != CLASS_SERVING)
+		ask(stream, stream->turn.ticket, stream->turn.direction);
+}
+
 static struct outcome run(uint64_t duration_ns, bool serving)
 {
 	struct outcome outcome = {0};
@@ -95,12 +125,9 @@ static struct outcome run(uint64_t duration_ns, bool serving)
 		}
 		drive.now_ns = next->ends_ns;
 		next->ends_ns = 0;
-		outcome.bytes[next->turn.ticket.tenant] += next->turn.bytes;
-		sched_leave(drive.queue, &next->turn, next->started_ns, drive.now_ns);
-		if (next != reader) {
-			ask(next, next->turn.ticket, next->turn.direction);
+		end(next, &outcome);
+		if (next != reader)
 			continue;
-		}
 		outcome.reads++;
 		outcome.late_reads += drive.now_ns - reader->started_ns > 2 * quiet_ns + 1000 * US;
 	}
@@ -164,6 +191,33 @@ static void a_drive_too_slow_for_the_target_still_moves_training_by_weight(void 
 	sched_queue_destroy(drive.queue);
 }
 
+static void a_cache_whose_flush_stops_reads_is_kept_nearly_empty(void **state)
+{
+	(void)state;
+	begin(3000, SCHED_WRITE);
+	drive.flush_us = 50;
+	drive.flush_bytes_per_us = 1500;
+	run(SECOND, true);
+	struct outcome outcome = run(2 * SECOND, true);
+	assert_in_range(outcome.late_reads, 0, outcome.reads / 100);
+	assert_in_range(drive.cached_bytes, 0, 2 * MIB);
+	assert_in_range(percent_of_drive(outcome, 2 * SECOND), 22, 33); /* a third is all of it */
+	run(SECOND + SECOND / 10, false);
+	assert_int_equal(run(SECOND, false).flushes, 0);
+	sched_queue_destroy(drive.queue);
+}
+
+static void early_flushes_end_where_each_is_slow_however_small(void **state)
+{
+	(void)state;
+	begin(3000, SCHED_WRITE);
+	drive.flush_us = 5000;
+	drive.flush_bytes_per_us = 1000000;
+	assert_in_range(run(SECOND, true).flushes, 1, 50);
+	assert_in_range(percent_of_drive(run(SECOND, true), SECOND), 85, 100);
+	sched_queue_destroy(drive.queue);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -171,6 +225,8 @@ int main(void)
 		cmocka_unit_test(the_window_follows_a_drive_that_slows_down),
 		cmocka_unit_test(training_gets_the_whole_drive_once_no_one_is_serving),
 		cmocka_unit_test(a_drive_too_slow_for_the_target_still_moves_training_by_weight),
+		cmocka_unit_test(a_cache_whose_flush_stops_reads_is_kept_nearly_empty),
+		cmocka_unit_test(early_flushes_end_where_each_is_slow_however_small),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
