@@ -111,11 +111,36 @@ static int run_timers(struct worker *worker)
 	return next_ms == UINT64_MAX ? -1 : (int)min_u64(next_ms - worker->now_ms, 60000);
 }
 
+/*
+ * From Linux 6.12, a thread that asks for short slices gets its core sooner when it wakes, and no
+ * more of it, at the price of more switches. Older kernels ignore this, and the C library may not
+ * declare it.
+ */
+static void ask_for_short_slices(bool wanted)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime_ns, deadline_ns, period_ns;
+	} attributes = {0};
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) ||
+	    attributes.policy != SCHED_OTHER)
+		return;
+	attributes.runtime_ns = wanted ? kernel_slice_ns : 0;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void run_worker(struct worker *worker)
 {
 	worker->slice_started_ns = clock_steady_ns();
-	while (!runtime.ending) {
+	for (bool serving = false; !runtime.ending;) {
 		worker->now_ms = worker->slice_started_ns / 1000000;
+		if (serving != runtime_is_serving()) {
+			serving = !serving;
+			ask_for_short_slices(serving);
+		}
 		deliver_messages(worker);
 		run_ready_fibers(worker);
 		int timeout_ms = run_timers(worker);
@@ -143,26 +168,6 @@ static void pin_to_core(unsigned number)
 	}
 }
 
-/*
- * From Linux 6.12, a thread that asks for short slices gets its core sooner when it wakes, and no
- * more of it. Older kernels ignore this, and the C library may not declare it.
- */
-static void ask_for_short_slices(void)
-{
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime_ns, deadline_ns, period_ns;
-	} attributes = {0};
-	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) ||
-	    attributes.policy != SCHED_OTHER)
-		return;
-	attributes.runtime_ns = kernel_slice_ns;
-	syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
 static void *worker_main(void *argument)
 {
 	struct launch *launch = argument;
@@ -170,7 +175,6 @@ static void *worker_main(void *argument)
 	char name[16];
 	snprintf(name, sizeof(name), "stoker-io-%u", worker->number % runtime_threads_max);
 	pthread_setname_np(pthread_self(), name);
-	ask_for_short_slices();
 
 	/* Before pinning, so that the back end's kernel threads may use every core. */
 	int error = launch->error = worker->backend->open(worker);
