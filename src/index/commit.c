@@ -18,6 +18,7 @@ enum {
 struct change {
 	struct fair_item turn;
 	struct list link; /* in its batch */
+	unsigned cuts;    /* how many batches have ended just before it */
 	index_change *apply;
 	void *argument;
 	enum status status;
@@ -46,6 +47,7 @@ static bool apply_batch(struct index_txn *txn, struct list *batch)
 		bool serving = change->turn.ticket.class == CLASS_SERVING;
 		serves |= serving;
 		if (rows_before >= (serves && !serving ? shared_rows_max : batch_rows_max)) {
+			change->cuts++;
 			postpone(&txn->index->postponed, batch, link);
 			break;
 		}
@@ -105,11 +107,19 @@ static bool may_join(const struct fair_item *item, void *has_background)
 	       !*(bool *)has_background || !runtime_is_serving();
 }
 
-/* New serving changes lead; then comes what was postponed, so that it cannot starve. */
+/* None if the last leaders filled their batch alone: what was postponed would starve. */
+static size_t leaders_max(const struct list *postponed)
+{
+	bool passed_over = !list_is_empty(postponed) &&
+	                   CONTAINER_OF(postponed->next, struct change, link)->cuts > 1;
+	return passed_over ? 0 : leading_changes_max;
+}
+
+/* New serving changes lead; then comes what was postponed. */
 static void gather(struct index *index, struct list *batch)
 {
 	bool has_background = false;
-	size_t count = 0, leading = 0;
+	size_t count = 0, leading = 0, leading_max = leaders_max(&index->postponed);
 	for (struct list *link; (link = list_pop(&index->postponed)); count++)
 		list_append(batch, link);
 	struct list *others = batch->next;
@@ -118,7 +128,7 @@ static void gather(struct index *index, struct list *batch)
 	     count++) {
 		fair_take(&index->queue, next);
 		has_background |= next->ticket.class == CLASS_BACKGROUND;
-		bool leads = next->ticket.class == CLASS_SERVING && leading++ < leading_changes_max;
+		bool leads = next->ticket.class == CLASS_SERVING && leading++ < leading_max;
 		list_append(leads ? others : batch, &CONTAINER_OF(next, struct change, turn)->link);
 	}
 }

@@ -125,6 +125,46 @@ static void bulk_changes_are_spread_over_several_commits(void **state)
 	assert_true(telemetry_counter(COUNTER_COMMITS) - before >= writer_count / 2 - 1);
 }
 
+enum {
+	serving_writers = 4,
+	serving_changes_max = 100
+};
+
+static atomic_int serving_changes, changes_before_background;
+
+static yields void serve_steadily(void *argument)
+{
+	(void)argument;
+	fiber_set_ticket((struct ticket){2, CLASS_SERVING});
+	while (!changes_before_background && serving_changes++ < serving_changes_max)
+		index_commit(opened, write_many_rows, NULL);
+}
+
+static yields void write_in_background(void *argument)
+{
+	fiber_set_ticket(TICKET_BACKGROUND);
+	while (serving_changes <= serving_writers)
+		fiber_sleep_ms(1);
+	*(enum status *)argument = index_commit(opened, write_many_rows, NULL);
+	changes_before_background = serving_changes;
+}
+
+static void large_serving_changes_starve_no_one(void **state)
+{
+	(void)state;
+	struct problem problem;
+	enum status status = STATUS_BUSY;
+	arrived = writer_count;
+	injected = 0;
+	assert_true(runtime_start(&(struct runtime_options){.threads = 1}, &problem));
+	for (unsigned i = 0; i < serving_writers; i++)
+		assert_true(fiber_spawn(0, serve_steadily, NULL));
+	assert_true(fiber_spawn(0, write_in_background, &status));
+	runtime_stop();
+	assert_int_equal(status, STATUS_OK);
+	assert_in_range(changes_before_background, 1, serving_changes_max / 2);
+}
+
 static int open_index(void **state)
 {
 	(void)state;
@@ -201,6 +241,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(waiting_changes_share_a_commit_and_a_failed_one_leaves_nothing),
 		cmocka_unit_test(bulk_changes_are_spread_over_several_commits),
+		cmocka_unit_test(large_serving_changes_starve_no_one),
 		cmocka_unit_test(no_change_is_acknowledged_from_a_commit_that_fails),
 		cmocka_unit_test(a_serving_change_passes_those_that_wait),
 	};
