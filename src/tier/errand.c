@@ -8,7 +8,7 @@ enum {
 	/* Threads in each lane for the links that have few, whatever the others hang on. */
 	reserve = 16,
 	newcomer_share = 2,
-	serving_reserve = 16, /* more threads for waiting clients of the serving class */
+	serving_reserve = 16, /* more threads for waiting clients, which the others leave free */
 };
 
 static const struct {
@@ -21,15 +21,26 @@ static const struct {
 
 static _Thread_local bool on_errand;
 
+static bool is_serving(const struct errand *errand)
+{
+	return errand->lane == LANE_DEMAND && errand->ticket.class == CLASS_SERVING;
+}
+
+/* Serving errands do not count against the others' limits, or enough of them would starve those. */
 static bool may_start(const struct errands *errands, const struct errand *errand)
 {
 	enum lane lane = errand->lane;
-	unsigned own = errand->link->errands.running[lane];
-	unsigned extra =
-		lane == LANE_DEMAND && errand->ticket.class == CLASS_SERVING ? serving_reserve : 0;
-	return own < limits[lane].per_link + extra &&
+	const struct errand_share *share = &errand->link->errands;
+	unsigned own = share->running[lane], own_extra = 0, all_extra = 0;
+	if (is_serving(errand)) {
+		own_extra = all_extra = serving_reserve;
+	} else if (lane == LANE_DEMAND) {
+		own_extra = (unsigned)min_u64(share->serving, serving_reserve);
+		all_extra = (unsigned)min_u64(errands->serving, serving_reserve);
+	}
+	return own < limits[lane].per_link + own_extra &&
 	       errands->running[lane] <
-	               limits[lane].in_all + extra + (own < newcomer_share ? reserve : 0);
+	               limits[lane].in_all + all_extra + (own < newcomer_share ? reserve : 0);
 }
 
 static bool may_start_first(const struct fair_item *item, void *errands)
@@ -53,12 +64,17 @@ static void run_unlocked(struct errands *errands, struct errand *errand)
 {
 	struct link *link = link_hold(errand->link);
 	enum lane lane = errand->lane;
+	bool serving = is_serving(errand);
+	errands->serving += serving;
+	link->errands.serving += serving;
 	errands->running[lane]++;
 	link->errands.running[lane]++;
 	pthread_mutex_unlock(&errands->lock);
 	thread_work_for(errand->ticket);
 	errand->run(errand);
 	pthread_mutex_lock(&errands->lock);
+	errands->serving -= serving;
+	link->errands.serving -= serving;
 	errands->running[lane]--;
 	link->errands.running[lane]--;
 	pthread_mutex_unlock(&errands->lock);

@@ -35,14 +35,14 @@ struct errand {
 
 /* One link's part of the threads. */
 struct errand_share {
-	unsigned running[lane_count];
+	unsigned running[lane_count], serving; /* the second among those of LANE_DEMAND */
 };
 
 struct errands {
 	pthread_mutex_t lock;
 	pthread_cond_t posted;
 	struct fair_queue lanes[lane_count];
-	unsigned running[lane_count], idle, summoned;
+	unsigned running[lane_count], serving, idle, summoned;
 	bool stopping;
 	cpu_set_t cores; /* a thread that a pinned one starts would inherit its one core */
 	pthread_t threads[errand_threads_max];
