@@ -10,7 +10,7 @@ enum {
 /* A zeroed one is full. */
 struct limit {
 	double tokens;
-	uint64_t filled_ns;
+	uint64_t filled_ns, per_second;
 };
 
 /* Takes `amount` and returns 0, or returns how long to wait. A rate of 0 is no limit. */
@@ -18,6 +18,10 @@ static inline uint64_t limit_take(struct limit *limit, uint64_t per_second, uint
                                   uint64_t now_ns)
 {
 	double rate = (double)per_second / 1e9, most = rate * limit_burst_ms * 1e6;
+	/* A debt from a higher rate could take hours to pay off. */
+	if (per_second < limit->per_second && limit->tokens < 0)
+		limit->tokens = 0;
+	limit->per_second = per_second;
 	limit->tokens += rate * (double)(now_ns - limit->filled_ns);
 	limit->tokens = limit->tokens < most && per_second ? limit->tokens : most;
 	limit->filled_ns = now_ns;

@@ -127,17 +127,26 @@ bool tenant_has_others(void)
 	return tenants.count > 1;
 }
 
+static uint64_t step_of(uint64_t per_second)
+{
+	return per_second ? max_u64(per_second / (1000 / pause_max_ms), step_min_bytes) : SIZE_MAX;
+}
+
 /* False if the deadline passed first. Those ahead in the line have earlier deadlines. */
 static yields bool pass(struct line *line, uint64_t amount, uint64_t deadline_ns)
 {
 	if (!line->per_second)
 		return true;
 	mutex_lock(&line->first);
-	uint64_t now_ns, wait_ns;
-	while (now_ns = clock_steady_ns(),
-	       (wait_ns = limit_take(&line->limit, line->per_second, amount, now_ns)) &&
-	               now_ns < deadline_ns)
+	uint64_t wait_ns;
+	for (;;) {
+		uint64_t now_ns = clock_steady_ns(), per_second = line->per_second;
+		wait_ns = limit_take(&line->limit, per_second, min_u64(amount, step_of(per_second)),
+		                     now_ns);
+		if (!wait_ns || now_ns >= deadline_ns)
+			break;
 		fiber_sleep_ms(min_u64(wait_ns / MS, pause_max_ms));
+	}
 	mutex_unlock(&line->first);
 	return !wait_ns;
 }
@@ -233,16 +242,27 @@ yields bool tenant_begin(struct tenant_visit *visit, struct ticket ticket)
 		tenant->visits--;
 		return false;
 	}
-	*visit = (struct tenant_visit){tenant, now_ns};
+	*visit =
+		(struct tenant_visit){tenant, now_ns, .bytes_per_second = tenant->bytes.per_second};
 	if (contest)
 		await_share(contest, visit, 0, busy_ns);
 	return true;
 }
 
-static uint64_t limit_step_bytes(const struct tenant *tenant)
+/* Bytes that were cut to fit another limit cost one step, or a new low one would stall them. */
+static yields void pay_limit(struct tenant_visit *visit, uint64_t bytes)
 {
-	uint64_t per_second = tenant->bytes.per_second;
-	return per_second ? max_u64(per_second / (1000 / pause_max_ms), step_min_bytes) : SIZE_MAX;
+	struct tenant *tenant = visit->tenant;
+	for (uint64_t step; bytes; bytes -= step) {
+		step = min_u64(bytes, step_of(tenant->bytes.per_second));
+		tenant->waiting_bytes += step;
+		pass(&tenant->bytes, step, UINT64_MAX);
+		tenant->waiting_bytes -= step;
+		if (tenant->bytes.per_second != visit->bytes_per_second)
+			break;
+	}
+	visit->bytes_per_second = tenant->bytes.per_second;
+	visit->began_ns = clock_steady_ns();
 }
 
 yields void tenant_charge(struct tenant_visit *visit, uint64_t bytes)
@@ -250,14 +270,9 @@ yields void tenant_charge(struct tenant_visit *visit, uint64_t bytes)
 	struct tenant *tenant = visit->tenant;
 	if (!tenant || !bytes)
 		return;
+	if (tenant->bytes.per_second || visit->bytes_per_second)
+		pay_limit(visit, bytes);
 	uint64_t now_ns = clock_steady_ns();
-	for (uint64_t left = bytes, step; left && tenant->bytes.per_second; left -= step) {
-		step = min_u64(left, limit_step_bytes(tenant));
-		tenant->waiting_bytes += step;
-		pass(&tenant->bytes, step, UINT64_MAX);
-		tenant->waiting_bytes -= step;
-		now_ns = visit->began_ns = clock_steady_ns();
-	}
 	struct contest *contest = follow_terms(tenant, now_ns);
 	if (contest && bytes > visit->credit)
 		await_share(contest, visit, bytes - visit->credit, now_ns - visit->began_ns);
@@ -271,7 +286,8 @@ size_t tenant_step_bytes(const struct tenant_visit *visit)
 	if (!tenant)
 		return SIZE_MAX;
 	bool makes_way = tenant->class != CLASS_SERVING && runtime_is_serving();
-	return min_u64(limit_step_bytes(tenant), makes_way ? knob(KNOB_STEP_BYTES) : SIZE_MAX);
+	return min_u64(step_of(tenant->bytes.per_second),
+	               makes_way ? knob(KNOB_STEP_BYTES) : SIZE_MAX);
 }
 
 void tenant_end(struct tenant_visit *visit)

@@ -18,6 +18,7 @@ enum {
 struct tenant_visit {
 	struct tenant *tenant;
 	uint64_t began_ns, bytes, credit;
+	uint64_t bytes_per_second; /* the limit when it last paid */
 };
 
 /*
