@@ -58,7 +58,8 @@ enum status kv_delete(struct kv *kv, const struct bucket *bucket, struct deletio
 		}
 		struct entry *entry = entry_find(kv, (struct object_name){bucket, deletion->key});
 		deletion->status = entry_judge(kv, entry, deletion->condition);
-		if (entry && !deletion->status)
+		/* The condition was shown no key, so a lease must not let a GET find one. */
+		if (entry && (!deletion->status || entry_is_expired(entry, kv_now_ms(kv))))
 			entry_remove(kv, entry);
 		kv_unlock(kv);
 	}

@@ -87,6 +87,28 @@ static void a_writer_waits_for_a_lease_to_end_but_not_for_ever(void **state)
 	}
 }
 
+static enum status must_be_present(const struct object_info *current, const void *unused)
+{
+	(void)unused;
+	return current ? STATUS_OK : STATUS_CONDITION_FAILED;
+}
+
+/* As Redis's DEL asks, to count what it deleted. */
+static void a_delete_that_finds_a_key_expired_ends_its_lease(void **state)
+{
+	(void)state;
+	struct rig *rig = rig_create((struct kv_limits){MIB, 1000}, NULL);
+	fill(rig, 1, KIB);
+	assert_int_equal(rig_stat(rig, "0"), STATUS_OK);
+	rig->now_ms += 1000;
+	assert_int_equal(count_hits(rig, 1), 1);
+	struct deletion deletion = {STR("0"), {must_be_present}};
+	assert_int_equal(kv_delete(rig->kv, &rig->fixture.bucket, &deletion, 1), STATUS_OK);
+	assert_int_equal(deletion.status, STATUS_CONDITION_FAILED);
+	assert_int_equal(count_hits(rig, 1), 0);
+	rig_destroy(rig);
+}
+
 static atomic_int write_error, read_error;
 
 static int64_t fail_transfers(void *context, const struct drive *drive, const struct io *io)
@@ -206,6 +228,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_writer_waits_for_a_lease_to_end_but_not_for_ever),
+		cmocka_unit_test(a_delete_that_finds_a_key_expired_ends_its_lease),
 		cmocka_unit_test(drives_that_take_no_writes_mean_eviction),
 		cmocka_unit_test(a_value_that_cannot_be_read_becomes_a_miss),
 		cmocka_unit_test(a_miss_and_a_value_in_ram_touch_no_drive),
