@@ -12,12 +12,12 @@
 #define HUGE_PAGE_SIZE (2 * MIB)
 #define LIMIT_MIN (4 * MIB)
 #define AHEAD_BYTES_MAX (256 * MIB)
+#define MOVED_BYTES_MAX (64 * MIB) /* in one round */
 #define HEAP_SLACK_BYTES (8 * MIB)
 
 enum {
 	block_cache_idle_ms = 30 * 1000,
 	rereads_to_enter = 2,
-	moves_per_round = 64,
 };
 
 struct waiter {
@@ -180,12 +180,9 @@ bool ram_wants_spill(const struct kv *kv)
 	        ram->space.used_bytes + ahead_bytes(ram) > ram->space.limit + ram->leaving_bytes);
 }
 
-/* Moves one piece from beyond the limit. Those who read or spill it keep the old run till then. */
-static yields bool move_down(struct kv *kv)
+/* Moves a piece from beyond the limit. Those who read or spill it keep the old run till then. */
+static yields bool move_down(struct kv *kv, struct run *old)
 {
-	struct run *old = space_last_in_the_way(&kv->ram.space);
-	if (!old)
-		return false;
 	struct piece *piece = old->owner;
 	if (piece->drive) {
 		drop(kv, piece);
@@ -209,8 +206,12 @@ static yields bool move_down(struct kv *kv)
 static yields void give_back(struct kv *kv)
 {
 	struct kv_ram *ram = &kv->ram;
-	for (size_t i = 0; i < moves_per_round && move_down(kv); i++)
-		;
+	for (uint64_t moved = 0; moved < MOVED_BYTES_MAX; kv_pause(kv, 0)) {
+		struct run *old = space_last_in_the_way(&ram->space);
+		moved += old ? old->size : 0;
+		if (!old || !move_down(kv, old))
+			break;
+	}
 	uint64_t old_size = ram->space.size;
 	space_trim(&ram->space);
 	uint64_t size = ram->space.size;

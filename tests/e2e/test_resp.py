@@ -2,10 +2,12 @@
 
 import contextlib
 import hashlib
+import re
 import signal
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 import redis
@@ -381,3 +383,17 @@ def test_the_settings_come_from_anywhere_and_are_checked(start_server, tmp_path)
         ):
             with pytest.raises(StartError, match=said):
                 start_server(*flags)
+
+
+@pytest.mark.soak
+@pytest.mark.unsanitized
+def test_small_values_give_up_ram_as_fast_as_the_index_takes_it(start_door):
+    door = start_door("--memory", "1GiB").make_bucket("cache=1TiB")
+    wire = door.wire()
+    for count, padding, value in ((170, "", bytes(4096)), (280, "k" * 1000, b"")):
+        for batch in range(count):
+            keys = [f"{batch}/{i}{padding}" for i in range(1000)]
+            wire.send(b"".join(encode("SET", key, value) for key in keys))
+            assert {wire.reply() for _ in keys} == {OK}
+    status = Path(f"/proc/{door.server.pid}/status").read_text()
+    assert int(re.search(r"VmHWM:\s+(\d+)", status)[1]) < 1024 * 1024 * 7 // 8
