@@ -82,7 +82,8 @@ static struct tenant *find_vacant(uint32_t number)
 			mutex_init(&tenant->first_held);
 		}
 		tenants.count++;
-		return *place = tenant;
+		*place = tenant;
+		return tenant;
 	}
 	return NULL;
 }

@@ -43,8 +43,8 @@ struct tenant_terms {
 };
 
 /* In force at once, also for requests under way. A tenant without terms has no limits. */
-void tenant_set_terms(uint32_t tenant, struct tenant_terms terms);
-void tenant_forget(uint32_t tenant);
+void tenant_set_terms(uint32_t number, struct tenant_terms terms);
+void tenant_forget(uint32_t number);
 
 /* Whether more than one tenant has terms. */
 bool tenant_has_others(void);
