@@ -187,7 +187,7 @@ static void a_drive_too_slow_for_the_target_still_moves_training_by_weight(void 
 	begin(200, SCHED_WRITE);
 	struct outcome outcome = run(5 * SECOND, true);
 	assert_in_range(percent_of_drive(outcome, 5 * SECOND), 80, 100);
-	assert_in_range(100 * outcome.bytes[1] / outcome.bytes[2], 290, 310);
+	assert_in_range(100 * outcome.bytes[1] / max_u64(outcome.bytes[2], 1), 290, 310);
 	sched_queue_destroy(drive.queue);
 }
 
