@@ -68,8 +68,12 @@ static bool is_worth_it(double total_with, double total_without, double own_with
 static void judge(struct share *share, struct share_member *member, bool paces, uint64_t now_ns)
 {
 	uint64_t pause_max_ns = pause_max_ms * MS * (share->gentle ? gentle_factor : 1);
-	member->pause_ns = paces ? 0 : max_u64(2 * member->pause_ns, pause_min_ms * MS);
-	member->pause_ns = min_u64(member->pause_ns, pause_max_ns);
+	/* One that is only catching up with its own schedule passes a trial, and fails the next. */
+	if (!paces)
+		member->pause_ns =
+			min_u64(max_u64(2 * member->pause_ns, pause_min_ms * MS), pause_max_ns);
+	else if (member != share->candidate)
+		member->pause_ns = 0;
 	member->paces = paces;
 	member->tried_ns = now_ns;
 	member->rate_when_tried = member->rates.usual;
@@ -137,7 +141,7 @@ static void consider_trial(struct share *share, uint64_t now_ns)
 {
 	uint64_t since_ns = now_ns - share->tried_ns;
 	bool slumped = share->total.usual < 0.4 * share->total_when_tried;
-	bool reviews = share->held && since_ns >= (slumped ? trial_gap_ms : review_ms) * MS;
+	bool reviews = share->held && since_ns >= (slumped ? 2 * share_epoch_ms : review_ms) * MS;
 	if (!reviews && since_ns >= trial_gap_ms * MS)
 		share->candidate = find_candidate(share, now_ns);
 	if (!reviews && !share->candidate)
