@@ -22,7 +22,7 @@ from xml.etree import ElementTree
 import fuzz
 
 CORES = len(os.sched_getaffinity(0))
-PYTEST_WORKERS_MAX = 8
+PYTEST_WORKERS_MAX = 8  # two for each core, as many tests wait for a time-out or a sync
 UNIT_TIMEOUT_S = 300
 CLANG_VERSION = 14
 # Steps spent on one function. The default, 225,000, makes the analyzer the slowest check by far.
@@ -190,7 +190,13 @@ def pytest(build: Path, markers: str, *files: str) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.xml")
         command = [".tools/python/bin/python", "-m", "pytest", "-q", f"--junitxml={report}"]
-        command += ["-m", markers, "-n", str(min(CORES, PYTEST_WORKERS_MAX)), "--dist=loadgroup"]
+        command += [
+            "-m",
+            markers,
+            "-n",
+            str(min(2 * CORES, PYTEST_WORKERS_MAX)),
+            "--dist=loadgroup",
+        ]
         command += files
         status = subprocess.call(command, env={**os.environ, "STOKER_BINARY": f"{build}/stoker"})
         return count_junit(status == 0, report)

@@ -138,16 +138,22 @@ SYNCS = [
     Sync("shared folder's id", SHARED_FOLDER, "backing/folder.c", "folder_settle(own, 1)", "0"),
     Sync("every shared folder", SHARED_FOLDER, "backing/folder_path.c", "fsync(at)", "0"),
 ]
+# No promise rests on these, so no test could miss them.
+FOR_LATENCY = [
+    Sync("early flush", SIMULATED, "disk/transfer.c",
+         "(struct io){IO_SYNC_DATA, file, .finished = end_flush}", ""),
+]
 # fmt: on
 
 
 def faults_of_the_list(tree: Path) -> Iterator[str]:
-    for sync in SYNCS:
+    listed = SYNCS + FOR_LATENCY
+    for sync in listed:
         if not sync.span((tree / "src" / sync.file).read_text()):
             yield f"src/{sync.file}: '{sync.name}' is not there exactly once, as it is listed"
     for path in sorted((tree / "src").rglob("*.c")):
         source, file = path.read_text(), str(path.relative_to(tree / "src"))
-        spans = [span for sync in SYNCS if sync.file == file and (span := sync.span(source))]
+        spans = [span for sync in listed if sync.file == file and (span := sync.span(source))]
         for match in SYNC.finditer(source):
             before = source[: match.start()].split("\n")
             is_definition = not before[-1].startswith("\t")
