@@ -17,6 +17,16 @@ enum {
 	refused_for_ms = 500,
 	holder_waits_max = 20,
 	holder_wait_ms = 5,
+	leases_withheld_ms = 1000,
+	/* A value that is more times the size of a hole is not evicted for lying beside it. */
+	neighbour_factor_max = 4,
+};
+
+/* How far a file goes to shrink. */
+enum urge {
+	URGE_MOVE,
+	URGE_EVICT,
+	URGE_END_LEASES,
 };
 
 static yields enum status open_file(struct new_file *file, int flags)
@@ -130,6 +140,45 @@ bool drives_have_space(const struct kv *kv)
 	return false;
 }
 
+struct hole_wish {
+	uint64_t size, now_ms;
+};
+
+static uint64_t rank_neighbour(const struct run *run, const void *context)
+{
+	const struct hole_wish *wish = context;
+	const struct value *value = run->owner->value;
+	const struct entry *entry = value->entry;
+	if (!entry || value->holds > 1 || run->holds > 1 || entry_is_leased(entry, wish->now_ms) ||
+	    entry->info.size > neighbour_factor_max * wish->size)
+		return RUN_BARRED;
+	return entry->used_ms;
+}
+
+bool drives_evict_for(struct kv *kv, size_t size)
+{
+	struct entry *oldest = entries_oldest(kv);
+	if (!oldest)
+		return false;
+	struct run *seed = value_drive_run(oldest->value);
+	struct hole_wish wish = {align_up(size, run_unit), kv_now_ms(kv)};
+	struct site site;
+	site.count = 0;
+	if (seed && rank_neighbour(seed, &wish) != RUN_BARRED &&
+	    !drive_is_faulty(drive_of(seed)->file.drive))
+		space_find_site(seed, size, rank_neighbour, &wish, &site);
+	/* Held, because one value may have several of them. */
+	for (size_t i = 0; i < site.count; i++)
+		site.runs[i]->holds++;
+	entry_evict(kv, oldest);
+	for (size_t i = 0; i < site.count; i++) {
+		if (site.runs[i]->owner)
+			entry_evict(kv, site.runs[i]->owner->value->entry);
+		space_release(site.runs[i]);
+	}
+	return true;
+}
+
 static yields bool grow_by(struct kv *kv, struct kv_drive *drive, uint64_t bytes)
 {
 	struct new_file *file = &drive->file;
@@ -189,7 +238,7 @@ static yields bool move(struct kv *kv, struct run *old, struct run *run)
 }
 
 /* Moves what lies beyond the limit into holes, which it may make by evicting the oldest values. */
-static yields void clear_end(struct kv *kv, struct kv_drive *drive, bool may_evict)
+static yields void clear_end(struct kv *kv, struct kv_drive *drive, enum urge urge)
 {
 	struct space *space = &drive->space;
 	for (unsigned waits = 0; waits < holder_waits_max && !kv_is_out_of_time(kv);) {
@@ -201,9 +250,11 @@ static yields void clear_end(struct kv *kv, struct kv_drive *drive, bool may_evi
 		struct run *run = can_move ? drives_take(kv, old->size) : NULL;
 		if (run) {
 			waits += !move(kv, old, run);
-		} else if (can_move && may_evict && entries_evict_oldest(kv)) {
+		} else if (can_move && urge >= URGE_EVICT && drives_evict_for(kv, old->size)) {
 			kv_pause(kv, 0);
 		} else {
+			if (can_move && urge == URGE_END_LEASES)
+				kv->leases_withheld_until_ms = kv_now_ms(kv) + leases_withheld_ms;
 			kv_pause(kv, holder_wait_ms);
 			waits++;
 		}
@@ -211,12 +262,12 @@ static yields void clear_end(struct kv *kv, struct kv_drive *drive, bool may_evi
 }
 
 /* With `resizing`. Returns what it gave back. */
-static yields uint64_t shrink(struct kv *kv, struct kv_drive *drive, uint64_t bytes, bool may_evict)
+static yields uint64_t shrink(struct kv *kv, struct kv_drive *drive, uint64_t bytes, enum urge urge)
 {
 	struct space *space = &drive->space;
 	uint64_t before = drive->file.allocated_bytes;
 	space_set_limit(space, align_down(space->size - min_u64(space->size, bytes), MIB));
-	clear_end(kv, drive, may_evict);
+	clear_end(kv, drive, urge);
 	space_set_limit(space, UINT64_MAX);
 	uint64_t size = space->size;
 	kv_unlock(kv);
@@ -232,7 +283,7 @@ yields void drives_keep(struct kv *kv)
 		if (size <= 2 * used + STEP_BYTES_MIN || !mutex_try_lock(&kv->resizing))
 			continue;
 		uint64_t excess = size - used - used / 2;
-		shrink(kv, drive, used ? min_u64(excess, SLICE_BYTES) : excess, false);
+		shrink(kv, drive, used ? min_u64(excess, SLICE_BYTES) : excess, URGE_MOVE);
 		mutex_unlock(&kv->resizing);
 	}
 }
@@ -242,7 +293,7 @@ uint64_t kv_drive_bytes(struct kv *kv)
 	return kv->drive_bytes;
 }
 
-yields bool kv_shrink(struct kv *kv, uint64_t bytes)
+yields bool kv_shrink(struct kv *kv, uint64_t bytes, bool write_waits)
 {
 	/* Whoever has it may be waiting for the caller to make room. */
 	if (!mutex_try_lock(&kv->resizing))
@@ -250,7 +301,8 @@ yields bool kv_shrink(struct kv *kv, uint64_t bytes)
 	kv_lock(kv);
 	uint64_t freed = 0, share = min_u64(bytes / kv->drive_count + 1, STEP_BYTES_MAX);
 	for (size_t i = 0; i < kv->drive_count; i++)
-		freed += shrink(kv, &kv->drives[i], share, true);
+		freed += shrink(kv, &kv->drives[i], share,
+		                write_waits ? URGE_END_LEASES : URGE_EVICT);
 	kv_unlock(kv);
 	mutex_unlock(&kv->resizing);
 	return freed;

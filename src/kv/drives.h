@@ -35,6 +35,12 @@ struct run *drives_take(struct kv *kv, size_t size);
 /* Whether evicting could make a run free. */
 bool drives_have_space(const struct kv *kv);
 
+/*
+ * Evicts the oldest value, and the neighbours that keep its place from taking `size` bytes. False
+ * if all are leased.
+ */
+bool drives_evict_for(struct kv *kv, size_t size);
+
 /* False if no file could grow. */
 yields bool drives_grow(struct kv *kv);
 

@@ -211,9 +211,14 @@ static struct entry *oldest_of_all(struct kv *kv, const struct entry *spared)
 	return oldest;
 }
 
+struct entry *entries_oldest(struct kv *kv)
+{
+	return oldest_of_all(kv, NULL);
+}
+
 bool entries_evict_oldest(struct kv *kv)
 {
-	struct entry *oldest = oldest_of_all(kv, NULL);
+	struct entry *oldest = entries_oldest(kv);
 	if (oldest)
 		entry_evict(kv, oldest);
 	return oldest;

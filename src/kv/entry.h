@@ -32,7 +32,10 @@ static inline bool entry_is_leased(const struct entry *entry, uint64_t now_ms)
 
 void entry_evict(struct kv *kv, struct entry *entry);
 
-/* Evicts the least recently used of all buckets that is not leased. False if there is none. */
+/* The least recently used of all buckets that is not leased, or NULL. */
+struct entry *entries_oldest(struct kv *kv);
+
+/* False if there is none. */
 bool entries_evict_oldest(struct kv *kv);
 
 enum admission {

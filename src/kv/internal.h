@@ -120,7 +120,8 @@ struct kv {
 	struct kv_drive *drives;
 	size_t drive_count, next_drive;
 	struct mutex resizing;
-	uint64_t refused_ms; /* when the files last could not grow */
+	uint64_t refused_ms;               /* when the files last could not grow */
+	uint64_t leases_withheld_until_ms; /* from values on the drives */
 	_Atomic uint64_t drive_bytes;
 
 	pthread_cond_t spill_wanted, stop_wanted;

@@ -74,5 +74,8 @@ bool kv_report(struct kv *kv, const struct bucket *record, struct kv_report *rep
 /* What the files take, holes included. */
 uint64_t kv_drive_bytes(struct kv *kv);
 
-/* Gives back about that much of it, evicting if need be. False if it could give back nothing. */
-yields bool kv_shrink(struct kv *kv, uint64_t bytes);
+/*
+ * Gives back about that much of it, evicting if need be. False if it could give back nothing. If a
+ * durable write waits and leases are in the way, they are not renewed while the calls keep coming.
+ */
+yields bool kv_shrink(struct kv *kv, uint64_t bytes, bool write_waits);

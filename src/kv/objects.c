@@ -1,12 +1,18 @@
 #include "kv/objects.h"
 
 #include "kv/entry.h"
+#include "kv/value.h"
 #include "store/keys.h"
 #include "telemetry/knobs.h"
 
 enum {
 	deletions_max = 1000
 };
+
+static bool may_lease(const struct kv *kv, const struct entry *entry, uint64_t now_ms)
+{
+	return now_ms >= kv->leases_withheld_until_ms || !value_drive_run(entry->value);
+}
 
 /* An expired key is denied even while it is leased, or asking for it would keep it for ever. */
 enum status kv_stat(struct kv *kv, struct object_name name, struct arena *arena,
@@ -18,7 +24,7 @@ enum status kv_stat(struct kv *kv, struct object_name name, struct arena *arena,
 	uint64_t now_ms = kv_now_ms(kv);
 	struct kv_bucket *bucket = kv_bucket_find(kv, name.bucket->id);
 	struct entry *entry = bucket ? entry_find(kv, name) : NULL;
-	bool found = entry && !entry_is_expired(entry, now_ms);
+	bool found = entry && !entry_is_expired(entry, now_ms) && may_lease(kv, entry, now_ms);
 	if (found) {
 		*info = entry->info;
 		info->attributes = attributes_copy(arena, &entry->info.attributes);

@@ -4,7 +4,10 @@
 #include "kv/kv.h"
 #include "store/listing.h"
 
-/* Leases the key: for KNOB_CACHE_LEASE_MS, neither eviction nor expiry takes it from a reader. */
+/*
+ * Leases the key: for KNOB_CACHE_LEASE_MS, neither eviction nor expiry takes it from a reader. A
+ * key that cannot be leased (see kv_shrink) is not found.
+ */
 enum status kv_stat(struct kv *kv, struct object_name name, struct arena *arena,
                     struct object_info *info);
 

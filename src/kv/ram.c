@@ -180,6 +180,37 @@ bool ram_wants_spill(const struct kv *kv)
 	        ram->space.used_bytes + ahead_bytes(ram) > ram->space.limit + ram->leaving_bytes);
 }
 
+static uint64_t rank_neighbour(const struct run *run, const void *unused)
+{
+	(void)unused;
+	const struct piece *piece = run->owner;
+	if (piece->state != PIECE_WARM)
+		return 0;
+	return run->holds > 1 ? RUN_BARRED : piece->used_tick;
+}
+
+/* The pieces of a site go to the front of the line, where a tick of 0 tells them from the rest. */
+struct piece *ram_next_to_spill(struct kv *kv)
+{
+	struct kv_ram *ram = &kv->ram;
+	struct piece *coldest = CONTAINER_OF(ram->warm.next, struct piece, link);
+	if (list_is_empty(&ram->waiters) || !coldest->used_tick)
+		return coldest;
+	size_t size = CONTAINER_OF(ram->waiters.next, struct waiter, link)->size;
+	struct site site;
+	space_find_site(coldest->ram, size, rank_neighbour, NULL, &site);
+	for (size_t i = 1; i < site.count; i++) {
+		struct piece *piece = site.runs[i]->owner;
+		if (piece->state != PIECE_WARM)
+			continue;
+		piece->used_tick = 0;
+		list_remove(&piece->link);
+		list_prepend(&ram->warm, &piece->link);
+		coldest->used_tick = 0;
+	}
+	return CONTAINER_OF(ram->warm.next, struct piece, link);
+}
+
 /* Moves a piece from beyond the limit. Those who read or spill it keep the old run till then. */
 static yields bool move_down(struct kv *kv, struct run *old)
 {

@@ -24,6 +24,10 @@ void ram_touch(struct kv *kv, struct piece *piece);
 struct run *ram_invite(struct kv *kv, struct piece *piece);
 
 bool ram_wants_spill(const struct kv *kv);
+
+/* The coldest piece, or a neighbour of it, if a writer waits for a larger run than it would leave.
+ */
+struct piece *ram_next_to_spill(struct kv *kv);
 void ram_serve_waiters(struct kv *kv);
 
 /* Entries may take half, and beyond that the oldest are evicted. */

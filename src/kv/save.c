@@ -124,7 +124,7 @@ void saved_write(struct kv *kv)
 	/* An entry takes less room in the file than in RAM. */
 	uint64_t free_bytes = store_measure(kv->store).free_bytes;
 	if (free_bytes < kv->ram.index_bytes)
-		kv_shrink(kv, kv->ram.index_bytes - free_bytes);
+		kv_shrink(kv, kv->ram.index_bytes - free_bytes, false);
 
 	struct drive *home = kv->store->drives[kv->store->home].drive;
 	struct saving saving = {kv, {home, {0, home->number, FILE_CACHE_INDEX}, .file = -1}};

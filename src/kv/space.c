@@ -150,3 +150,32 @@ struct run *space_last_in_the_way(struct space *space)
 			return run;
 	return NULL;
 }
+
+static uint64_t rank_of(const struct run *run, run_ranker *rank, const void *context)
+{
+	if (!run || run->offset >= run->space->limit)
+		return RUN_BARRED;
+	return !run->holds ? 0 : run->owner ? rank(run, context) : RUN_BARRED;
+}
+
+void space_find_site(struct run *seed, size_t size, run_ranker *rank, const void *context,
+                     struct site *site)
+{
+	assert(size <= run_size_max);
+	site->runs[0] = seed;
+	site->count = seed->offset < seed->space->limit;
+	struct run *first = seed, *last = seed;
+	while (site->count && last->offset + last->size - first->offset < size) {
+		struct run *before = run_at(seed->space, first->by_offset.previous);
+		struct run *after = run_at(seed->space, last->by_offset.next);
+		uint64_t rank_before = rank_of(before, rank, context);
+		uint64_t rank_after = rank_of(after, rank, context);
+		if (min_u64(rank_before, rank_after) == RUN_BARRED) {
+			site->count = 0;
+			return;
+		}
+		struct run *run = rank_before < rank_after ? (first = before) : (last = after);
+		if (run->holds)
+			site->runs[site->count++] = run;
+	}
+}

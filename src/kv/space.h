@@ -53,3 +53,20 @@ void space_trim(struct space *space);
 
 /* The last run that has an owner and ends beyond the limit, or NULL. */
 struct run *space_last_in_the_way(struct space *space);
+
+#define RUN_BARRED UINT64_MAX
+
+/* How soon a piece should give up its run: the lower, the sooner. */
+typedef uint64_t run_ranker(const struct run *run, const void *context);
+
+struct site {
+	size_t count;
+	struct run *runs[run_class_count];
+};
+
+/*
+ * Finds the runs around `seed`, itself among them, that stand in the way of a hole of `size` bytes.
+ * None if there is no such place between runs that are barred or have no owner.
+ */
+void space_find_site(struct run *seed, size_t size, run_ranker *rank, const void *context,
+                     struct site *site);

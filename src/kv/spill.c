@@ -78,7 +78,7 @@ static bool spill(struct kv *kv, struct piece *piece)
 	if (target)
 		write_piece(kv, piece, target);
 	return target || drives_grow(kv) ||
-	       (drives_have_space(kv) ? entries_evict_oldest(kv) : evict_from_ram(kv));
+	       (drives_have_space(kv) ? drives_evict_for(kv, piece->size) : evict_from_ram(kv));
 }
 
 void *spill_run(void *argument)
@@ -90,9 +90,7 @@ void *spill_run(void *argument)
 		if (!ram_wants_spill(kv))
 			pthread_cond_wait(&kv->spill_wanted, &kv->lock);
 		else
-			kv_pause(kv, spill(kv, CONTAINER_OF(warm->next, struct piece, link))
-			                     ? 0
-			                     : blocked_ms);
+			kv_pause(kv, spill(kv, ram_next_to_spill(kv)) ? 0 : blocked_ms);
 	}
 	while (!list_is_empty(warm) && clock_steady_ms() < kv->save_until_ms &&
 	       spill(kv, CONTAINER_OF(warm->previous, struct piece, link)))

@@ -32,6 +32,14 @@ void value_release(struct kv *kv, struct value *value)
 	free(value);
 }
 
+struct run *value_drive_run(const struct value *value)
+{
+	for (uint32_t i = 0; i < value->piece_count; i++)
+		if (value->pieces[i]->drive)
+			return value->pieces[i]->drive;
+	return NULL;
+}
+
 struct piece *value_add_piece(struct kv *kv, struct value *value, uint32_t size)
 {
 	size_t count = value->piece_count++;

@@ -5,6 +5,9 @@
 
 /* With one hold. It needs no lock. */
 struct value *value_create(void);
+
+/* Of its first piece that is on a drive, which is its largest there, or NULL. */
+struct run *value_drive_run(const struct value *value);
 void value_release(struct kv *kv, struct value *value);
 
 struct piece *value_add_piece(struct kv *kv, struct value *value, uint32_t size);

@@ -110,6 +110,9 @@ static yields void fill_slot(struct group *group, size_t index)
 	group->closed |= slot->status != STATUS_OK;
 	tier_reader_close(slot->reader);
 	slot->reader = NULL;
+	/* As for a GET: a cache value that was found damaged is a miss at the second try. */
+	if (slot->status == STATUS_CHANGED)
+		slot->status = open_entry(group->request, &group->entries[index], slot);
 }
 
 static bool takes_more(const struct group *group)
@@ -138,18 +141,33 @@ static yields enum status send(struct s3_request *request, const struct iovec *p
 	return count && http_send(request->http, pieces, count) ? STATUS_IO_ERROR : STATUS_OK;
 }
 
-static yields enum status stream_entry(struct s3_request *request, struct slot *slot)
+/* Until its head has left, an entry can still be opened again. */
+static yields enum status read_first_chunk(struct s3_request *request,
+                                           const struct s3_batch_entry *entry, struct slot *slot,
+                                           struct store_chunk *chunk)
 {
+	enum status status = slot->entry.size ? tier_reader_next(slot->reader, chunk) : STATUS_OK;
+	if (status != STATUS_CHANGED)
+		return status;
+	tier_reader_close(slot->reader);
+	chunk->count = chunk->size = 0;
+	status = open_entry(request, entry, slot);
+	return status || !slot->entry.size ? status : tier_reader_next(slot->reader, chunk);
+}
+
+static yields enum status stream_entry(struct s3_request *request,
+                                       const struct s3_batch_entry *entry, struct slot *slot)
+{
+	struct store_chunk chunk = {0};
+	enum status status = read_first_chunk(request, entry, slot, &chunk);
+	if (status)
+		return status;
 	char head[tar_head_size_max];
 	tar_write_head(&slot->entry, head);
 	struct iovec pieces[store_chunk_pieces_max + 2] = {{head, tar_head_size(&slot->entry)}};
 	size_t count = 1;
-	enum status status = STATUS_OK;
-	struct store_chunk chunk = {0};
 	uint64_t left = slot->entry.size;
 	do {
-		if (left && (status = tier_reader_next(slot->reader, &chunk)))
-			break;
 		memcpy(pieces + count, chunk.pieces, chunk.count * sizeof(*pieces));
 		count += chunk.count;
 		if (!(left -= chunk.size))
@@ -157,7 +175,7 @@ static yields enum status stream_entry(struct s3_request *request, struct slot *
 				(struct iovec){(void *)zeros, padding_of(slot->entry.size)};
 		status = send(request, pieces, count);
 		count = 0;
-	} while (!status && left);
+	} while (!status && left && !(status = tier_reader_next(slot->reader, &chunk)));
 	return status;
 }
 
@@ -183,7 +201,8 @@ static yields enum status send_group(struct group *group)
 			pieces[count++] =
 				(struct iovec){(void *)slot->bytes.data, slot->bytes.size};
 		else if (!status)
-			status = stream_entry(group->request, slot);
+			status = stream_entry(group->request, &group->entries[slot - group->slots],
+			                      slot);
 		tier_reader_close(slot->reader);
 		slot->reader = NULL;
 	}

@@ -43,11 +43,11 @@ bool cache_buckets_start(struct tier *tier, struct problem *problem)
 	return tier->kv;
 }
 
-yields bool cache_buckets_make_room(struct tier *tier, uint64_t bytes)
+yields bool cache_buckets_make_room(struct tier *tier, uint64_t bytes, bool write_waits)
 {
 	if (!kv_drive_bytes(tier->kv) ||
 	    (!has_its_share(tier) && evictable_copies(tier) >= bytes) ||
-	    !kv_shrink(tier->kv, bytes))
+	    !kv_shrink(tier->kv, bytes, write_waits))
 		return false;
 	room_note_eviction(tier, true);
 	return true;

@@ -12,7 +12,7 @@ enum status cache_buckets_check(struct tier *tier, const struct bucket *bucket, 
                                 struct problem *problem);
 
 /* Gives up space that others wait for, unless clean copies should go first. */
-yields bool cache_buckets_make_room(struct tier *tier, uint64_t bytes);
+yields bool cache_buckets_make_room(struct tier *tier, uint64_t bytes, bool write_waits);
 
 /* Into or out of a cache bucket, or within one. Unless it is a rename, the bytes are copied. */
 yields enum status cache_buckets_copy(struct tier *tier, const struct copy_request *request,

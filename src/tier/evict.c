@@ -292,7 +292,7 @@ yields bool tier_make_room(struct tier *tier)
 	struct eviction_goal goal = room_assess(tier);
 	if (!goal.bytes[RANK_UNWANTED] && !goal.is_nearly_full)
 		return false;
-	if (cache_buckets_make_room(tier, goal.bytes[RANK_UNWANTED]))
+	if (cache_buckets_make_room(tier, goal.bytes[RANK_UNWANTED], goal.write_waits))
 		return true;
 	if (!tier->links.count)
 		return false;

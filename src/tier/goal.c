@@ -41,6 +41,7 @@ static void weigh_queue(struct room *room, const struct situation *now, struct e
 	raise_goal(goal, RANK_AWAITED, less(fills, now->spare_bytes));
 	if (prefetches)
 		raise_goal(goal, RANK_REREAD, less(fills + prefetches, now->spare_bytes));
+	goal->write_waits = writes > 0;
 	goal->is_awaited = has_first || fills || prefetches;
 }
 

@@ -95,7 +95,7 @@ bool room_is_tight(struct tier *tier);
 /* How much to evict: copies of a rank go until that many bytes have gone in all. */
 struct eviction_goal {
 	uint64_t bytes[rank_count];
-	bool is_awaited, is_nearly_full;
+	bool is_awaited, is_nearly_full, write_waits;
 };
 
 /* For the evictor, with all that it has evicted so far reclaimed. Turns away hopeless writes. */

@@ -4,6 +4,7 @@ import hashlib
 import io
 import random
 import re
+import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -257,6 +258,41 @@ def test_full_drives_mean_eviction_and_durable_writes_come_first(start_server):
     assert sum(file.stat().st_size for file in files if file.is_file()) <= 128 * MIB
     assert get(raw, cache, 79)
     assert all(get(raw, cache, key) in (None, value(key, 2 * MIB)) for key in range(80))
+
+
+def test_renewed_leases_do_not_keep_a_durable_write_out(start_server):
+    server = start_server(*SMALL, "--disk", "128MiB")
+    raw, cache, durable = server.raw(), make_cache(server, "cache=1TiB"), server.new_bucket()
+    fill(server, cache, 80)
+
+    def lease_all():
+        return sum(raw.request("HEAD", f"/{cache}/{key}").status == 200 for key in range(80))
+
+    assert lease_all()
+    with ThreadPoolExecutor(1) as pool:
+        write = pool.submit(put, server.raw(), durable, "checkpoint", bytes(32 * MIB))
+        while not write.done():
+            lease_all()
+            time.sleep(0.2)
+    assert write.result() == (200, None)
+
+
+def test_a_damaged_value_is_a_miss_in_a_batch(start_server):
+    server = start_server(*SMALL)
+    raw, cache = server.raw(), make_cache(server, "cache=1GiB")
+    values = {"copied": b"<- this one", "streamed": b"<- this one" + bytes(MIB), "sound": b"a"}
+    for key, data in values.items():
+        put(raw, cache, key, data)
+    server.stop()
+    file = server.drives[0] / "cache.values"
+    file.write_bytes(file.read_bytes().replace(b"<- this one", b"<- this onE"))
+    server.start()
+    objects = "".join(f"<Object><Key>{key}</Key></Object>" for key in values)
+    response = raw.request("POST", f"/{cache}?batch", body=f"<Batch>{objects}</Batch>".encode())
+    assert response.status == 200, response.body
+    with tarfile.open(fileobj=io.BytesIO(response.body)) as stream:
+        found = [(member.name, stream.extractfile(member).read()) for member in stream]
+    assert found == [("__missing__/copied", b""), ("__missing__/streamed", b""), ("sound", b"a")]
 
 
 def test_values_take_the_place_of_clean_copies(start_tiered, folder_backing):

@@ -192,6 +192,58 @@ static void files_shrink_to_what_is_left_and_lose_none_of_it(void **state)
 	rig_destroy(rig);
 }
 
+static struct rig *rig_with_full_drives(unsigned count, uint64_t size)
+{
+	struct rig *rig = rig_create((struct kv_limits){GIB}, NULL);
+	for (unsigned i = 0; i < count; i++) {
+		assert_int_equal(rig_put(rig, (struct put){key_of(i).text, {i, size}}), STATUS_OK);
+		rig->drives_are_full = kv_drive_bytes(rig->kv) >= 64 * MIB;
+	}
+	assert_true(rig_report(rig).evictions);
+	return rig;
+}
+
+static void leases_run_out_only_for_a_write_that_waits(void **state)
+{
+	(void)state;
+	struct rig *rig = rig_with_full_drives(120, MIB);
+	for (unsigned i = 0; i < 120; i++)
+		rig_stat(rig, key_of(i).text);
+	kv_shrink(rig->kv, 32 * MIB, false);
+	assert_int_equal(rig_stat(rig, "90"), STATUS_OK);
+	kv_shrink(rig->kv, 32 * MIB, true);
+	assert_int_equal(rig_stat(rig, "90"), STATUS_NOT_FOUND);
+	assert_int_equal(rig_get(rig, "90", NULL), STATUS_OK);
+	rig->now_ms += knob(KNOB_CACHE_LEASE_MS);
+	assert_int_equal(rig_stat(rig, "90"), STATUS_OK);
+	AWAIT(kv_shrink(rig->kv, 32 * MIB, true));
+	rig_destroy(rig);
+}
+
+static void large_values_evict_about_their_size_of_small_ones(void **state)
+{
+	(void)state;
+	enum {
+		count = 1500
+	};
+	struct rig *rig = rig_with_full_drives(count, 64 * KIB);
+	uint64_t seed = 1;
+	for (unsigned i = 0; i < 3 * count; i++) {
+		struct kv_reader *reader = NULL;
+		rig_open(rig, key_of((unsigned)random_below(&seed, count)).text, &reader);
+		if (reader && i % 4 == 0)
+			assert_int_equal(rig_read(reader, 0, 64 * KIB), STATUS_OK);
+		kv_reader_close(reader);
+	}
+	uint64_t before = rig_report(rig).evictions;
+	for (unsigned i = count; i < count + 8; i++)
+		assert_int_equal(rig_put(rig, (struct put){key_of(i).text, {i, 2 * MIB}}),
+		                 STATUS_OK);
+	assert_in_range((rig_report(rig).evictions - before) * 64 * KIB, 1, 28 * MIB);
+	assert_true(count_hits(rig, count + 8) > count / 3);
+	rig_destroy(rig);
+}
+
 static void entries_are_held_to_their_share_of_memory(void **state)
 {
 	(void)state;
@@ -234,6 +286,8 @@ int main(void)
 		cmocka_unit_test(a_miss_and_a_value_in_ram_touch_no_drive),
 		cmocka_unit_test(a_scan_leaves_ram_alone_and_a_hot_value_enters_it),
 		cmocka_unit_test(files_shrink_to_what_is_left_and_lose_none_of_it),
+		cmocka_unit_test(leases_run_out_only_for_a_write_that_waits),
+		cmocka_unit_test(large_values_evict_about_their_size_of_small_ones),
 		cmocka_unit_test(entries_are_held_to_their_share_of_memory),
 		cmocka_unit_test(the_block_cache_gets_its_share_back_when_it_is_used),
 	};

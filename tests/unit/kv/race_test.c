@@ -98,7 +98,7 @@ static void *disturb(void *argument)
 		if (round % 32 == 0) {
 			knob_set(KNOB_CACHE_BUCKET_PERCENT, round % 256 < 128 ? 10 : 100);
 			rig_configure(rig, (struct kv_limits){BUCKET_BYTES - round % 3 * 4 * MIB});
-			kv_shrink(rig->kv, 16 * MIB);
+			kv_shrink(rig->kv, 16 * MIB, round % 64 == 0);
 		}
 		fiber_sleep_ms(1);
 	}

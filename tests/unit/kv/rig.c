@@ -9,10 +9,16 @@ static uint64_t read_clock(void *context)
 	return ((struct rig *)context)->now_ms;
 }
 
+static bool may_grow(void *context, uint64_t bytes)
+{
+	(void)bytes;
+	return !((struct rig *)context)->drives_are_full;
+}
+
 bool rig_start(struct rig *rig)
 {
 	struct problem problem;
-	struct kv_options options = {.now_ms = read_clock, .context = rig};
+	struct kv_options options = {may_grow, read_clock, rig};
 	rig->kv = kv_create(rig->fixture.store, &options, &problem);
 	assert_non_null(rig->kv);
 	assert_int_equal(kv_prepare(rig->kv, &problem), STATUS_OK);

@@ -14,6 +14,7 @@ struct rig {
 	struct kv *kv;
 	struct kv_limits limits;
 	_Atomic uint64_t now_ms;
+	atomic_bool drives_are_full; /* the files stay as large as they are */
 };
 
 /* On two drives. `seam` may be NULL. */
