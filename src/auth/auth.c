@@ -1,6 +1,15 @@
 #include <stdlib.h>
 
 #include "auth/internal.h"
+#include "sched/tenant.h"
+
+void key_enforce(const struct tenant_key *key)
+{
+	struct ticket ticket = key->identity.ticket;
+	tenant_set_terms(ticket.tenant, (struct tenant_terms){ticket.class, ticket.weight,
+	                                                      key->terms[KEY_BYTES_PER_SECOND],
+	                                                      key->terms[KEY_REQUESTS_PER_SECOND]});
+}
 
 static void enforce(struct str name, const struct tenant_key *key, void *context)
 {

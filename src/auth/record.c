@@ -59,14 +59,6 @@ static void decode_terms(struct tenant_key *key)
 	key->identity.ticket.weight = (uint32_t)min_u64(key->terms[KEY_WEIGHT], tenant_weight_max);
 }
 
-void key_enforce(const struct tenant_key *key)
-{
-	struct ticket ticket = key->identity.ticket;
-	tenant_set_terms(ticket.tenant, (struct tenant_terms){ticket.class, ticket.weight,
-	                                                      key->terms[KEY_BYTES_PER_SECOND],
-	                                                      key->terms[KEY_REQUESTS_PER_SECOND]});
-}
-
 void key_record_encode(struct text *out, const struct tenant_key *key)
 {
 	const struct identity *identity = &key->identity;

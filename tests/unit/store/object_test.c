@@ -242,8 +242,8 @@ static void the_disk_limit_holds_across_a_restart_and_yields_to_a_delete(void **
 	fixture_run_upkeep(fixture);
 	do
 		snprintf(key, sizeof(key), "%d", stored++);
-	while (!fixture_put(fixture, key, content) && stored < 20);
-	assert_in_range(stored, 8, 12);
+	while (!fixture_put(fixture, key, content) && stored < 30);
+	assert_in_range(stored, 15, 19);
 	fixture_reopen(fixture);
 	fixture_run_upkeep(fixture);
 	assert_int_equal(fixture_put(fixture, key, content), STATUS_NO_SPACE);
@@ -257,13 +257,13 @@ static void files_that_were_dead_at_a_restart_are_refunded_only_once(void **stat
 	struct fixture *fixture = *state;
 	fixture->options.disk_bytes = 192 * MIB;
 	fixture_reopen(fixture);
-	assert_int_equal(fixture_put(fixture, "dead", (struct content){1, 60 * MIB}), STATUS_OK);
-	assert_int_equal(fixture_put(fixture, "kept", (struct content){1, 60 * MIB}), STATUS_OK);
+	assert_int_equal(fixture_put(fixture, "dead", (struct content){1, 70 * MIB}), STATUS_OK);
+	assert_int_equal(fixture_put(fixture, "kept", (struct content){1, 70 * MIB}), STATUS_OK);
 	assert_int_equal(fixture_delete(fixture, "dead"), STATUS_OK);
 	upkeep_collect_garbage(&(struct upkeep){fixture->store});
 	fixture_reopen(fixture);
 	fixture_run_upkeep(fixture);
-	assert_int_equal(fixture_put(fixture, "over", (struct content){1, 60 * MIB}),
+	assert_int_equal(fixture_put(fixture, "over", (struct content){1, 70 * MIB}),
 	                 STATUS_NO_SPACE);
 }
 

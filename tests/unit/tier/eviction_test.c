@@ -11,7 +11,7 @@
 #define SHARD_BYTES MIB
 
 enum {
-	shards_max = 256,
+	shards_max = 512,
 	takeover_epochs = 4,
 };
 
