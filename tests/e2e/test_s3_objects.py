@@ -414,12 +414,14 @@ def test_xml_may_be_framed_but_not_huge_deep_or_with_a_doctype(raw, bucket):
     assert outcome(raw.request("POST", target, huge)) == (400, "MaxMessageLengthExceeded")
 
 
-def test_large_documents_take_turns_without_holding_up_other_calls(raw, bucket):
+def test_large_documents_take_turns_without_holding_up_other_calls(server, raw, bucket):
     body = b"<Delete><Object><Key>key</Key></Object>".ljust(4 * MIB - 9) + b"</Delete>"
     request = raw.sign("POST", f"/{bucket}?delete", {"expect": "100-continue"}, body)
+    tenant = server.raw(*new_key(server, f"{bucket}:rw"))  # one key cannot take all the room
+    other = tenant.sign("POST", f"/{bucket}?delete", {"expect": "100-continue"}, body)
     with raw.connect() as first, raw.connect() as second, raw.connect() as third:
-        for connection in (first, second):
-            connection.send(request.head())
+        for connection, signed in ((first, request), (second, other)):
+            connection.send(signed.head())
             assert connection.response().status == 100
         third.send(request.head())
         assert raw.request("GET", f"/{bucket}?list-type=2").status == 200
