@@ -147,7 +147,15 @@ static void check_access_key(struct str bytes, struct arena *arena)
 		return;
 	struct text *out = fuzz_text();
 	key_record_encode(out, &key);
-	assert(str_equal(text_str(out), bytes));
+	/* Writing puts the options in a form of its own, which must mean the same and then stay. */
+	assert(key.options.size || str_equal(text_str(out), bytes));
+	struct tenant_key again;
+	document = arena_copy(arena, text_str(out));
+	assert(!key_record_load(NULL, STR("KEY"), arena, &again));
+	assert(!memcmp(again.terms, key.terms, sizeof(key.terms)));
+	out->size = 0;
+	key_record_encode(out, &again);
+	assert(str_equal(text_str(out), document));
 	document.size--;
 	assert(key_record_load(NULL, STR("KEY"), arena, &key) == STATUS_DAMAGED);
 }
