@@ -10,7 +10,7 @@ PYTHON := .tools/python/bin/python
 all:
 	@scripts/install-packages build
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja --log-level=WARNING
-	@ninja -C build stoker
+	@ninja -C build stoker libstoker
 
 serve: all
 	@exec build/stoker serve data $(ARGS)

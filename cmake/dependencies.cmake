@@ -2,16 +2,20 @@ find_package(Threads REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(PkgConfig REQUIRED)
 
-pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
-pkg_check_modules(lmdb REQUIRED IMPORTED_TARGET lmdb)
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(expat REQUIRED IMPORTED_TARGET expat)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(inih REQUIRED IMPORTED_TARGET inih)
 if(STOKER_TESTS)
   pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 endif()
+if(NOT STOKER_SERVER)
+  return()
+endif()
+
+pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
+pkg_check_modules(lmdb REQUIRED IMPORTED_TARGET lmdb)
+pkg_check_modules(inih REQUIRED IMPORTED_TARGET inih)
 
 # Debian 12 and Ubuntu 24.04 have no libllhttp-dev, but node-llhttp carries the C sources.
 pkg_check_modules(system_llhttp QUIET IMPORTED_TARGET libllhttp)
