@@ -5,6 +5,7 @@
 #pragma once
 
 #include "codec/crc.h"
+#include "disk/frames.h"
 #include "disk/label.h"
 
 enum {

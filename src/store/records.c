@@ -2,7 +2,7 @@
 
 enum {
 	record_version = 1,
-	codec_none = 0,
+	incompressible_flag = 0x80,
 	block_shift_min = 12,
 	composite_flag = 0x80,
 	mark_pinned = 1,
@@ -269,9 +269,10 @@ void blob_encode(struct text *out, const struct blob_record *blob)
 {
 	record_begin(out);
 	wire_put(out, blob->references, 8);
-	wire_put(out, codec_none, 1);
-	wire_put(out, blob->size, 4); /* logical */
-	wire_put(out, blob->size, 4); /* stored */
+	wire_put(out, codec_of(blob->frame_ends) | (blob->incompressible ? incompressible_flag : 0),
+	         1);
+	wire_put(out, blob->size, 4);
+	wire_put(out, blob_stored_size(blob), 4);
 	wire_put(out, blob->crc_kind, 1);
 	wire_put(out, blob->block_shift, 1);
 	wire_put(out, 1, 1); /* places */
@@ -279,15 +280,17 @@ void blob_encode(struct text *out, const struct blob_record *blob)
 	wire_put(out, blob->place.offset, 4);
 	wire_put(out, blob->place.footprint, 4);
 	text_append(out, blob->block_checksums);
+	text_append(out, blob->frame_ends);
 }
 
 enum status blob_decode(struct str bytes, struct blob_record *blob)
 {
 	struct wire in = record_open(bytes);
 	blob->references = wire_get(&in, 8);
-	in.failed |= wire_get(&in, 1) != codec_none;
+	uint64_t codec = wire_get(&in, 1);
+	blob->incompressible = codec == (CODEC_NONE | incompressible_flag);
 	blob->size = (uint32_t)wire_get(&in, 4);
-	in.failed |= wire_get(&in, 4) != blob->size;
+	uint64_t stored_size = wire_get(&in, 4);
 	uint64_t crc_kind = wire_get(&in, 1);
 	blob->crc_kind = crc_kind == CRC_32 ? CRC_32 : CRC_32C;
 	blob->block_shift = (uint8_t)wire_get(&in, 1);
@@ -300,6 +303,9 @@ enum status blob_decode(struct str bytes, struct blob_record *blob)
 	blob->place.footprint = (uint32_t)wire_get(&in, 4);
 	blob->block_checksums =
 		wire_take(&in, block_count_of(blob->size, blob->block_shift) * block_checksum_size);
+	blob->frame_ends = frame_ends_take(&in, blob->incompressible ? CODEC_NONE : codec,
+	                                   blob->size, blob->block_shift);
+	in.failed |= stored_size != blob_stored_size(blob);
 	return record_close(&in);
 }
 

@@ -71,8 +71,21 @@ struct blob_record {
 	enum crc_kind crc_kind;
 	uint8_t block_shift;
 	struct place place;
-	struct str block_checksums;
+	struct str block_checksums; /* of the data as it was written, compressed or not */
+	struct str frame_ends;      /* empty unless it is compressed */
+	bool incompressible;        /* that was tried, and gained too little */
 };
+
+/* If so, its place holds a frame for each block, and not the bytes that a reader wants. */
+static inline bool blob_is_compressed(const struct blob_record *blob)
+{
+	return blob->frame_ends.size != 0;
+}
+
+static inline uint32_t blob_stored_size(const struct blob_record *blob)
+{
+	return stored_size_of(blob->size, blob->frame_ends);
+}
 
 struct pack_record {
 	uint16_t drive;

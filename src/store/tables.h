@@ -8,6 +8,7 @@
 #define META_ID_LIMIT STR("id_limit")
 #define META_NEXT_SPACE STR("next_space")
 #define META_BLOB_FILE_BYTES STR("blob_file_bytes")
+#define META_COMPRESSION_SAVED STR("compression_saved") /* missing until a blob is compressed */
 
 /* For a row that another one names: its absence is damage. */
 static inline enum status must_exist(enum status status)
