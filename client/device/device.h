@@ -16,11 +16,13 @@
 
 #include "base/status.h"
 #include "codec/crc.h"
+#include "codec/tensor.h"
 
 /* A checked range of one GPU's memory. It holds nothing, and may be copied. */
 struct device_memory {
 	struct device *device;
 	uint64_t address, size;
+	int ordinal; /* of the GPU */
 };
 
 /* `size` is above 0. */
@@ -31,7 +33,9 @@ static inline struct device_memory device_memory_part(struct device_memory memor
                                                       uint64_t size)
 {
 	assert(offset <= memory.size && size <= memory.size - offset);
-	return (struct device_memory){memory.device, memory.address + offset, size};
+	memory.address += offset;
+	memory.size = size;
+	return memory;
 }
 
 /*
@@ -66,9 +70,7 @@ enum device_path {
 
 struct device_route {
 	enum device_path path;
-	/* Why not cuFile; or, with cuFile, what is known about DMA. Lasts as long as the process.
-	 */
-	const char *reason;
+	char reason[200]; /* why not cuFile; or, with cuFile, what is known about DMA */
 };
 
 /* Fills `memory` with the file's bytes from `offset` on. Nothing need be aligned. */
@@ -93,10 +95,10 @@ bool device_stage_write(void *stage, uint64_t offset, const void *data, size_t s
 bool device_stage_read(void *stage, uint64_t offset, void *out, size_t size);
 
 /*
- * Before the first read: the range holds floats of `element_size` bytes, and should cross the bus
+ * Before the first read: the range holds numbers of this kind, and should cross the bus
  * encoded. Reads still give plain bytes. Without kernels it changes nothing.
  */
-void device_stage_compress(struct device_stage *stage, unsigned element_size);
+void device_stage_compress(struct device_stage *stage, enum tensor_kind kind);
 
 /* Must be called. With STATUS_OK, every write is on the device. */
 enum status device_stage_close(struct device_stage *stage, struct problem *problem);
@@ -105,10 +107,10 @@ enum status device_stage_close(struct device_stage *stage, struct problem *probl
 enum status device_copy_in(struct device_memory memory, const void *data, struct problem *problem);
 enum status device_copy_out(struct device_memory memory, void *out, struct problem *problem);
 
-/* Containers of codec/tensor.h. Without kernels the host does the coding, to the same effect. */
+/* Containers of codec/tensor_container.h. Without kernels the host does the coding. */
 
 /* Makes a container of `memory` on the heap, for the caller to free. */
-enum status device_encode(struct device_memory memory, unsigned element_size, void **container,
+enum status device_encode(struct device_memory memory, enum tensor_kind kind, void **container,
                           size_t *size, struct problem *problem);
 
 /* `memory` has exactly the container's decoded size. */
