@@ -19,6 +19,8 @@ option(STOKER_SERVER "Build the server, and not only libstoker" ON)
 add_compile_definitions(_GNU_SOURCE STOKER_VERSION="${PROJECT_VERSION}")
 add_compile_options(-fno-omit-frame-pointer -fstack-protector-strong -fstack-clash-protection)
 if(STOKER_SANITIZE)
+  # Compiles in less than half the time of -O2 -g, and a report still names every file and line.
+  set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O1 -g1")
   add_compile_options(-fsanitize=${STOKER_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${STOKER_SANITIZE})
 endif()
