@@ -72,7 +72,7 @@ function(stoker_unit_tests module)
 endfunction()
 
 stoker_module(base Threads::Threads m)
-stoker_module(codec stoker_base PkgConfig::isal OpenSSL::Crypto)
+stoker_module(codec stoker_base PkgConfig::isal OpenSSL::Crypto PkgConfig::jansson)
 stoker_module(sigv4 stoker_codec)
 stoker_module(s3client stoker_sigv4 PkgConfig::curl PkgConfig::expat PkgConfig::jansson)
 add_subdirectory(client)

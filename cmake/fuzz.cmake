@@ -30,7 +30,7 @@ target_compile_options(fuzzed PUBLIC -fsanitize=fuzzer-no-link,address,undefined
                        -fno-sanitize-recover=all)
 target_link_options(fuzzed PUBLIC -fsanitize=fuzzer,address,undefined)
 target_link_libraries(fuzzed PUBLIC llhttp OpenSSL::Crypto PkgConfig::expat PkgConfig::inih
-                      PkgConfig::isal)
+                      PkgConfig::isal PkgConfig::jansson)
 if(NOT system_llhttp_FOUND)
   # Its coverage leads the fuzzer to whole heads. Optimising its one huge function takes long.
   target_compile_options(llhttp PRIVATE -O0 -fsanitize-coverage=inline-8bit-counters,pc-table)
