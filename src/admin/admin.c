@@ -22,6 +22,7 @@ static const struct route routes[] = {
 	{"DELETE", "keys/", admin_delete_key},
 	{"GET", "buckets/", admin_show_bucket},
 	{"PATCH", "buckets/", admin_change_bucket, .takes_body = true},
+	{"POST", "clone/", admin_clone, .takes_body = true},
 	{"POST", "flush/", admin_flush, .takes_body = true},
 	{"POST", "evict/", admin_evict, .takes_body = true},
 	{"POST", "prefetch/", admin_prefetch, .takes_body = true},

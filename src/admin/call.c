@@ -53,6 +53,31 @@ yields void admin_fail(struct admin_call *call, enum status status)
 		admin_refuse(call, 500, "InternalError", "%s", status_text(status));
 }
 
+yields bool admin_unpack(struct admin_call *call, json_t *object, const char *format, ...)
+{
+	json_error_t error;
+	va_list arguments;
+	va_start(arguments, format);
+	bool fits = !json_vunpack_ex(object, &error, JSON_STRICT, format, arguments);
+	va_end(arguments);
+	if (!fits)
+		admin_refuse(call, 400, "InvalidArgument", "the body does not fit: %s", error.text);
+	return fits;
+}
+
+yields bool admin_require(struct admin_call *call, bool holds, const char *rule)
+{
+	if (!holds)
+		admin_refuse(call, 400, "InvalidArgument", "%s", rule);
+	return holds;
+}
+
+yields bool admin_require_prefix(struct admin_call *call, const char *prefix)
+{
+	return admin_require(call, strlen(prefix) <= store_key_size_max,
+	                     "a key or prefix has at most 1,024 bytes");
+}
+
 json_t *admin_string(struct str text)
 {
 	if (str_is_utf8(text))

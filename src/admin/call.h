@@ -27,6 +27,11 @@ yields void admin_refuse(struct admin_call *call, unsigned status, const char *c
 /* For a status that the handler has no words of its own for. */
 yields void admin_fail(struct admin_call *call, enum status status);
 
+/* These answer if they return false. The first is json_unpack, with no other members allowed. */
+yields bool admin_unpack(struct admin_call *call, json_t *object, const char *format, ...);
+yields bool admin_require(struct admin_call *call, bool holds, const char *rule);
+yields bool admin_require_prefix(struct admin_call *call, const char *prefix);
+
 /* A JSON string, with '?' for each byte above ASCII if the text is not UTF-8. */
 json_t *admin_string(struct str text);
 
@@ -36,6 +41,7 @@ struct str admin_text(const json_t *value);
 admin_handler admin_list_keys, admin_create_key, admin_change_key, admin_delete_key;
 admin_handler admin_show_bucket, admin_change_bucket;
 admin_handler admin_flush, admin_evict, admin_prefetch;
+admin_handler admin_clone;
 admin_handler admin_show_status, admin_show_metrics, admin_send_backup;
 
 uint64_t admin_uptime_seconds(const struct admin *admin);

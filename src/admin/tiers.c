@@ -2,8 +2,6 @@
  * A bucket's tiers: their state, and the calls behind flush, evict and prefetch. Each call does a
  * slice of the work and keeps nothing, so the caller drives the loop and may stop at any point.
  */
-#include <stdarg.h>
-
 #include "admin/bucket_settings.h"
 #include "admin/call.h"
 #include "base/clock.h"
@@ -71,40 +69,15 @@ static yields void fail(struct admin_call *call, const struct bucket *bucket, en
 		admin_fail(call, status);
 }
 
-/* As json_unpack, with no other members allowed. Answers if it returns false. */
-static yields bool unpack(struct admin_call *call, json_t *object, const char *format, ...)
-{
-	json_error_t error;
-	va_list arguments;
-	va_start(arguments, format);
-	bool fits = !json_vunpack_ex(object, &error, JSON_STRICT, format, arguments);
-	va_end(arguments);
-	if (!fits)
-		admin_refuse(call, 400, "InvalidArgument", "the body does not fit: %s", error.text);
-	return fits;
-}
-
-static yields bool require(struct admin_call *call, bool holds, const char *rule)
-{
-	if (!holds)
-		admin_refuse(call, 400, "InvalidArgument", "%s", rule);
-	return holds;
-}
-
-static yields bool require_prefix(struct admin_call *call, const char *prefix)
-{
-	return require(call, strlen(prefix) <= store_key_size_max,
-	               "a key or prefix has at most 1,024 bytes");
-}
-
 yields void admin_flush(struct admin_call *call)
 {
 	const char *prefix = "";
 	json_int_t barrier = 0, began_ms = 0;
-	if (!unpack(call, call->body, "{s?s s?{sI sI}}", "prefix", &prefix, "barrier", "sequence",
-	            &barrier, "began", &began_ms) ||
-	    !require_prefix(call, prefix) ||
-	    !require(call, barrier >= 0 && began_ms >= 0, "barrier must be that of an answer"))
+	if (!admin_unpack(call, call->body, "{s?s s?{sI sI}}", "prefix", &prefix, "barrier",
+	                  "sequence", &barrier, "began", &began_ms) ||
+	    !admin_require_prefix(call, prefix) ||
+	    !admin_require(call, barrier >= 0 && began_ms >= 0,
+	                   "barrier must be that of an answer"))
 		return;
 
 	struct tier_flush flush = {str_from(prefix), (uint64_t)barrier,
@@ -135,8 +108,8 @@ yields void admin_flush(struct admin_call *call)
 yields void admin_evict(struct admin_call *call)
 {
 	const char *prefix = "", *after = "";
-	if (!unpack(call, call->body, "{s?s s?s}", "prefix", &prefix, "after", &after) ||
-	    !require_prefix(call, prefix) || !require_prefix(call, after))
+	if (!admin_unpack(call, call->body, "{s?s s?s}", "prefix", &prefix, "after", &after) ||
+	    !admin_require_prefix(call, prefix) || !admin_require_prefix(call, after))
 		return;
 
 	struct tier_eviction eviction = {str_from(prefix), str_from(after)};
@@ -163,17 +136,19 @@ struct range {
 static yields struct range *read_ranges(struct admin_call *call, json_t *list)
 {
 	size_t count = json_array_size(list);
-	if (!require(call, count && count <= ranges_max, "ranges must be a list of 1 to 1,000"))
+	if (!admin_require(call, count && count <= ranges_max,
+	                   "ranges must be a list of 1 to 1,000"))
 		return NULL;
 	struct range *ranges = arena_allocate(call->arena, count * sizeof(*ranges));
 	for (size_t i = 0; i < count; i++) {
 		const char *key = "";
 		json_int_t offset = 0, size = INT64_MAX;
-		if (!unpack(call, json_array_get(list, i), "{ss s?I s?I}", "key", &key, "offset",
-		            &offset, "size", &size) ||
-		    !require(call, !s3_key_check(str_from(key)), "a key has 1 to 1,024 bytes") ||
-		    !require(call, offset >= 0 && size > 0,
-		             "a range has an offset from 0 and a size from 1"))
+		if (!admin_unpack(call, json_array_get(list, i), "{ss s?I s?I}", "key", &key,
+		                  "offset", &offset, "size", &size) ||
+		    !admin_require(call, !s3_key_check(str_from(key)),
+		                   "a key has 1 to 1,024 bytes") ||
+		    !admin_require(call, offset >= 0 && size > 0,
+		                   "a range has an offset from 0 and a size from 1"))
 			return NULL;
 		ranges[i] = (struct range){str_from(key), (uint64_t)offset,
 		                           (uint64_t)offset + (uint64_t)size};
@@ -228,7 +203,7 @@ yields void admin_prefetch(struct admin_call *call)
 {
 	json_t *list = NULL;
 	int pin = false;
-	if (!unpack(call, call->body, "{so s?b}", "ranges", &list, "pin", &pin))
+	if (!admin_unpack(call, call->body, "{so s?b}", "ranges", &list, "pin", &pin))
 		return;
 	const struct range *ranges = read_ranges(call, list);
 	if (!ranges)

@@ -16,9 +16,9 @@ bool tiers_parse_address(struct str typed, struct s3client_name *name)
 	return s3_bucket_name_is_valid(name->bucket);
 }
 
-bool tiers_take_target(struct remote *remote, struct s3client_name *target)
+bool tiers_take_operand(struct remote *remote, size_t operand, struct s3client_name *target)
 {
-	const char *typed = remote->arguments.operands[0];
+	const char *typed = remote->arguments.operands[operand];
 	if (!tiers_parse_address(str_trim(str_from(typed)), target)) {
 		cli_fail(EXIT_USAGE, "expected s3://BUCKET[/PREFIX], not \"%.100s\"", typed);
 		return false;

@@ -7,8 +7,13 @@
 /* Takes [s3://]BUCKET[/KEY]. False if no bucket could have that name. */
 bool tiers_parse_address(struct str typed, struct s3client_name *name);
 
-/* The first operand, with both strings terminated. False after a complaint. */
-bool tiers_take_target(struct remote *remote, struct s3client_name *target);
+/* With both strings terminated. False after a complaint. */
+bool tiers_take_operand(struct remote *remote, size_t operand, struct s3client_name *target);
+
+static inline bool tiers_take_target(struct remote *remote, struct s3client_name *target)
+{
+	return tiers_take_operand(remote, 0, target);
+}
 
 /*
  * Prints `summary` as JSON, or else `words`, and the failure if there is one. Takes the reference,
