@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "index/index.h"
+#include "store/clone.h"
 #include "store/simulated_disk.h"
 #include "telemetry/knobs.h"
 #include "telemetry/telemetry.h"
@@ -27,6 +28,7 @@ enum verb {
 	DELETE,
 	COPY,
 	RENAME,
+	CLONE,
 	UPLOAD,
 	READ,
 	UPKEEP,
@@ -58,6 +60,7 @@ static const struct action fixed_workload[] = {
 	{DELETE, 4},
 	{UPLOAD, 6, 400000},
 	{RENAME, 7, 1},
+	{CLONE, 1, 5},
 	{PUT, 3, 0},
 	{UPKEEP},
 	{READ, 0},
@@ -91,6 +94,23 @@ static enum status upload(struct run *run, const char *key, struct content conte
 	return store_upload_complete(fixture->store, &completion, &info);
 }
 
+/* Two keys onto two others, in one commit. */
+static void clone_pair(struct run *run, unsigned from, unsigned to)
+{
+	struct clone_item items[2];
+	for (unsigned i = 0; i < COUNT_OF(items); i++)
+		items[i] = (struct clone_item){fixture_name(&run->fixture, keys[(from + i) % key_count]),
+		                               fixture_name(&run->fixture, keys[(to + i) % key_count])};
+	if (store_clone(run->fixture.store, items, COUNT_OF(items), true))
+		return;
+	for (unsigned i = 0; i < COUNT_OF(items); i++) {
+		struct content source = run->model[(from + i) % key_count];
+		assert_int_equal(items[i].status == STATUS_NO_SOURCE, !source.seed);
+		if (source.seed)
+			run->model[(to + i) % key_count] = source;
+	}
+}
+
 static void act(struct run *run, struct action action)
 {
 	struct fixture *fixture = &run->fixture;
@@ -111,6 +131,8 @@ static void act(struct run *run, struct action action)
 			*source = (struct content){0};
 		*held = moved;
 	}
+	if (action.verb == CLONE)
+		clone_pair(run, action.argument % key_count, action.key);
 	if (action.verb == READ) /* it may fail, but not be wrong about what is there */
 		assert_int_equal(fixture_verify(fixture, key, *held) == STATUS_NOT_FOUND,
 		                 !held->seed);

@@ -1,0 +1,22 @@
+"""The parts of the benchmark that one switch names, each with a table of its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from . import clones
+from .runs import Runner
+from .stores import Store
+from .table import Table
+
+
+@dataclass(frozen=True)
+class Part:
+    help: str
+    new_table: Callable[[], Table]
+    run: Callable[[Runner, Table, float], None]  # once for each repeat, with --scale
+    peers: tuple[type[Store], ...] = ()  # installed before it runs
+
+
+PARTS = {
+    "clones": Part("the time of a clone, alone and beside serving", clones.new_table, clones.run),
+}
