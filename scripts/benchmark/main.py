@@ -16,6 +16,7 @@ from cluster import garage
 
 from . import isolation, kv, machine, runs, tiers
 from .machine import BenchError
+from .parts import PARTS
 from .rig import Rig
 from .stores import STORES, Programs, Store, conda_version
 from .table import Table
@@ -41,8 +42,7 @@ def parse_arguments() -> argparse.Namespace:
     rows = list(runs.all_rows(1))
     parser = argparse.ArgumentParser(
         description="Compares Stoker with MinIO and SeaweedFS on loopback, and then measures it "
-        "in front of Garage and beside Valkey. --stores, --rows, --growth, --tiers, --kv and "
-        "--isolation run only what they name."
+        "in front of Garage and beside Valkey. An option that names a part runs only that."
     )
     add = parser.add_argument
     add("--stores", type=some_of(STORES), help=f"of {', '.join(STORES)}")
@@ -77,6 +77,9 @@ def parse_arguments() -> argparse.Namespace:
         metavar="CASES",
         help=f"two tenants, on Stoker and MinIO: all, or some of {', '.join(isolation.CASES)}",
     )
+    for name, part in PARTS.items():
+        add(f"--{name}", action="append_const", const=name, dest="parts", help=part.help)
+    parser.set_defaults(parts=[])
     add("--json", action="store_true", help="print JSON in place of the table")
     add("--output", type=full_path, metavar="FILE", help="also write the JSON to FILE")
     add("--evict", action="store_true", help="evict the store's files, not the whole page cache")
@@ -98,9 +101,10 @@ def parse_arguments() -> argparse.Namespace:
     compare = bool(arguments.rows or (arguments.stores and not arguments.isolation))
     if arguments.growth and compare:
         parser.error("--growth has its own rows and runs Stoker alone")
-    if not (compare or arguments.growth or arguments.tiers or arguments.kv or arguments.isolation):
+    named = arguments.growth, arguments.tiers, arguments.kv, arguments.isolation, arguments.parts
+    if not (compare or any(named)):
         compare, arguments.tiers, arguments.kv = True, list(tiers.CASES), list(kv.CASES)
-        arguments.isolation = list(isolation.CASES)
+        arguments.isolation, arguments.parts = list(isolation.CASES), list(PARTS)
     few = ["stoker", "minio"] if arguments.isolation else ["stoker"]
     arguments.stores = arguments.stores or (list(STORES) if compare else few)
     arguments.rows = arguments.rows or (rows if compare else [])
@@ -191,9 +195,11 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.isolation:
         data_bytes = max(data_bytes, isolation.stored_bytes(arguments.scale))
     check_machine(arguments, data_bytes)
-    install_peers(arguments.peers, kinds)
+    peers = (peer for name in arguments.parts for peer in PARTS[name].peers)
+    used = list(dict.fromkeys([*kinds, *peers]))
+    install_peers(arguments.peers, used)
     programs = Programs(arguments.stoker, arguments.serve_flags, arguments.peers)
-    versions = {kind.name: kind.version(programs) for kind in kinds}
+    versions = {kind.name: kind.version(programs) for kind in used}
     if arguments.tiers:
         versions["Garage"] = install_garage()
     if "ram" in arguments.kv:
@@ -207,6 +213,7 @@ def run(arguments: argparse.Namespace) -> None:
         kv_cases = kv.Cases(programs, Path(folder), arguments.scale, kv.new_table())
         rivals = kinds if len(kinds) < len(STORES) else isolation.KINDS
         tenants = isolation.new_table(rivals)
+        parts = {name: PARTS[name].new_table() for name in arguments.parts}
         # The stores take turns, so that a slow minute of the machine does not fall on one alone.
         for _ in range(arguments.repeat):
             if arguments.growth:
@@ -218,8 +225,10 @@ def run(arguments: argparse.Namespace) -> None:
             for name in arguments.kv:
                 kv.CASES[name](kv_cases)
             isolation.run(runner, tenants, rivals, arguments.isolation, arguments.scale)
-    caveats = [caveat for kind in kinds for caveat in kind.caveats(versions[kind.name])]
-    tables = table, cases.table, kv_cases.table, tenants
+            for name, part_table in parts.items():
+                PARTS[name].run(runner, part_table, arguments.scale)
+    caveats = [caveat for kind in used for caveat in kind.caveats(versions[kind.name])]
+    tables = table, cases.table, kv_cases.table, tenants, *parts.values()
     report(arguments, [table for table in tables if table.figures], versions, caveats)
 
 

@@ -4,9 +4,10 @@ import random
 
 import pytest
 
-from harness import in_background, wait_until
+from harness import wait_until
 from harness.faults import KIB, MIB, Bucket, data_bytes
 from harness.metrics import counter
+from harness.support import in_background
 from harness.tiers import stop_and_check
 from harness.volumes import machine
 

@@ -99,8 +99,9 @@ static void clone_pair(struct run *run, unsigned from, unsigned to)
 {
 	struct clone_item items[2];
 	for (unsigned i = 0; i < COUNT_OF(items); i++)
-		items[i] = (struct clone_item){fixture_name(&run->fixture, keys[(from + i) % key_count]),
-		                               fixture_name(&run->fixture, keys[(to + i) % key_count])};
+		items[i] = (struct clone_item){
+			fixture_name(&run->fixture, keys[(from + i) % key_count]),
+			fixture_name(&run->fixture, keys[(to + i) % key_count])};
 	if (store_clone(run->fixture.store, items, COUNT_OF(items), true))
 		return;
 	for (unsigned i = 0; i < COUNT_OF(items); i++) {
