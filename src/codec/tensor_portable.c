@@ -1,22 +1,66 @@
 #include "codec/tensor_path.h"
 
+/* Each kind gets loops of its own, a round at a time, which compilers turn into vector code. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+SPECIALISED void split_plane(enum tensor_kind kind, uint32_t plane,
+                             const uint8_t *restrict elements, size_t count,
+                             uint8_t *restrict symbols)
+{
+	size_t width = element_width(kind), done = 0;
+	for (; done + lane_count <= count; done += lane_count)
+		for (size_t i = 0; i < lane_count; i++)
+			symbols[done + i] =
+				element_symbol(kind, elements + (done + i) * width, plane);
+	for (; done < count; done++)
+		symbols[done] = element_symbol(kind, elements + done * width, plane);
+}
+
 static void split(enum tensor_kind kind, uint32_t plane, const uint8_t *elements, uint32_t count,
                   uint8_t *symbols)
 {
-	size_t width = element_width(kind);
-	for (size_t i = 0; i < count; i++)
-		symbols[i] = element_symbol(kind, elements + i * width, plane);
+	if (kind == TENSOR_BF16 && plane)
+		split_plane(TENSOR_BF16, 1, elements, count, symbols);
+	else if (kind == TENSOR_BF16)
+		split_plane(TENSOR_BF16, 0, elements, count, symbols);
+	else if (kind == TENSOR_FP16)
+		split_plane(TENSOR_FP16, plane, elements, count, symbols);
+	else
+		split_plane(TENSOR_FP32, plane, elements, count, symbols);
+}
+
+/* Merges the planes `lower` and `lower + 1`. */
+SPECIALISED void merge_pair(enum tensor_kind kind, uint32_t lower, const uint8_t *restrict low,
+                            const uint8_t *restrict high, size_t count, uint8_t *restrict elements)
+{
+	for (size_t i = 0; i < count; i++) {
+		uint8_t *element = elements + i * element_width(kind);
+		element[lower] = element_byte(kind, lower, low[i], high[i]);
+		element[lower + 1] = element_byte(kind, lower + 1, high[i], low[i]);
+	}
+}
+
+SPECIALISED void merge_run(enum tensor_kind kind, const uint8_t *const *planes, size_t first,
+                           size_t count, uint8_t *elements)
+{
+	uint8_t *out = elements + first * element_width(kind);
+	if (kind == TENSOR_BF16) {
+		merge_pair(TENSOR_BF16, 0, planes[0] + first, planes[1] + first, count, out);
+	} else if (kind == TENSOR_FP16) {
+		merge_pair(TENSOR_FP16, 0, planes[0] + first, planes[1] + first, count, out);
+	} else {
+		merge_pair(TENSOR_FP32, 0, planes[0] + first, planes[1] + first, count, out);
+		merge_pair(TENSOR_FP32, 2, planes[2] + first, planes[3] + first, count, out);
+	}
 }
 
 static void merge(enum tensor_kind kind, const uint8_t *const *planes, uint32_t count,
                   uint8_t *elements)
 {
-	size_t width = element_width(kind);
-	for (uint32_t plane = 0; plane < width; plane++) {
-		const uint8_t *own = planes[plane], *other = planes[plane ^ 1];
-		for (size_t i = 0; i < count; i++)
-			elements[i * width + plane] = element_byte(kind, plane, own[i], other[i]);
-	}
+	size_t done = 0;
+	for (; done + lane_count <= count; done += lane_count)
+		merge_run(kind, planes, done, lane_count, elements);
+	merge_run(kind, planes, done, count - done, elements);
 }
 
 /* Which lanes move a word cannot be predicted, so neither loop branches on it. */
