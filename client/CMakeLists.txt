@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 file(GLOB sources CONFIGURE_DEPENDS *.c device/*.c)
 add_library(stoker_client OBJECT ${sources})
 target_include_directories(stoker_client PUBLIC include .)
-target_link_libraries(stoker_client PUBLIC stoker_s3client PkgConfig::jansson ${CMAKE_DL_LIBS})
+target_link_libraries(stoker_client PUBLIC stoker_kernels stoker_s3client PkgConfig::jansson ${CMAKE_DL_LIBS})
 
 add_library(libstoker SHARED)
 target_link_libraries(libstoker PRIVATE stoker_client)
