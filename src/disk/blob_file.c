@@ -18,11 +18,10 @@ yields enum status blob_file_create(struct blob_file *blob, struct drive *drive,
 yields enum status blob_file_describe(struct blob_file *blob, const struct descriptor *descriptor,
                                       struct iovec *piece)
 {
-	blob->trailer = must_allocate_aligned(disk_alignment, trailer_size);
+	blob->trailer = must_allocate_aligned(disk_alignment, trailer_size_of(descriptor));
 	trailer_frame(blob->trailer, descriptor);
-	*piece = (struct iovec){blob->trailer, trailer_size};
-	return new_file_resize(&blob->file,
-	                       align_up(descriptor->size, disk_alignment) + trailer_size);
+	*piece = (struct iovec){blob->trailer, trailer_size_of(descriptor)};
+	return new_file_resize(&blob->file, descriptor_file_size(descriptor));
 }
 
 static void time_sync(struct io *io)

@@ -7,7 +7,6 @@
 
 enum {
 	descriptor_version = 1,
-	codec_none = 0,
 	flag_last = 1,
 	flag_conditional = 2,
 	flag_cached = 4,
@@ -26,7 +25,8 @@ static uint32_t crc_of(uint64_t seed, const char *bytes, size_t size)
 static size_t encode(char *out, size_t room, const struct descriptor *descriptor)
 {
 	size_t size = fixed_size + descriptor->bucket.size + descriptor->key.size +
-	              descriptor->etag.size + descriptor->block_checksums.size;
+	              descriptor->etag.size + descriptor->block_checksums.size +
+	              descriptor->frame_ends.size;
 	struct str headers =
 		size + descriptor->headers.size <= room ? descriptor->headers : STR("");
 	struct text text = {0};
@@ -44,9 +44,9 @@ static size_t encode(char *out, size_t room, const struct descriptor *descriptor
 	wire_put(&text, descriptor->upload_id, 8);
 	wire_put(&text, descriptor->part_number, 2);
 	wire_put(&text, descriptor->written_ms, 8);
-	wire_put(&text, codec_none, 1);
-	wire_put(&text, descriptor->size, 4); /* logical */
-	wire_put(&text, descriptor->size, 4); /* stored */
+	wire_put(&text, codec_of(descriptor->frame_ends), 1);
+	wire_put(&text, descriptor->size, 4);
+	wire_put(&text, descriptor_stored_size(descriptor), 4);
 	wire_put(&text, descriptor->crc_kind, 1);
 	wire_put(&text, descriptor->block_shift, 1);
 	wire_put_str(&text, descriptor->bucket, 1);
@@ -54,6 +54,7 @@ static size_t encode(char *out, size_t room, const struct descriptor *descriptor
 	wire_put_str(&text, descriptor->etag, 1);
 	wire_put_str(&text, headers, 2);
 	text_append(&text, descriptor->block_checksums);
+	text_append(&text, descriptor->frame_ends);
 	wire_put(&text, crc_of(0, text.data, text.size), 4);
 	size += headers.size;
 	assert(text.size == size && size <= room);
@@ -84,16 +85,19 @@ bool descriptor_decode(struct str bytes, struct descriptor *descriptor)
 	uint64_t stored_size = wire_get(&in, 4);
 	descriptor->crc_kind = (enum crc_kind)wire_get(&in, 1);
 	descriptor->block_shift = (uint8_t)wire_get(&in, 1);
-	if (codec != codec_none || stored_size != descriptor->size ||
-	    descriptor->block_shift > block_shift ||
+	if (descriptor->block_shift > block_shift ||
 	    (descriptor->crc_kind != CRC_32 && descriptor->crc_kind != CRC_32C))
 		return false;
 	descriptor->bucket = wire_get_str(&in, 1);
 	descriptor->key = wire_get_str(&in, 2);
 	descriptor->etag = wire_get_str(&in, 1);
 	descriptor->headers = wire_get_str(&in, 2);
-	descriptor->block_checksums = wire_take(
-		&in, block_count_of(stored_size, descriptor->block_shift) * block_checksum_size);
+	descriptor->block_checksums =
+		wire_take(&in, block_count_of(descriptor->size, descriptor->block_shift) *
+	                               block_checksum_size);
+	descriptor->frame_ends =
+		frame_ends_take(&in, codec, descriptor->size, descriptor->block_shift);
+	in.failed |= stored_size != descriptor_stored_size(descriptor);
 	uint32_t crc = crc_of(0, bytes.data, bytes.size - in.rest.size);
 	return wire_get(&in, 4) == crc && !in.failed;
 }
@@ -105,13 +109,13 @@ static uint32_t head_crc(const char *head, const struct store_id *store)
 
 size_t pack_record_frame(char *record, const struct descriptor *descriptor)
 {
-	size_t end = pack_head_size + descriptor->size;
+	size_t end = pack_head_size + descriptor_stored_size(descriptor);
 	end += encode(record + end, packed_descriptor_size_max - pack_record_alignment, descriptor);
 	size_t size = align_up(end, pack_record_alignment);
 	memset(record + end, 0, size - end);
 	wire_store(record, wire_load(PACK_HEAD_MAGIC, 4), 4);
 	wire_store(record + 4, size, 4);
-	wire_store(record + 8, descriptor->size, 4);
+	wire_store(record + 8, descriptor_stored_size(descriptor), 4);
 	wire_store(record + 12, head_crc(record, &descriptor->store), 4);
 	return size;
 }
@@ -131,11 +135,11 @@ bool pack_record_describe(struct str record, struct descriptor *descriptor)
 		return false;
 	uint64_t data_size = wire_load(record.data + 8, 4);
 	return descriptor_decode(str_skip(record, pack_head_size + data_size), descriptor) &&
-	       descriptor->size == data_size;
+	       descriptor_stored_size(descriptor) == data_size;
 }
 
 void trailer_frame(char *trailer, const struct descriptor *descriptor)
 {
-	size_t end = encode(trailer, trailer_size, descriptor);
-	memset(trailer + end, 0, trailer_size - end);
+	size_t end = encode(trailer, trailer_size_of(descriptor), descriptor);
+	memset(trailer + end, 0, trailer_size_of(descriptor) - end);
 }

@@ -16,7 +16,9 @@ enum {
 	pack_head_size = 16,
 	pack_record_alignment = 8,
 	packed_descriptor_size_max = 4096 - pack_head_size,
+	trailer_alignment = 4096,
 	trailer_size = 8192,
+	compressed_trailer_size = trailer_size + blob_size_max / block_size * frame_end_size,
 	part_list_entry_size = 18, /* a part's number, then its ETag's 16 bytes */
 };
 
@@ -38,11 +40,29 @@ struct descriptor {
 	struct str block_checksums;
 	/* Only in the last blob. The headers are left out if they would overfill the frame. */
 	struct str etag, headers;
+	struct str frame_ends; /* empty unless the blob is compressed */
 };
 
 static inline uint64_t block_count_of(uint64_t size, unsigned shift)
 {
 	return (size + (UINT64_C(1) << shift) - 1) >> shift;
+}
+
+static inline uint32_t descriptor_stored_size(const struct descriptor *descriptor)
+{
+	return stored_size_of(descriptor->size, descriptor->frame_ends);
+}
+
+static inline uint32_t trailer_size_of(const struct descriptor *descriptor)
+{
+	return descriptor->frame_ends.size ? compressed_trailer_size : trailer_size;
+}
+
+/* Of the blob's own file. */
+static inline uint64_t descriptor_file_size(const struct descriptor *descriptor)
+{
+	return align_up(descriptor_stored_size(descriptor), trailer_alignment) +
+	       trailer_size_of(descriptor);
 }
 
 /* False unless `bytes` start with a whole descriptor. Its strings point into them. */
@@ -60,5 +80,5 @@ size_t pack_record_size(struct str bytes, const struct store_id *store);
 /* Decodes the descriptor of a record of that size. */
 bool pack_record_describe(struct str record, struct descriptor *descriptor);
 
-/* Fills the last `trailer_size` bytes of a blob's file: the descriptor, then zeros. */
+/* Fills the last trailer_size_of() bytes of a blob's file: the descriptor, then zeros. */
 void trailer_frame(char *trailer, const struct descriptor *descriptor);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/wire.h"
+#include "codec/tensor.h"
 
 /* These numbers are stored. */
 enum blob_codec {
@@ -13,8 +14,7 @@ enum blob_codec {
 };
 
 enum {
-	frame_end_size = 4,
-	frame_growth_max = 256, /* by how much a frame may be larger than its block */
+	frame_end_size = 4
 };
 
 static inline enum blob_codec codec_of(struct str frame_ends)
@@ -46,7 +46,7 @@ static inline struct str frame_ends_take(struct wire *in, uint64_t codec, uint32
 	uint64_t start = 0;
 	for (size_t i = 1; i <= ends.size / frame_end_size; i++) {
 		uint64_t end = frame_start(ends, i);
-		in->failed |= end <= start || end - start > block_size + frame_growth_max;
+		in->failed |= end <= start || end - start > block_size + tensor_frame_head_size;
 		start = end;
 	}
 	in->failed |= codec != CODEC_TENSOR || start >= size;

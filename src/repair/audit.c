@@ -271,6 +271,7 @@ static void check_blobs(struct pass *pass)
 		}
 		uint64_t id = id_of(rows.key), holds = ids_count(&pass->blob_holds, id);
 		count_place(pass, id, &blob.place);
+		pass->compression_saved_bytes += blob_saved_bytes(&blob);
 		if (!holds && pass->sound)
 			pass_fault(pass, FINDING_INDEX, "nothing holds the blob %016" PRIx64, id);
 		if (holds && miscounts(pass, "holders of blob", id, blob.references, holds)) {
@@ -323,24 +324,31 @@ static void check_lists(struct pass *pass)
 		pass->highest_space = max_u64(pass->highest_space, id_of(rows.key));
 }
 
+static void check_bytes(struct pass *pass, struct str name, const char *what, uint64_t actual)
+{
+	uint64_t bytes;
+	enum status status = catalog_number(pass->tree, name, &bytes);
+	if (!end_of_rows(status) && bytes == actual)
+		return;
+	pass_fault(pass, FINDING_COUNT, "%s: the index counts %" PRIu64 ", not %" PRIu64, what,
+	           bytes, actual);
+	struct text record = {0};
+	number_encode(&record, actual);
+	pass_correct(pass, TABLE_META, name, &record);
+}
+
 static void check_numbers(struct pass *pass)
 {
-	uint64_t id_limit, next_space, bytes;
+	uint64_t id_limit, next_space;
 	catalog_number(pass->tree, META_ID_LIMIT, &id_limit);
 	catalog_number(pass->tree, META_NEXT_SPACE, &next_space);
 	if (id_limit <= pass->highest_id || next_space <= pass->highest_space)
 		pass_fault(pass, FINDING_INDEX, "the index would give out ids that are in use");
 	if (pass->name_rows != tree_row_count(pass->tree, TABLE_NAMES))
 		pass_fault(pass, FINDING_INDEX, "the index holds names that belong to no bucket");
-	if (!catalog_number(pass->tree, META_BLOB_FILE_BYTES, &bytes) &&
-	    bytes == pass->blob_file_bytes)
-		return;
-	pass_fault(pass, FINDING_COUNT,
-	           "bytes of blob files: the index counts %" PRIu64 ", not %" PRIu64, bytes,
-	           pass->blob_file_bytes);
-	struct text record = {0};
-	number_encode(&record, pass->blob_file_bytes);
-	pass_correct(pass, TABLE_META, META_BLOB_FILE_BYTES, &record);
+	check_bytes(pass, META_BLOB_FILE_BYTES, "bytes of blob files", pass->blob_file_bytes);
+	check_bytes(pass, META_COMPRESSION_SAVED, "bytes saved by compression",
+	            pass->compression_saved_bytes);
 }
 
 static void check_upload(struct pass *pass, const struct bucket *bucket, struct str key,
@@ -403,7 +411,7 @@ static bool is_later_than_index(struct pass *pass, const struct folder *folder,
 	struct descriptor descriptor;
 	return !catalog_number(pass->tree, META_ID_LIMIT, &id_limit) && name.id >= id_limit &&
 	       data_describe_file(folder, name, &pass->bytes, &descriptor) &&
-	       descriptor.blob_id >= id_limit &&
+	       (descriptor.blob_id >= id_limit || descriptor.frame_ends.size) &&
 	       !memcmp(descriptor.store.bytes, pass->site->record.id.bytes, store_id_size);
 }
 

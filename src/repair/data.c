@@ -12,6 +12,7 @@
 
 enum {
 	buffer_size = 1024 * 1024,
+	frames_size = 2 * buffer_size, /* with their heads, whatever the size of the blocks */
 	/* The packs, the folder of the blobs' folders, and each of those. */
 	walk_steps = 2 + blob_folder_count,
 };
@@ -107,8 +108,23 @@ static bool read_descriptor(int file, uint64_t offset, struct text *bytes,
                             struct descriptor *descriptor)
 {
 	bytes->size = 0;
-	ssize_t got = pread(file, text_extend(bytes, trailer_size), trailer_size, (off_t)offset);
+	ssize_t got = pread(file, text_extend(bytes, compressed_trailer_size),
+	                    compressed_trailer_size, (off_t)offset);
 	return got > 0 && descriptor_decode(str_head(text_str(bytes), (size_t)got), descriptor);
+}
+
+/* A blob's first file has the blob's id, and the one that compresses it has a later one. */
+static bool read_trailer(int file, struct file_name name, uint64_t size, struct text *bytes,
+                         struct descriptor *descriptor)
+{
+	struct stat about;
+	return !fstat(file, &about) && (uint64_t)about.st_size >= size &&
+	       read_descriptor(file, (uint64_t)about.st_size - size, bytes, descriptor) &&
+	       trailer_size_of(descriptor) == size &&
+	       (descriptor->frame_ends.size
+	                ? descriptor->blob_id < name.id &&
+	                          descriptor_file_size(descriptor) == (uint64_t)about.st_size
+	                : descriptor->blob_id == name.id);
 }
 
 bool data_describe_file(const struct folder *folder, struct file_name name, struct text *bytes,
@@ -117,7 +133,6 @@ bool data_describe_file(const struct folder *folder, struct file_name name, stru
 	int file = data_open(folder, name);
 	if (file < 0)
 		return false;
-	struct stat about;
 	char head[pack_head_size];
 	bool found;
 	if (name.kind == FILE_PACK)
@@ -125,10 +140,8 @@ bool data_describe_file(const struct folder *folder, struct file_name name, stru
 		        read_descriptor(file, sizeof(head) + wire_load(head + 8, 4), bytes,
 		                        descriptor);
 	else
-		found = !fstat(file, &about) && about.st_size >= trailer_size &&
-		        read_descriptor(file, (uint64_t)about.st_size - trailer_size, bytes,
-		                        descriptor) &&
-		        descriptor->blob_id == name.id;
+		found = read_trailer(file, name, trailer_size, bytes, descriptor) ||
+		        read_trailer(file, name, compressed_trailer_size, bytes, descriptor);
 	close(file);
 	return found;
 }
@@ -174,7 +187,7 @@ static enum status open_file(struct data_reader *reader, struct file_name name)
 	return error == ENOENT ? STATUS_NOT_FOUND : STATUS_DAMAGED;
 }
 
-bool data_blocks_match(const struct blob_record *blob, uint64_t offset, struct str bytes)
+static bool blocks_match(const struct blob_record *blob, uint64_t offset, struct str bytes)
 {
 	for (uint64_t number = offset >> blob->block_shift; bytes.size; number++) {
 		struct str block = str_head(bytes, (size_t)1 << blob->block_shift);
@@ -185,6 +198,41 @@ bool data_blocks_match(const struct blob_record *blob, uint64_t offset, struct s
 		bytes = str_skip(bytes, block.size);
 	}
 	return true;
+}
+
+static enum status read_stored(struct data_reader *reader, const struct blob_record *blob,
+                               char *out, uint64_t offset, size_t size)
+{
+	int error = read_fully(reader->file, out, size, blob->place.offset + offset);
+	if (error)
+		return fail(reader, blob->place.file,
+		            error == ENODATA ? "the file is cut short" : strerror(error));
+	reader->bytes_read += size;
+	return STATUS_OK;
+}
+
+/* Fills the buffer with the whole blocks from `offset` on, unverified. */
+static enum status read_blocks(struct data_reader *reader, const struct blob_record *blob,
+                               uint64_t offset, size_t size)
+{
+	if (!blob_is_compressed(blob))
+		return read_stored(reader, blob, reader->buffer, offset, size);
+	if (!reader->frames)
+		reader->frames = must_realloc(NULL, frames_size);
+	size_t first = offset >> blob->block_shift, count = block_count_of(size, blob->block_shift);
+	uint32_t base = frame_start(blob->frame_ends, first);
+	enum status status = read_stored(reader, blob, reader->frames, base,
+	                                 frame_start(blob->frame_ends, first + count) - base);
+	for (size_t i = 0; !status && i < count; i++) {
+		uint32_t start = frame_start(blob->frame_ends, first + i);
+		size_t at = i << blob->block_shift;
+		if (!tensor_decode(reader->frames + (start - base),
+		                   frame_start(blob->frame_ends, first + i + 1) - start,
+		                   reader->buffer + at,
+		                   min_u64(size - at, 1U << blob->block_shift)))
+			status = fail(reader, blob->place.file, "a compressed block is damaged");
+	}
+	return status;
 }
 
 enum status data_read(struct data_reader *reader, const struct blob_record *blob,
@@ -205,13 +253,9 @@ enum status data_read(struct data_reader *reader, const struct blob_record *blob
 	for (uint64_t at = align_down(extent.offset, block_bytes); !status && at < end;
 	     at += buffer_size) {
 		struct str bytes = {reader->buffer, min_u64(buffer_size, blocks_end - at)};
-		int error = read_fully(reader->file, reader->buffer, bytes.size,
-		                       blob->place.offset + at);
-		if (error)
-			return fail(reader, blob->place.file,
-			            error == ENODATA ? "the file is cut short" : strerror(error));
-		reader->bytes_read += bytes.size;
-		if (!data_blocks_match(blob, at, bytes))
+		if ((status = read_blocks(reader, blob, at, bytes.size)))
+			return status;
+		if (!blocks_match(blob, at, bytes))
 			return fail(reader, blob->place.file, "a block fails its checksum");
 		if (sink)
 			status = sink(str_skip(str_head(bytes, end - at),
@@ -229,16 +273,15 @@ enum status data_verify(struct data_reader *reader, const struct blob_record *bl
 bool data_describe(struct data_reader *reader, const struct blob_record *blob,
                    struct descriptor *descriptor)
 {
-	uint64_t offset = blob->place.file.kind == FILE_PACK
-	                          ? (uint64_t)blob->place.offset + blob->size
-	                          : align_up(blob->size, disk_alignment);
 	return !open_file(reader, blob->place.file) &&
-	       read_descriptor(reader->file, offset, &reader->descriptor, descriptor);
+	       read_descriptor(reader->file, blob_descriptor_offset(blob), &reader->descriptor,
+	                       descriptor);
 }
 
 void data_reader_close(struct data_reader *reader)
 {
 	close_file(reader);
 	free(reader->buffer);
+	free(reader->frames);
 	text_free(&reader->descriptor);
 }

@@ -37,7 +37,7 @@ struct data_reader {
 
 	struct file_name name;
 	int file;
-	char *buffer;
+	char *buffer, *frames;
 	struct text descriptor;
 };
 
@@ -57,5 +57,3 @@ bool data_describe(struct data_reader *reader, const struct blob_record *blob,
                    struct descriptor *descriptor);
 
 void data_reader_close(struct data_reader *reader);
-
-bool data_blocks_match(const struct blob_record *blob, uint64_t offset, struct str bytes);

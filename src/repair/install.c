@@ -100,12 +100,12 @@ static enum status hold_blob(struct rebuild *rebuild, uint64_t id, struct blob_r
 		const struct place *place = &blob.place;
 		bool first = tables_get_pack(txn, place->file.id, &pack) == STATUS_NOT_FOUND;
 		status = first ? tables_list_id(txn, TABLE_RESERVED, place->file.id) : STATUS_OK;
-		if (!status && first) /* compaction had left it, but its copy is the better one */
+		if (!status && first) /* the blob had left it, but this copy is the better one */
 			status = end_of_rows(index_delete(txn, TABLE_DEAD_FILES,
 			                                  ROW(key_of_id(place->file.id))));
 		if (!status)
-			status = content_claim_place(txn, place,
-			                             first ? file_bytes_of(rebuild, place) : 0);
+			status = content_claim_blob(txn, &blob,
+			                            first ? file_bytes_of(rebuild, place) : 0);
 	}
 	return status ? status : tables_put_blob(txn, id, &blob);
 }

@@ -8,13 +8,14 @@ struct evidence {
 	struct label label;
 };
 
-static bool find_number(struct tree *tree, struct file_name name, uint32_t *number)
+static bool find_number(struct tree *tree, struct file_name name, uint64_t blob_id,
+                        uint32_t *number)
 {
 	struct text bytes = {0};
 	struct pack_record pack;
 	struct blob_record blob;
 	bool found = true;
-	if (name.kind == FILE_BLOB && !catalog_blob(tree, name.id, &bytes, &blob))
+	if (name.kind == FILE_BLOB && !catalog_blob(tree, blob_id, &bytes, &blob))
 		*number = blob.place.file.drive;
 	else if (!tree_get(tree, TABLE_PACKS, ROW(key_of_id(name.id)), &bytes) &&
 	         !pack_decode(text_str(&bytes), &pack))
@@ -34,16 +35,18 @@ static struct evidence gather(struct site *site, const struct folder *folder)
 		struct descriptor descriptor;
 		if (!walk.name.id)
 			continue;
-		if (!evidence.has_store &&
-		    data_describe_file(folder, walk.name, &bytes, &descriptor)) {
+		bool described = (!evidence.has_store || !evidence.has_number) &&
+		                 data_describe_file(folder, walk.name, &bytes, &descriptor);
+		uint64_t blob_id = described ? descriptor.blob_id : walk.name.id;
+		if (!evidence.has_store && described) {
 			evidence.has_store = true;
 			evidence.label.store = descriptor.store;
 		}
 		if (!evidence.has_number && site->index)
 			evidence.has_number =
-				find_number(site->index, walk.name, &evidence.label.drive);
+				find_number(site->index, walk.name, blob_id, &evidence.label.drive);
 		for (size_t i = 0; !evidence.has_number && i < site->source_count; i++)
-			evidence.has_number = find_number(site->sources[i].tree, walk.name,
+			evidence.has_number = find_number(site->sources[i].tree, walk.name, blob_id,
 			                                  &evidence.label.drive);
 	}
 	text_free(&bytes);

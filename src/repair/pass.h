@@ -16,7 +16,8 @@ struct pass {
 	struct ids manifest_holds, blob_holds, uploads, damaged_blobs, packs;
 	struct ids piece_sets; /* those of the stubs */
 	uint64_t *live_bytes;  /* of each of `packs` */
-	uint64_t name_rows, blob_file_bytes, highest_id, highest_space, highest_sequence;
+	uint64_t name_rows, blob_file_bytes, compression_saved_bytes;
+	uint64_t highest_id, highest_space, highest_sequence;
 	struct problem cause; /* of the damage to the object at hand */
 };
 

@@ -135,18 +135,22 @@ static bool is_usable(const struct rebuild *rebuild, const struct descriptor *de
 	       descriptor->part_number <= store_parts_max;
 }
 
-/* `data` is that of a packed blob. Compaction may have left it twice: a whole copy is preferred. */
+/* Compaction or compression may have left a blob twice: a whole copy is preferred. */
 static void add_blob(struct rebuild *rebuild, const struct descriptor *descriptor,
-                     struct place place, struct str data)
+                     struct place place)
 {
 	struct draft *scratch = &rebuild->scratch;
-	struct blob_record blob = {
-		0,     descriptor->size,           descriptor->crc_kind, descriptor->block_shift,
-		place, descriptor->block_checksums};
+	struct blob_record blob = {0,
+	                           descriptor->size,
+	                           descriptor->crc_kind,
+	                           descriptor->block_shift,
+	                           place,
+	                           descriptor->block_checksums,
+	                           descriptor->frame_ends};
 	struct row_key blob_key = key_of_blob(descriptor->blob_id);
 	if (!is_usable(rebuild, descriptor) ||
 	    (draft_get(scratch, SCRATCH_FOUND_BLOBS, row_key_str(&blob_key), NULL) &&
-	     !data_blocks_match(&blob, 0, data)))
+	     data_verify(&rebuild->reader, &blob)))
 		return;
 	rebuild->highest_id =
 		max_u64(rebuild->highest_id, max_u64(descriptor->blob_id, descriptor->write_id));
@@ -225,8 +229,7 @@ static void scan_pack(struct rebuild *rebuild, struct drive *drive, struct file_
 		end = record.offset + record.bytes.size;
 		add_blob(rebuild, &record.descriptor,
 		         (struct place){name, (uint32_t)record.offset + pack_head_size,
-		                        (uint32_t)record.bytes.size},
-		         str_head(str_skip(record.bytes, pack_head_size), record.descriptor.size));
+		                        (uint32_t)record.bytes.size});
 	}
 	if (rebuild_step(rebuild))
 		check_gap(rebuild, &scan, end, scan.file_bytes);
@@ -243,10 +246,7 @@ static void scan_blob_file(struct rebuild *rebuild, const struct folder *folder,
 	struct descriptor descriptor;
 	if (data_describe_file(folder, name, &bytes, &descriptor))
 		add_blob(rebuild, &descriptor,
-		         (struct place){name, 0,
-		                        (uint32_t)align_up(descriptor.size, disk_alignment) +
-		                                trailer_size},
-		         STR(""));
+		         (struct place){name, 0, (uint32_t)descriptor_file_size(&descriptor)});
 	else
 		check_undescribed_file(rebuild, folder, name);
 	text_free(&bytes);

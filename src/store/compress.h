@@ -16,7 +16,7 @@ struct compressor;
 struct compressor *compressor_create(struct store *store,
                                      bool (*proceed)(void *context, uint64_t read_bytes),
                                      void *context);
-void compressor_destroy(struct compressor *compressor);
+yields void compressor_destroy(struct compressor *compressor);
 
 /*
  * Compresses each blob that was not tried before, and adds what that saved to `*saved_bytes`, also

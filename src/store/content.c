@@ -4,14 +4,16 @@
 
 #include "base/log.h"
 
-/* The count only steers --disk, so a damaged one starts again from nothing. */
-static enum status count_blob_file(struct index_txn *txn, uint64_t added, uint64_t removed)
+/* These counts only steer --disk and reports, so a damaged one starts again from nothing. */
+static enum status count_bytes(struct index_txn *txn, struct str name, uint64_t added,
+                               uint64_t removed)
 {
 	uint64_t bytes;
-	if (tables_get_number(txn, META_BLOB_FILE_BYTES, &bytes))
+	if (!added && !removed)
+		return STATUS_OK;
+	if (tables_get_number(txn, name, &bytes))
 		bytes = 0;
-	return tables_put_number(txn, META_BLOB_FILE_BYTES,
-	                         bytes + added - min_u64(bytes, removed));
+	return tables_put_number(txn, name, bytes + added - min_u64(bytes, removed));
 }
 
 static enum status claim_file(struct index_txn *txn, uint64_t id)
@@ -44,7 +46,7 @@ enum status content_claim_place(struct index_txn *txn, const struct place *place
 	if (place->file.kind == FILE_BLOB)
 		return (status = claim_file(txn, place->file.id))
 		               ? status
-		               : count_blob_file(txn, place->footprint, 0);
+		               : count_bytes(txn, META_BLOB_FILE_BYTES, place->footprint, 0);
 
 	struct pack_record pack = {.drive = place->file.drive};
 	status = tables_get_pack(txn, place->file.id, &pack);
@@ -64,7 +66,7 @@ enum status content_release_place(struct index_txn *txn, const struct place *pla
 	if (place->file.kind == FILE_BLOB)
 		return (status = list_dead_file(txn, place->file))
 		               ? status
-		               : count_blob_file(txn, 0, place->footprint);
+		               : count_bytes(txn, META_BLOB_FILE_BYTES, 0, place->footprint);
 
 	struct pack_record pack;
 	status = tables_get_pack(txn, place->file.id, &pack);
@@ -74,6 +76,13 @@ enum status content_release_place(struct index_txn *txn, const struct place *pla
 		return leave_if_damaged(status, "pack", place->file.id);
 	pack.live_bytes -= place->footprint;
 	return tables_put_pack(txn, place->file.id, &pack);
+}
+
+enum status content_claim_blob(struct index_txn *txn, const struct blob_record *blob,
+                               uint64_t file_bytes)
+{
+	enum status status = count_bytes(txn, META_COMPRESSION_SAVED, blob_saved_bytes(blob), 0);
+	return status ? status : content_claim_place(txn, &blob->place, file_bytes);
 }
 
 enum status content_retire_pack(struct index_txn *txn, uint64_t pack_id)
@@ -107,8 +116,9 @@ static enum status release_blob(struct index_txn *txn, uint64_t id)
 		return leave_if_damaged(status, "blob", id);
 	if (--blob.references)
 		return tables_put_blob(txn, id, &blob);
-	status = index_delete(txn, TABLE_CONTENT, ROW(key_of_blob(id)));
-
+	status = count_bytes(txn, META_COMPRESSION_SAVED, 0, blob_saved_bytes(&blob));
+	if (!status)
+		status = index_delete(txn, TABLE_CONTENT, ROW(key_of_blob(id)));
 	return status ? status : content_release_place(txn, &blob.place);
 }
 

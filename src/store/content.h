@@ -12,6 +12,10 @@ enum status content_claim_place(struct index_txn *txn, const struct place *place
                                 uint64_t file_bytes);
 enum status content_release_place(struct index_txn *txn, const struct place *place);
 
+/* Claims the blob's place, and counts what its compression saves. */
+enum status content_claim_blob(struct index_txn *txn, const struct blob_record *blob,
+                               uint64_t file_bytes);
+
 /* If none of the pack's blobs is live, lists its file as dead. Else STATUS_NOT_EMPTY. */
 enum status content_retire_pack(struct index_txn *txn, uint64_t pack_id);
 

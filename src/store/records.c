@@ -309,6 +309,15 @@ enum status blob_decode(struct str bytes, struct blob_record *blob)
 	return record_close(&in);
 }
 
+void blob_keep(struct blob_record *blob, struct text *lists)
+{
+	lists->size = 0;
+	text_append(lists, blob->block_checksums);
+	text_append(lists, blob->frame_ends);
+	blob->frame_ends = str_skip(text_str(lists), blob->block_checksums.size);
+	blob->block_checksums = str_head(text_str(lists), blob->block_checksums.size);
+}
+
 void pack_encode(struct text *out, const struct pack_record *pack)
 {
 	record_begin(out);

@@ -87,6 +87,18 @@ static inline uint32_t blob_stored_size(const struct blob_record *blob)
 	return stored_size_of(blob->size, blob->frame_ends);
 }
 
+static inline uint32_t blob_saved_bytes(const struct blob_record *blob)
+{
+	return blob->size - blob_stored_size(blob);
+}
+
+/* Within its file. */
+static inline uint64_t blob_descriptor_offset(const struct blob_record *blob)
+{
+	uint64_t end = (uint64_t)blob->place.offset + blob_stored_size(blob);
+	return blob->place.file.kind == FILE_PACK ? end : align_up(end, trailer_alignment);
+}
+
 struct pack_record {
 	uint16_t drive;
 	uint64_t file_bytes;
@@ -104,6 +116,9 @@ struct store_record {
 void record_begin(struct text *out);
 struct wire record_open(struct str bytes);
 enum status record_close(const struct wire *in);
+
+/* Makes the record outlast what it was decoded from, by moving its lists to `lists`. */
+void blob_keep(struct blob_record *blob, struct text *lists);
 
 void extent_append(struct text *extents, struct extent extent);
 bool extent_next(struct str *extents, struct extent *extent);

@@ -42,9 +42,7 @@ static enum status locate(struct index_txn *txn, void *argument)
 	stream->blob_id = extent.blob_id;
 	if ((status = must_exist(tables_get_blob(txn, extent.blob_id, &stream->blob))))
 		return status;
-	stream->checksums.size = 0;
-	text_append(&stream->checksums, stream->blob.block_checksums);
-	stream->blob.block_checksums = text_str(&stream->checksums);
+	blob_keep(&stream->blob, &stream->lists);
 	stream->extent = extent;
 	stream->extent.size = (uint32_t)min_u64(extent.size, stream->end - stream->next);
 	return STATUS_OK;
@@ -91,7 +89,7 @@ static yields enum status read_from_drive(struct stream *stream, struct window *
 	return status;
 }
 
-/* Compaction removes a pack once its blobs' records have moved on, so a second look finds them. */
+/* A file is removed only once its blobs' records have moved on, so a second look finds them. */
 static enum status follow_move(struct stream *stream)
 {
 	uint64_t old_file = stream->blob.place.file.id;
@@ -180,6 +178,6 @@ yields void stream_close(struct stream *stream)
 	stream_release_windows(stream);
 	pins_remove(&stream->store->pins, &stream->pin);
 	layout_free(&stream->layout);
-	text_free(&stream->checksums);
+	text_free(&stream->lists);
 	free(stream->windows);
 }

@@ -25,7 +25,7 @@ struct stream {
 	struct extent extent; /* from `next` on; its size is 0 if it is still to be found */
 	uint64_t blob_id;     /* whose record is loaded */
 	struct blob_record blob;
-	struct text checksums;
+	struct text lists; /* those of its record */
 
 	struct window *windows; /* a ring */
 	size_t depth, started, released;

@@ -1,7 +1,14 @@
 #include "store/window.h"
 
+#include "runtime/runtime.h"
 #include "telemetry/knobs.h"
 #include "telemetry/telemetry.h"
+
+enum {
+	/* Frames that did not shrink need a block more than their data, and a little for alignment.
+	 */
+	compressed_room = pool_buffer_size_max - 2 * block_size
+};
 
 static uint64_t start_of(const struct window *window)
 {
@@ -32,6 +39,9 @@ enum status window_frame(struct window *window, const struct blob_record *blob,
 	/* Data that starts within a disk block is read with a little on either side. */
 	uint64_t room =
 		pool_buffer_size_max - (blob->place.offset % disk_alignment ? disk_alignment : 0);
+	window->compressed = blob_is_compressed(blob);
+	if (window->compressed)
+		room = compressed_room;
 	uint64_t count =
 		min_u64(min_u64(knob(KNOB_IO_BYTES), room) >> blob->block_shift, window_blocks_max);
 	window_keep_blocks(window, (uint32_t)min_u64(count, block_count_of(end, blob->block_shift) -
@@ -39,6 +49,8 @@ enum status window_frame(struct window *window, const struct blob_record *blob,
 	memcpy(window->checksums,
 	       blob->block_checksums.data + (size_t)window->first_block * block_checksum_size,
 	       (size_t)window->block_count * block_checksum_size);
+	for (size_t i = 0; window->compressed && i <= window->block_count; i++)
+		window->frame_starts[i] = frame_start(blob->frame_ends, window->first_block + i);
 	return STATUS_OK;
 }
 
@@ -61,9 +73,33 @@ bool window_fill_from_cache(struct window *window, struct cache *cache)
 	return window->cached;
 }
 
+/* What to read from the file, and where in the buffer. */
+struct read_plan {
+	uint64_t file_offset;
+	size_t buffer_offset, size;
+	size_t lead; /* what the read brings before the window's first stored byte */
+};
+
+static struct read_plan plan_read(const struct window *window, const struct place *place)
+{
+	const uint32_t *starts = window->frame_starts;
+	uint64_t first = place->offset + (window->compressed ? starts[0] : start_of(window));
+	size_t stored = window->compressed ? starts[window->block_count] - starts[0] : window->size;
+	size_t lead = first % disk_alignment, clearance = 0;
+	/* Each block must end before its own frame starts. */
+	for (size_t i = 0; window->compressed && i < window->block_count; i++) {
+		size_t block_end = min_u64((i + 1) << window->block_shift, window->size);
+		clearance = max_u64(clearance,
+		                    block_end - min_u64(block_end, lead + starts[i] - starts[0]));
+	}
+	return (struct read_plan){first - lead, align_up(clearance, disk_alignment),
+	                          align_up(lead + stored, disk_alignment), lead};
+}
+
 size_t window_buffer_size(const struct window *window, const struct place *place)
 {
-	return align_up(place->offset % disk_alignment + window->size, disk_alignment);
+	struct read_plan plan = plan_read(window, place);
+	return plan.buffer_offset + plan.size;
 }
 
 yields enum status window_start_read(struct window *window, struct store *store,
@@ -74,24 +110,31 @@ yields enum status window_start_read(struct window *window, struct store *store,
 	enum status status = open_files_get(store->open_files, drive, place->file, &window->file);
 	if (status)
 		return status;
-	struct str rest = {window->buffer.data + place->offset % disk_alignment, window->size};
+	struct read_plan plan = plan_read(window, place);
+	window->piece = (struct iovec){window->buffer.data + plan.buffer_offset, plan.size};
+	window->frames = window->buffer.data + plan.buffer_offset + plan.lead;
+	struct str rest = {window->buffer.data + (window->compressed ? 0 : plan.lead),
+	                   window->size};
 	for (uint32_t i = 0; i < window->block_count; i++) {
 		window->blocks[i] = str_head(rest, (size_t)1 << window->block_shift);
 		rest = str_skip(rest, window->blocks[i].size);
 	}
-	window->piece = (struct iovec){window->buffer.data, window_buffer_size(window, place)};
-	window->transfer =
-		(struct transfer){drive,
-	                          place->file,
-	                          window->file->file,
-	                          ticket,
-	                          SCHED_READ,
-	                          &window->piece,
-	                          1,
-	                          align_down(place->offset + start_of(window), disk_alignment)};
+	window->transfer = (struct transfer){drive,  place->file,     window->file->file,
+	                                     ticket, SCHED_READ,      &window->piece,
+	                                     1,      plan.file_offset};
 	window->reading = true;
 	transfer_start(&window->transfer);
 	return STATUS_OK;
+}
+
+static yields bool decode_block(struct window *window, size_t index)
+{
+	const uint32_t *starts = window->frame_starts;
+	fiber_be_fair();
+	telemetry_add(COUNTER_DECODED_BYTES, window->blocks[index].size);
+	return tensor_decode(window->frames + (starts[index] - starts[0]),
+	                     starts[index + 1] - starts[index], (char *)window->blocks[index].data,
+	                     window->blocks[index].size);
 }
 
 yields enum status window_finish_read(struct window *window)
@@ -100,8 +143,10 @@ yields enum status window_finish_read(struct window *window)
 	window->reading = false;
 	for (size_t i = 0; !status && i < window->block_count; i++) {
 		struct str block = window->blocks[i];
-		if (crc_update(window->crc_kind, 0, block.data, block.size) !=
-		    wire_load(window->checksums + i * block_checksum_size, block_checksum_size)) {
+		if ((window->compressed && !decode_block(window, i)) ||
+		    crc_update(window->crc_kind, 0, block.data, block.size) !=
+		            wire_load(window->checksums + i * block_checksum_size,
+		                      block_checksum_size)) {
 			telemetry_add(COUNTER_DAMAGED_BLOCKS, 1);
 			status = STATUS_DAMAGED;
 		}

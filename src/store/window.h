@@ -1,4 +1,8 @@
-/* A run of whole blocks of one blob on its way to a reader, from the RAM cache or from a drive. */
+/*
+ * A run of whole blocks of one blob on its way to a reader, from the RAM cache or from a drive.
+ * The frames of a compressed blob are read into the far end of the window's one buffer and decoded
+ * towards its start, so a reader never needs a second.
+ */
 #pragma once
 
 #include "disk/transfer.h"
@@ -21,6 +25,9 @@ struct window {
 	struct cache_hold holds[window_blocks_max];
 
 	char checksums[window_blocks_max * block_checksum_size];
+	bool compressed;
+	uint32_t frame_starts[window_blocks_max + 1]; /* within the blob's stored bytes */
+	const char *frames;                           /* within the buffer */
 	struct buffer buffer;
 	struct open_file *file;
 	struct iovec piece;
@@ -45,7 +52,7 @@ size_t window_buffer_size(const struct window *window, const struct place *place
 yields enum status window_start_read(struct window *window, struct store *store,
                                      const struct place *place, struct ticket ticket);
 
-/* Waits for the read and verifies every block. */
+/* Waits for the read, then decodes and verifies every block. */
 yields enum status window_finish_read(struct window *window);
 
 /* Cuts the blocks down to the range, and joins those that are neighbours in memory. */

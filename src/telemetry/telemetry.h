@@ -42,6 +42,8 @@
 	X(SCRUBBED_BYTES, "scrubbed_bytes", "Bytes verified by the scrub")                         \
 	X(RECLAIMED_BYTES, "reclaimed_bytes", "Bytes of files removed from the drives")            \
 	X(COMPACTED_BYTES, "compacted_bytes", "Bytes moved out of sparse packs")                   \
+	X(ENCODED_BYTES, "encoded_bytes", "Bytes of blobs that were compressed")                   \
+	X(DECODED_BYTES, "decoded_bytes", "Bytes read from compressed blobs")                      \
 	X(BACKING_REQUESTS, "backing_requests", "Calls on backing stores")                         \
 	X(BACKING_ERRORS, "backing_errors", "Calls that a backing store failed or refused")        \
 	X(FETCHED_BYTES, "fetched_bytes", "Bytes read from backing stores")                        \

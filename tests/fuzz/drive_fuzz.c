@@ -44,10 +44,10 @@ static void check_pack_record(const struct descriptor *descriptor, struct str tr
 	assert(pack_record_size(record, &descriptor->store) == record.size);
 	assert(!pack_record_size(record, &foreign));
 	struct descriptor again;
-	char *written = arena_allocate(arena, trailer_size);
+	char *written = arena_allocate(arena, trailer.size);
 	assert(pack_record_describe(record, &again));
 	trailer_frame(written, &again);
-	assert(str_equal((struct str){written, trailer_size}, trailer));
+	assert(str_equal((struct str){written, trailer.size}, trailer));
 }
 
 static void check_descriptor(struct str bytes, struct arena *arena)
@@ -62,14 +62,16 @@ static void check_descriptor(struct str bytes, struct arena *arena)
 	struct str checksums = descriptor.block_checksums;
 	assert(checksums.size ==
 	       block_count_of(descriptor.size, descriptor.block_shift) * block_checksum_size);
+	assert(descriptor_stored_size(&descriptor) <= descriptor.size);
 	if (checksums.size)
-		bytes = str_head(bytes, (size_t)(checksums.data - bytes.data) + checksums.size + 4);
+		bytes = str_head(bytes, (size_t)(checksums.data - bytes.data) + checksums.size +
+		                                descriptor.frame_ends.size + 4);
 	if (!checksums.size || bytes.size > packed_descriptor_size_max - pack_record_alignment)
 		return;
 
-	char *frame = arena_allocate(arena, trailer_size);
+	char *frame = arena_allocate(arena, trailer_size_of(&descriptor));
 	trailer_frame(frame, &descriptor);
-	struct str trailer = {frame, trailer_size};
+	struct str trailer = {frame, trailer_size_of(&descriptor)};
 	bool has_unknown_flags = (uint8_t)bytes.data[flags_offset] > 1;
 	assert(has_unknown_flags || str_starts_with(trailer, bytes));
 	if (descriptor.size <= 2 * block_size)
@@ -92,5 +94,5 @@ void fuzz_one(struct str input, struct arena *arena)
 	check_descriptor(bytes, arena);
 	struct descriptor descriptor;
 	if (pack_record_describe(bytes, &descriptor))
-		assert(descriptor.size < bytes.size - pack_head_size);
+		assert(descriptor_stored_size(&descriptor) < bytes.size - pack_head_size);
 }

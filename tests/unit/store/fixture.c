@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "index/index.h"
+#include "store/compress.h"
 #include "store/upkeep.h"
 #include "telemetry/knobs.h"
 
@@ -109,13 +110,17 @@ enum {
 
 void content_fill(uint64_t seed, uint64_t offset, char *out, size_t size)
 {
-	static uint64_t noise[noise_size / 8 + 1];
+	static uint64_t noise[noise_size / 8 + 1], weights[2 * noise_size / 8 + 1];
 	for (size_t i = COUNT_OF(noise); !noise[0] && i-- > 0;)
 		noise[i] = mix_u64(i + 1);
+	for (size_t i = COUNT_OF(weights); seed & WEIGHTS && !weights[0] && i-- > 0;)
+		weights[i] = (mix_u64(i + 1) & 0x81ff81ff81ff81ff) | 0x3c003c003c003c00;
+	const char *source = (const char *)(seed & WEIGHTS ? weights : noise);
+	size_t width = seed & WEIGHTS ? 2 : 1, period = width * noise_size;
 	for (size_t done = 0, step; done < size; done += step) {
-		size_t at = (mix_u64(seed) % noise_size + offset + done) % noise_size;
-		step = min_u64(size - done, noise_size - at);
-		memcpy(out + done, (const char *)noise + at, step);
+		size_t at = (mix_u64(seed) % noise_size * width + offset + done) % period;
+		step = min_u64(size - done, period - at);
+		memcpy(out + done, source + at, step);
 	}
 }
 
@@ -219,6 +224,22 @@ enum status fixture_verify(struct fixture *fixture, const char *key, struct cont
 	return status;
 }
 
+static bool always(void *context, uint64_t read_bytes)
+{
+	(void)context, (void)read_bytes;
+	return true;
+}
+
+enum status fixture_compress(struct fixture *fixture, const char *key)
+{
+	uint64_t saved_bytes = 0, before = store_compression_saved_bytes(fixture->store);
+	struct compressor *compressor = compressor_create(fixture->store, always, NULL);
+	enum status status = compressor_run(compressor, fixture_name(fixture, key), &saved_bytes);
+	compressor_destroy(compressor);
+	assert_int_equal(store_compression_saved_bytes(fixture->store), before + saved_bytes);
+	return status;
+}
+
 void fixture_run_upkeep(struct fixture *fixture)
 {
 	struct upkeep upkeep = {fixture->store};
@@ -268,6 +289,7 @@ void fixture_expect_nothing_stored(struct fixture *fixture)
 	struct bucket_usage usage;
 	assert_int_equal(store_bucket_usage(fixture->store, &fixture->bucket, &usage), STATUS_OK);
 	assert_int_equal(usage.objects + usage.bytes, 0);
+	assert_int_equal(store_compression_saved_bytes(fixture->store), 0);
 	struct index_txn *txn;
 	assert_int_equal(index_read_begin(store_index(fixture->store), &txn), STATUS_OK);
 	for (size_t i = 0; i < COUNT_OF(tables); i++)

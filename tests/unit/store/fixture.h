@@ -27,6 +27,9 @@ struct content {
 	uint64_t seed, size;
 };
 
+/* In a seed, makes the bytes look like BF16 weights. */
+#define WEIGHTS (UINT64_C(1) << 63)
+
 #define TEST_TICKET ((struct ticket){1, CLASS_TRAINING})
 
 /* Makes the folders' names and the options, and opens nothing. */
@@ -61,6 +64,7 @@ enum status reader_verify(struct store_reader *reader, uint64_t offset, struct c
 /* Likewise for a whole object, whose size must be right too. */
 enum status fixture_verify(struct fixture *fixture, const char *key, struct content expected);
 
+enum status fixture_compress(struct fixture *fixture, const char *key);
 void fixture_run_upkeep(struct fixture *fixture);
 
 struct file_census {

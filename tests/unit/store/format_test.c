@@ -63,6 +63,15 @@ static void index_records_keep_their_layout_and_refuse_a_later_version(void **st
 	              "01 0000000000000001 00 00000002 00000002 01 10 01 02 0004 0000000000000003 "
 	              "00000005 00000006 63726321",
 	              1, 2, CRC_32, 16, {{3, 4, FILE_PACK}, 5, 6}, STR("crc!"));
+	EXPECT_RECORD(blob, blob_record,
+	              "01 0000000000000001 80 00000002 00000002 01 10 01 02 0004 0000000000000003 "
+	              "00000005 00000006 63726321",
+	              1, 2, CRC_32, 16, {{3, 4, FILE_PACK}, 5, 6}, STR("crc!"), STR(""), true);
+	EXPECT_RECORD(blob, blob_record,
+	              "01 0000000000000001 01 00010002 00000109 01 10 01 01 0004 0000000000000003 "
+	              "00000000 00000006 63726331 63726332 00000100 00000109",
+	              1, 0x10002, CRC_32, 16, {{3, 4, FILE_BLOB}, 0, 6}, STR("crc1crc2"),
+	              STR("\0\0\1\0\0\0\1\11"));
 	EXPECT_RECORD(pack, pack_record,
 	              "01 0001 0000000000000002 0000000000000003 0000000000000004", 1, 2, 3, 4);
 	EXPECT_RECORD(bucket, bucket, "01 0000000000000001 0000000000000002 00000001 53", 1,
@@ -164,6 +173,38 @@ static void a_descriptor_of_a_cached_copy_has_its_own_flag(void **state)
 	assert_true(descriptor.cached && !descriptor.last && !descriptor.conditional);
 }
 
+static void a_compressed_blobs_descriptor_lists_its_frames(void **state)
+{
+	(void)state;
+	static char trailer[compressed_trailer_size];
+	struct descriptor descriptor = {store,
+	                                1,
+	                                .size = 0x10002,
+	                                .crc_kind = CRC_32C,
+	                                .block_shift = 16,
+	                                .bucket = STR("B"),
+	                                .key = STR("K"),
+	                                .block_checksums = STR("crc1crc2"),
+	                                .frame_ends = STR("\0\0\1\0\0\0\1\11")};
+	trailer_frame(trailer, &descriptor);
+	expect_bytes((struct str){trailer, 99},
+	             "53544b42 01 00" ID
+	             "0000000000000001 0000000000000000 0000000000000000 0000000000000000 0000 "
+	             "0000000000000000 01 00010002 00000109 02 10 0142 00014b 00 0000 "
+	             "63726331 63726332 00000100 00000109");
+	assert_int_equal(descriptor_file_size(&descriptor), 4096 + 12288);
+	assert_true(descriptor_decode((struct str){trailer, sizeof(trailer)}, &descriptor));
+
+	/* Out of order, an empty frame, one too large for a block, and no gain. */
+	const struct str unsound[] = {STR("\0\0\1\11\0\0\1\0"), STR("\0\0\0\0\0\0\1\0"),
+	                              STR("\0\1\0\11\0\1\0\12"), STR("\0\1\0\0\0\2\0\0")};
+	for (size_t i = 0; i < COUNT_OF(unsound); i++) {
+		struct wire in = {unsound[i]};
+		frame_ends_take(&in, CODEC_TENSOR, 2 * block_size, block_shift);
+		assert_true(in.failed);
+	}
+}
+
 static void a_packed_record_keeps_its_layout_and_notices_any_flipped_bit(void **state)
 {
 	(void)state;
@@ -213,6 +254,7 @@ int main(void)
 		cmocka_unit_test(tier_records_keep_their_layout),
 		cmocka_unit_test(tier_rows_keep_their_keys),
 		cmocka_unit_test(a_descriptor_of_a_cached_copy_has_its_own_flag),
+		cmocka_unit_test(a_compressed_blobs_descriptor_lists_its_frames),
 		cmocka_unit_test(a_packed_record_keeps_its_layout_and_notices_any_flipped_bit),
 		cmocka_unit_test(a_label_keeps_its_text_and_tells_damage_from_a_later_format),
 	};
