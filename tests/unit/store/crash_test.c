@@ -32,6 +32,7 @@ enum verb {
 	UPLOAD,
 	READ,
 	UPKEEP,
+	COMPRESS,
 	verb_count
 };
 
@@ -67,6 +68,20 @@ static const struct action fixed_workload[] = {
 	{READ, 6},
 	{DELETE, 5},
 	{UPKEEP},
+};
+
+/* Odd keys hold weights: in a pack, and in files of their own that a copy shares. */
+static const struct action compressing_workload[] = {
+	{PUT, 1, 70000},
+	{PUT, 2, 20000},
+	{PUT, 3, packed_size_max + 1},
+	{COPY, 5, 3},
+	{COMPRESS, 1},
+	{COMPRESS, 2},
+	{COMPRESS, 3},
+	{DELETE, 3},
+	{UPKEEP},
+	{READ, 5},
 };
 
 struct run {
@@ -118,6 +133,9 @@ static void act(struct run *run, struct action action)
 	const char *key = keys[action.key];
 	struct content *held = &run->model[action.key], fresh = {++run->seeds, action.argument};
 	struct content *source = &run->model[action.argument % key_count];
+	fresh.seed |= action.key % 2 ? WEIGHTS : 0;
+	if (action.verb == COMPRESS)
+		fixture_compress(fixture, key);
 	if (action.verb == PUT && !fixture_put(fixture, key, fresh))
 		*held = fresh;
 	if (action.verb == UPLOAD && !upload(run, key, fresh))
@@ -145,7 +163,9 @@ static void run_workload(struct run *run, uint64_t workload)
 {
 	for (size_t i = 0; !workload && i < COUNT_OF(fixed_workload); i++)
 		act(run, fixed_workload[i]);
-	for (uint64_t i = 0, seed = workload; workload && i < random_steps; i++) {
+	for (size_t i = 0; workload == 1 && i < COUNT_OF(compressing_workload); i++)
+		act(run, compressing_workload[i]);
+	for (uint64_t i = 0, seed = workload; workload > 1 && i < random_steps; i++) {
 		struct action action = {(enum verb)random_below(&seed, verb_count + 4),
 		                        (unsigned)random_below(&seed, key_count),
 		                        random_below(&seed, 3 * MIB >> 2 * random_below(&seed, 4))};
@@ -214,16 +234,18 @@ static void sweep(enum fault fault)
 {
 	static struct run run;
 	uint64_t workloads = 0, runs = 0, compacted = telemetry_counter(COUNTER_COMPACTED_BYTES);
+	uint64_t encoded = telemetry_counter(COUNTER_ENCODED_BYTES);
 	str_to_u64(str_from(getenv("STOKER_SOAK_SEEDS")), &workloads);
 	fixture_prepare(&run.fixture, 2);
 	knob_set(KNOB_PACKED_BLOB_BYTES, packed_size_max);
-	for (uint64_t workload = 0; workload <= workloads; workload++)
+	for (uint64_t workload = 0; workload <= workloads + 1; workload++)
 		for (uint64_t step = 0; run_with_fault(&run, workload, fault, step); step++)
 			runs++;
 	fixture_destroy(&run.fixture);
 	printf("%llu runs\n", (unsigned long long)runs);
 	assert_true(runs > 150);
 	assert_true(telemetry_counter(COUNTER_COMPACTED_BYTES) > compacted);
+	assert_true(telemetry_counter(COUNTER_ENCODED_BYTES) > encoded);
 }
 
 static void a_power_cut_at_any_step_loses_nothing_acknowledged(void **state)
