@@ -77,6 +77,7 @@ SYNCS = [
          "(struct io){0}; io_finish(&blob->sync, 0);"),
     Sync("blob folder", SIMULATED, "disk/blob_file.c",
          "drive_sync_folder(file->drive, file->name)", "STATUS_OK"),
+    Sync("compressed blob", SIMULATED, "store/recode.c", "blob_file_start_sync(file);", "(void)0;"),
     Sync("folder after unlink", UNLINK, "store/sweep.c",
          "drive_sync_folder(sweep->store->drives[file.drive].drive, file)", "0"),
     Sync("every data folder", UNLINK, "disk/drive.c",
