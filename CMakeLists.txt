@@ -103,7 +103,8 @@ stoker_module(s3 stoker_tier stoker_auth stoker_http stoker_sigv4 PkgConfig::exp
 stoker_module(resp stoker_s3)
 stoker_module(admin stoker_s3 stoker_jobs PkgConfig::jansson)
 stoker_module(bench stoker_s3client PkgConfig::jansson)
-stoker_module(cli stoker_admin stoker_bench stoker_jobs stoker_repair stoker_resp PkgConfig::inih)
+stoker_module(plan stoker_base PkgConfig::jansson)
+stoker_module(cli stoker_admin stoker_bench stoker_plan stoker_jobs stoker_repair stoker_resp PkgConfig::inih)
 
 if(STOKER_TESTS)
   target_link_libraries(backing_s3_read_test s3client_test_helpers)

@@ -17,7 +17,7 @@ LAYERS = [
     ["store", "kv", "tier", "auth"],
     ["jobs", "repair", "control"],
     ["s3", "resp", "local", "admin"],
-    ["cli", "bench"],
+    ["cli", "bench", "plan"],
 ]
 LEVELS = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')

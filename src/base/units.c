@@ -48,7 +48,7 @@ static bool quantity_scale(const struct quantity *quantity, uint64_t scale, uint
 	return true;
 }
 
-static bool is_one_of(struct str word, const char *words)
+bool units_is_one_of(struct str word, const char *words)
 {
 	for (struct str rest = str_from(words); rest.data;)
 		if (str_equal_nocase(word, str_cut(&rest, '|')))
@@ -61,14 +61,14 @@ bool units_parse_size(struct str text, uint64_t *bytes)
 	struct quantity quantity;
 	if (!quantity_parse(text, &quantity))
 		return false;
-	if (is_one_of(quantity.unit, "|b|byte|bytes"))
+	if (units_is_one_of(quantity.unit, "|b|byte|bytes"))
 		return quantity.digits % quantity.divisor == 0 &&
 		       quantity_scale(&quantity, 1, bytes);
 
 	struct str suffix = str_skip(quantity.unit, 1);
-	if (!is_one_of(suffix, "|i|ib|b"))
+	if (!units_is_one_of(suffix, "|i|ib|b"))
 		return false;
-	uint64_t base = is_one_of(suffix, "b") ? 1000 : 1024, scale = 1;
+	uint64_t base = units_is_one_of(suffix, "b") ? 1000 : 1024, scale = 1;
 	for (const char *prefix = "kmgtpe"; *prefix; prefix++) {
 		scale *= base;
 		if (str_equal_nocase(str_head(quantity.unit, 1), (struct str){prefix, 1}))
@@ -94,7 +94,7 @@ bool units_parse_duration(struct str text, uint64_t *duration_ms)
 	if (!quantity_parse(text, &quantity))
 		return false;
 	for (size_t i = 0; i < COUNT_OF(units); i++)
-		if (is_one_of(quantity.unit, units[i].names))
+		if (units_is_one_of(quantity.unit, units[i].names))
 			return quantity_scale(&quantity, units[i].duration_ms, duration_ms);
 	return false;
 }

@@ -12,6 +12,9 @@ bool units_parse_duration(struct str text, uint64_t *duration_ms);
 /* "10000", "10,000", "10_000", "10k", "1M". A separator must be followed by three digits. */
 bool units_parse_count(struct str text, uint64_t *value);
 
+/* `words` is "s|sec|second". Case does not matter. */
+bool units_is_one_of(struct str word, const char *words);
+
 struct units_text {
 	char text[24];
 };

@@ -35,14 +35,8 @@ static bool read_key(struct str typed_path, struct arena *arena, struct str *key
 	const char *path;
 	if (!option_path(&path, &(struct option_value){typed_path, arena}, problem))
 		return false;
-	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
-	if (!file)
-		return problem_set(problem, "%s", strerror(errno));
-	char *bytes = arena_allocate(arena, key_file_size_max + 1);
-	struct str content = {bytes, fread(bytes, 1, key_file_size_max + 1, file)};
-	int error = ferror(file) ? errno : 0;
-	if (file != stdin)
-		fclose(file);
+	struct str content;
+	int error = typed_read_file(path, key_file_size_max, arena, &content);
 	if (error)
 		return problem_set(problem, "%s", strerror(error));
 	if (content.size > key_file_size_max || !typed_normalize(content, arena, key) ||

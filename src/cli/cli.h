@@ -39,6 +39,7 @@ int key_main(int argc, char **argv);
 int bucket_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 int clone_main(int argc, char **argv);
+int plan_main(int argc, char **argv);
 int flush_main(int argc, char **argv);
 int prefetch_main(int argc, char **argv);
 int evict_main(int argc, char **argv);

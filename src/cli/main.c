@@ -21,6 +21,7 @@ static const struct command commands[] = {
 	{"check", "Verify a stopped store, or repair it", check_main},
 	{"export", "Write a stopped store's objects as plain files", export_main},
 	{"bench", "Replay a workload against any S3 endpoint", bench_main},
+	{"plan", "Size a system, and show the arithmetic", plan_main},
 };
 
 /* With a standard stream closed, a data file would take its number and receive the log. */

@@ -295,13 +295,8 @@ static bool read_environment(char **environment, struct arena *arena, struct set
 static bool read_file(const char *path, struct arena *arena, struct settings *settings,
                       struct problem *problem)
 {
-	FILE *file = fopen(path, "re");
-	if (!file)
-		return problem_set(problem, "cannot read %s: %s", path, strerror(errno));
-	char *bytes = arena_allocate(arena, settings_file_size_max + 1);
-	struct str content = {bytes, fread(bytes, 1, settings_file_size_max + 1, file)};
-	int error = ferror(file) ? errno : 0;
-	fclose(file);
+	struct str content;
+	int error = typed_read_file(path, settings_file_size_max, arena, &content);
 	if (error)
 		return problem_set(problem, "cannot read %s: %s", path, strerror(error));
 	return settings_parse_file(content, path, arena, settings, problem);

@@ -1,6 +1,8 @@
 #include "cli/typed.h"
 
+#include <errno.h>
 #include <iconv.h>
+#include <stdio.h>
 
 static const struct {
 	struct str from, to;
@@ -96,4 +98,18 @@ bool typed_unquote(struct str text, struct str *bare)
 	text = str_skip(text, 1);
 	*bare = str_trim(str_cut(&text, quote));
 	return text.data && !text.size;
+}
+
+int typed_read_file(const char *path, size_t size_max, struct arena *arena, struct str *content)
+{
+	*content = STR("");
+	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
+	if (!file)
+		return errno;
+	char *bytes = arena_allocate(arena, size_max + 1);
+	*content = (struct str){bytes, fread(bytes, 1, size_max + 1, file)};
+	int error = ferror(file) ? errno : 0;
+	if (file != stdin)
+		fclose(file);
+	return error;
 }

@@ -3,6 +3,9 @@
 
 #include "base/arena.h"
 
+/* Up to one byte more than `size_max`. "-" is the standard input. Returns an errno, or 0. */
+int typed_read_file(const char *path, size_t size_max, struct arena *arena, struct str *content);
+
 /*
  * As UTF-8 with plain line ends, spaces and quotes, and no byte order mark. Takes UTF-16 with a
  * mark too. False if it is no text.
