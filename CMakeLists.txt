@@ -111,6 +111,7 @@ if(STOKER_TESTS)
   target_link_libraries(backing_s3_write_test s3client_test_helpers)
   target_link_libraries(kv_test_helpers PUBLIC store_test_helpers)
   target_link_libraries(tier_test_helpers PUBLIC store_test_helpers)
+  include(cmake/stand_ins.cmake)
 endif()
 
 if(EXISTS ${CMAKE_SOURCE_DIR}/src/cli/main.c)

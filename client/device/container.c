@@ -50,7 +50,7 @@ enum status device_encode(struct device_memory memory, enum tensor_kind kind, vo
 	return status;
 }
 
-/* False if it cannot be done there, or the container is damaged. */
+/* False if that is left to the host, which also says what is wrong with a bad head. */
 static bool decode_on_device(struct lane *lane, struct device_memory memory, const void *container,
                              size_t size)
 {
@@ -63,11 +63,14 @@ static bool decode_on_device(struct lane *lane, struct device_memory memory, con
 	struct kernel_decode_args args = {lane->scratch + verdict_room, memory.address,
 	                                  lane->scratch, memory.size, size};
 	static_assert(KERNEL_NONE_BAD == UINT32_MAX, "all its bytes are 0xff");
-	return LANE_CALL(lane, cuMemsetD8Async, args.first_bad, 0xff, sizeof(uint32_t),
-	                 lane->stream) &&
-	       stage_upload(lane, args.container, container, size) &&
-	       lane_launch(lane, KERNEL_DECODE, &args, tensor_container_frame_count(memory.size)) &&
-	       lane_read_verdict(lane) && lane->note->first_bad == KERNEL_NONE_BAD;
+	if (LANE_CALL(lane, cuMemsetD8Async, args.first_bad, 0xff, sizeof(uint32_t),
+	              lane->stream) &&
+	    stage_upload(lane, args.container, container, size) &&
+	    lane_launch(lane, KERNEL_DECODE, &args, tensor_container_frame_count(memory.size)) &&
+	    lane_read_verdict(lane) && lane->note->first_bad != KERNEL_NONE_BAD)
+		lane_fail(lane, STATUS_DAMAGED, "frame %u of the tensor is damaged",
+		          lane->note->first_bad);
+	return true;
 }
 
 static void decode_on_host(struct lane *lane, struct device_memory memory, const void *container,
@@ -91,7 +94,6 @@ enum status device_decode(struct device_memory memory, const void *container, si
 	enum status status = lane_take(&lane, memory.device, problem);
 	if (status)
 		return status;
-	/* The host's decoder has the last word on damage, and says what it is. */
 	if (!decode_on_device(lane, memory, container, size))
 		decode_on_host(lane, memory, container, size);
 	return lane_return(lane, problem);

@@ -1,0 +1,23 @@
+# The stand-ins for NVIDIA's libraries, in stand-ins/, and the tests of client/device.
+
+add_library(stand_in_cuda SHARED tests/cuda/contexts.c tests/cuda/memory.c tests/cuda/streams.c)
+target_link_libraries(stand_in_cuda PRIVATE stoker_kernels)
+# It has its own copy of the kernels' host code, whatever the program exports.
+target_link_options(stand_in_cuda PRIVATE -Wl,--exclude-libs,ALL -Wl,-Bsymbolic-functions)
+set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+
+add_library(stand_in_cufile SHARED tests/cuda/cufile.c)
+target_link_libraries(stand_in_cufile PRIVATE stand_in_cuda stoker_base)
+set_target_properties(stand_in_cufile PROPERTIES OUTPUT_NAME cufile SOVERSION 0)
+
+foreach(library stand_in_cuda stand_in_cufile)
+  target_include_directories(${library} PRIVATE tests client)
+  set_target_properties(${library} PROPERTIES LIBRARY_OUTPUT_DIRECTORY stand-ins)
+endforeach()
+
+add_library(stoker_device STATIC)
+target_link_libraries(stoker_device PUBLIC stoker_client)
+target_include_directories(stoker_device PUBLIC tests)
+stoker_unit_tests(device)
+add_dependencies(device_test_helpers stand_in_cufile)
+target_link_options(device_start_test PRIVATE -Wl,--wrap=access)
