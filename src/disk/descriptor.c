@@ -129,6 +129,12 @@ size_t pack_record_size(struct str bytes, const struct store_id *store)
 	return size > pack_head_size && size % pack_record_alignment == 0 ? size : 0;
 }
 
+size_t pack_gap_size(struct str bytes)
+{
+	const char *next = memchr(bytes.data + 1, PACK_HEAD_MAGIC[0], bytes.size - 1);
+	return align_up(next ? (size_t)(next - bytes.data) : bytes.size, pack_record_alignment);
+}
+
 bool pack_record_describe(struct str record, struct descriptor *descriptor)
 {
 	if (record.size < pack_head_size)

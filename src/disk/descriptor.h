@@ -76,6 +76,8 @@ size_t pack_record_frame(char *record, const struct descriptor *descriptor);
 
 /* The size of the record whose head starts `bytes`, or 0 if none of this store's does. */
 size_t pack_record_size(struct str bytes, const struct store_id *store);
+/* No record starts at the first of these bytes: how many to skip before one may. */
+size_t pack_gap_size(struct str bytes);
 
 /* Decodes the descriptor of a record of that size. */
 bool pack_record_describe(struct str record, struct descriptor *descriptor);

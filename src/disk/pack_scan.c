@@ -56,9 +56,10 @@ yields bool pack_scan_next(struct pack_scan *scan, struct scanned_record *record
 {
 	const struct store_id *store = &scan->drive->folder.label.store;
 	while (scan->position + pack_head_size <= scan->file_bytes) {
-		size_t size = pack_record_size(look(scan, pack_head_size), store);
+		struct str ahead = look(scan, pack_head_size);
+		size_t size = pack_record_size(ahead, store);
 		if (!size || size > record_size_max) {
-			scan->position += pack_record_alignment;
+			scan->position += pack_gap_size(ahead);
 			continue;
 		}
 		record->offset = scan->position;
