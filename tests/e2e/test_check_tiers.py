@@ -17,9 +17,9 @@ from harness.stopped import (
     MIB,
     PAGE,
     Store,
+    contents,
     crc32c,
     flip,
-    has_data,
     keys_of,
     kinds_of,
     manifest,
@@ -68,8 +68,8 @@ class TieredStore(Store):
 
     def damage(self, key, offset):
         """Everywhere, as compaction may have left the object twice."""
-        for path in filter(has_data, self.data_files()):
-            if (start := path.read_bytes().find(self.objects[key][:64])) >= 0:
+        for path in self.data_files():
+            if (start := contents(path).find(self.objects[key][:64])) >= 0:
                 flip(path, start + offset)
 
     def lose_index(self):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import random_bytes, unavailable
+from harness.clients import EACH_SCHEME
 
 pytestmark = pytest.mark.unsanitized
 
@@ -105,7 +106,7 @@ def limited(start_server, io, scheme, certificate):
     shutil.rmtree(server.drives[0])  # too large to keep, even after a failure
 
 
-@pytest.mark.parametrize("scheme", ["http", "https"])
+@EACH_SCHEME
 def test_256_uploads_and_downloads_at_once_stay_within_the_limit(limited):
     bucket = limited.new_bucket()
     # Twice the limit in all, so that holding the bodies cannot pass.

@@ -1,5 +1,6 @@
 """What the tests of real clients share."""
 
+import functools
 import subprocess
 
 import pytest
@@ -10,13 +11,20 @@ from .support import random_bytes
 MIB = 1 << 20
 COMMAND_TIMEOUT_S = 120
 
+# For costly tests: `make test` gives each scheme one I/O back end, and `make soak` the other.
+EACH_SCHEME = pytest.mark.parametrize(
+    ("io", "scheme"),
+    [
+        ("uring", "http"),
+        ("epoll", "https"),
+        pytest.param("uring", "https", marks=pytest.mark.soak),
+        pytest.param("epoll", "http", marks=pytest.mark.soak),
+    ],
+)
+
 # A module's `pytestmark`: its tests run over http and https, with the AWS variables set, on the
 # server as users build it.
-CLIENT_MARKS = [
-    pytest.mark.unsanitized,
-    pytest.mark.parametrize("scheme", ["http", "https"]),
-    pytest.mark.usefixtures("aws_variables"),
-]
+CLIENT_MARKS = [pytest.mark.unsanitized, EACH_SCHEME, pytest.mark.usefixtures("aws_variables")]
 
 # Names that need escaping in an address, in a signature or in XML, and sizes on either side of the
 # point where clients turn to multipart uploads.
@@ -27,10 +35,11 @@ SAMPLE_SIZES = {
     "images/größe <猫>'s (1).jpg": 4096,
     "shards/0/train.tar": 17 * MIB + 13,
 }
+sample_bytes = functools.cache(random_bytes)
 
 
 def sample_files():
-    return {name: random_bytes(size) for name, size in SAMPLE_SIZES.items()}
+    return {name: sample_bytes(size) for name, size in SAMPLE_SIZES.items()}
 
 
 def write_folder(folder, files):

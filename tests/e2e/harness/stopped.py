@@ -83,7 +83,7 @@ class Store:
         """Without the space that packs have allocated ahead, which is slow to copy and search."""
 
         def copy_file(source, target):
-            data = Path(source).read_bytes() if has_data(source) else b""
+            data = contents(source)
             if Path(source).parent.name == "packs":
                 data = data[: data.rfind(b"STKB") + 2 * PAGE]
             Path(target).write_bytes(data)
@@ -129,7 +129,7 @@ class Store:
     def find(self, key):
         """The file and the offset at which an object's bytes start."""
         for path in self.data_files():
-            if has_data(path) and (offset := path.read_bytes().find(self.objects[key][:64])) >= 0:
+            if (offset := contents(path).find(self.objects[key][:64])) >= 0:
                 return path, offset
         raise AssertionError(f"{key} is not on the drives")
 
@@ -142,9 +142,15 @@ def quote(key):
     return "".join(f"%{byte:02X}" if chr(byte) != "/" else "/" for byte in key.encode())
 
 
-def has_data(path):
+def contents(path):
+    """A file's bytes. Those of a pack end at the first MiB that is all zeros."""
+    if Path(path).parent.name != "packs":
+        return Path(path).read_bytes()
+    pieces = []
     with open(path, "rb") as file:
-        return Path(path).parent.name != "packs" or any(file.read(PAGE))
+        while (piece := file.read(MIB)) != bytes(len(piece)):
+            pieces.append(piece)
+    return b"".join([*pieces, piece[: 2 * PAGE]]) if pieces else b""
 
 
 def manifest(folder):
