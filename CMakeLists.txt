@@ -24,6 +24,14 @@ if(STOKER_SANITIZE)
   add_compile_options(-fsanitize=${STOKER_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${STOKER_SANITIZE})
 endif()
+if(STOKER_SANITIZE OR STOKER_FUZZ)
+  # These builds link dozens of programs, which lld does several times as fast.
+  include(CheckLinkerFlag)
+  check_linker_flag(C -fuse-ld=lld HAVE_LLD)
+  if(HAVE_LLD)
+    add_link_options(-fuse-ld=lld)
+  endif()
+endif()
 
 include(cmake/dependencies.cmake)
 

@@ -41,10 +41,10 @@ example-kv: all
 	@$(PYTHON) examples/kv_offload.py --model .tools/gpt2 $(ARGS)
 
 soak: all
-	@scripts/install-packages test fuzz
+	@scripts/install-packages lint test fuzz
 	@scripts/install-tools python model clients garage valkey gpt2 lmcache
 	@$(PYTHON) -m pytest -m soak --timeout 0 $(ARGS)
-	@python3 scripts/check.py unit
+	@STOKER_SOAK_STEPS=50000 python3 scripts/check.py lint unit
 	@STOKER_SOAK_SEEDS=20 build-sanitize/tests/store_crash_test
 	@STOKER_SOAK_SEEDS=200 build-sanitize/tests/tier_model_test
 	@$(PYTHON) scripts/remove_syncs.py

@@ -26,7 +26,8 @@ PYTEST_WORKERS_MAX = 8  # two for each core, as many tests wait for a time-out o
 UNIT_TIMEOUT_S = 300
 CLANG_VERSION = 14
 # Steps spent on one function. The default, 225,000, makes the analyzer the slowest check by far.
-ANALYZER_STEPS_MAX = 50_000
+ANALYZER_STEPS_MAX = int(os.environ.get("STOKER_SOAK_STEPS", "20000"))
+LOWEST_PRIORITY = 19
 OPTIMISED, SANITIZED, THREADED = Path("build"), Path("build-sanitize"), Path("build-tsan")
 PARTS = ("lint", "unit", "fuzz", "e2e", "races")
 RACING_TESTS = ("tests/e2e/test_consistency.py", "tests/e2e/test_tier_races.py")
@@ -153,12 +154,11 @@ def clang_format(program: str) -> Result:
 
 
 def clang_tidy(program: str) -> Result:
-    result = configure_sanitized()
-    if not result.failed:
-        budget = "-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={ANALYZER_STEPS_MAX}"
-        command = [program, "--quiet", f"-p={SANITIZED}"]
-        command += [f"--extra-arg={word}" for word in budget]
-        result = in_parallel(lambda file: check(*command, file), c_files("*.c"))
+    """It runs beside the other steps, in the time that they leave a core idle."""
+    budget = "-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={ANALYZER_STEPS_MAX}"
+    command = ["nice", f"-n{LOWEST_PRIORITY}", program, "--quiet", f"-p={SANITIZED}"]
+    command += [f"--extra-arg={word}" for word in budget]
+    result = in_parallel(lambda file: check(*command, file), c_files("*.c"))
     return one("failed" if result.failed else "passed", result.output)
 
 
@@ -221,7 +221,6 @@ class Run:
         self.step("layers", lambda: check(sys.executable, "scripts/check_layers.py"))
         self.step("syncs", lambda: check(sys.executable, "scripts/remove_syncs.py", "--check-list"))
         self.step("clang-format", lambda: with_clang("clang-format", clang_format))
-        self.step("clang-tidy", lambda: with_clang("clang-tidy", clang_tidy))
         if have_tools:
             self.step("ruff format", lambda: check(".tools/lint/bin/ruff", "format", "--diff"))
             self.step("ruff check", lambda: check(".tools/lint/bin/ruff", "check"))
@@ -229,6 +228,7 @@ class Run:
 
     def everything(self, parts: Sequence[str]) -> None:
         sanitized = optimised = threaded = False
+        tidy = None
         with ThreadPoolExecutor(1) as background:
             tools = dict.fromkeys(tool for part in parts for tool in TOOLS.get(part, []))
             installs = {
@@ -236,6 +236,8 @@ class Run:
             }
             if "unit" in parts or "e2e" in parts:
                 sanitized = self.step("build with ASan and UBSan", build_sanitized)
+            if "lint" in parts and self.step("configure clang-tidy", configure_sanitized):
+                tidy = ThreadPoolExecutor(1).submit(with_clang, "clang-tidy", clang_tidy)
             if "e2e" in parts:
                 optimised = self.step("build", build_optimised)
             if "races" in parts:
@@ -261,6 +263,8 @@ class Run:
             )
         if have.get("python") and threaded:
             self.step("races, with TSan", lambda: pytest(THREADED, "not soak", *RACING_TESTS))
+        if tidy:
+            self.step("clang-tidy", tidy.result)
 
 
 def main() -> int:
@@ -270,6 +274,8 @@ def main() -> int:
     if unknown := set(parts) - set(PARTS):
         parser.error(f"unknown part: {', '.join(sorted(unknown))}")
     os.chdir(Path(__file__).resolve().parent.parent)
+    # Many container images set it. Every Python process would then compile its imports anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.setdefault("UBSAN_OPTIONS", "print_stacktrace=1")
     os.environ.setdefault("TSAN_OPTIONS", "atexit_sleep_ms=0")
     run = Run()
