@@ -28,6 +28,9 @@ def isolate(patch, home):
         patch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
     patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     patch.setenv("HF_HUB_OFFLINE", "1")
+    # PyTorch's threads spin while they wait for one that another test keeps from its core.
+    for library in ("OMP", "OPENBLAS"):
+        patch.setenv(f"{library}_NUM_THREADS", "1")
     patch.setenv("UBSAN_OPTIONS", os.environ.get("UBSAN_OPTIONS", "print_stacktrace=1"))
 
 
