@@ -8,6 +8,7 @@ import argparse
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -26,6 +27,7 @@ PYTEST_WORKERS_MAX = 8  # two for each core, as many tests wait for a time-out o
 UNIT_TIMEOUT_S = 300
 CLANG_VERSION = 14
 # Steps spent on one function. The default, 225,000, makes the analyzer the slowest check by far.
+# `make soak` lets it go deeper.
 ANALYZER_STEPS_MAX = int(os.environ.get("STOKER_SOAK_STEPS", "20000"))
 LOWEST_PRIORITY = 19
 OPTIMISED, SANITIZED, THREADED = Path("build"), Path("build-sanitize"), Path("build-tsan")
@@ -274,6 +276,7 @@ def main() -> int:
     if unknown := set(parts) - set(PARTS):
         parser.error(f"unknown part: {', '.join(sorted(unknown))}")
     os.chdir(Path(__file__).resolve().parent.parent)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for all of clang-tidy
     # Many container images set it. Every Python process would then compile its imports anew.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.setdefault("UBSAN_OPTIONS", "print_stacktrace=1")

@@ -68,9 +68,9 @@ class Node:
             "AWS_DEFAULT_REGION": keys["region"],
         }
 
-    def checkpoint(self, action, digests):
+    def checkpoint(self, action, model, digests):
         command = [sys.executable, REPOSITORY / "examples/checkpoint.py", action]
-        command += [f"s3://{self.bucket}/step-1", "--model", require_model(), "--digests", digests]
+        command += [f"s3://{self.bucket}/step-1", "--model", model, "--digests", digests]
         done = subprocess.run(command, env=os.environ | self.env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return json.loads(digests.read_text())
@@ -85,13 +85,31 @@ class Node:
         return {key: [head[name] for name in fields] for key, head in heads.items()}
 
 
-def test_a_checkpoint_outlives_its_node_and_a_garage_node(tmp_path):
+def narrowed_resnet(folder):
+    """With half the channels. A rank's file still goes to Garage in several parts."""
+    files = require(module="safetensors.numpy")
+    config = json.loads((require_model() / "config.json").read_text())
+    config["embedding_size"] //= 2
+    config["hidden_sizes"] = [size // 2 for size in config["hidden_sizes"]]
+    tensors = {
+        name: tensor[(..., *(slice(n if n % 64 else n // 2) for n in tensor.shape))].copy()
+        for name, tensor in files.load_file(require_model() / "model.safetensors").items()
+    }
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(config))
+    files.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    return folder
+
+
+@pytest.mark.parametrize("size", ["narrowed", pytest.param("whole", marks=pytest.mark.soak)])
+def test_a_checkpoint_outlives_its_node_and_a_garage_node(tmp_path, size):
+    model = require_model() if size == "whole" else narrowed_resnet(tmp_path / "model")
     with running_cluster(tmp_path / "cluster", "--json") as process:
         cluster = json.loads(process.stdout.readline())
         first, second = (Node(cluster, "stoker", number) for number in (1, 2))
         doomed, survivor = (Node(cluster, "garage", number) for number in (1, 3))
 
-        saved = first.checkpoint("save", tmp_path / "saved.json")
+        saved = first.checkpoint("save", model, tmp_path / "saved.json")
         first.flush()
         heads = first.heads()
         assert sorted(heads) == ["step-1/.metadata", "step-1/__0_0.distcp", "step-1/__1_0.distcp"]
@@ -102,7 +120,7 @@ def test_a_checkpoint_outlives_its_node_and_a_garage_node(tmp_path):
         shutil.rmtree(first.drive)
 
         assert second.heads() == heads
-        assert second.checkpoint("restore", tmp_path / "restored.json") == saved
+        assert second.checkpoint("restore", model, tmp_path / "restored.json") == saved
         assert len(saved) > 1000 and second.heads() == heads
 
         # Two Garage nodes are a quorum for writes too.

@@ -72,15 +72,9 @@ static const struct action fixed_workload[] = {
 
 /* Odd keys hold weights: in a pack, and in files of their own that a copy shares. */
 static const struct action compressing_workload[] = {
-	{PUT, 1, 70000},
-	{PUT, 2, 20000},
-	{PUT, 3, packed_size_max + 1},
-	{COPY, 5, 3},
-	{COMPRESS, 1},
-	{COMPRESS, 2},
-	{COMPRESS, 3},
-	{DELETE, 3},
-	{UPKEEP},
+	{PUT, 1, 70000}, {PUT, 2, 20000}, {PUT, 3, packed_size_max + 1},
+	{COPY, 5, 3},    {COMPRESS, 1},   {COMPRESS, 2},
+	{COMPRESS, 3},   {DELETE, 3},     {UPKEEP},
 	{READ, 5},
 };
 
@@ -88,6 +82,7 @@ struct run {
 	struct fixture fixture;
 	struct content model[key_count]; /* a seed of 0 is an empty key */
 	uint64_t seeds;
+	uint64_t steps, struck_step; /* of the last run */
 };
 
 /* The first version of the part is replaced, and a second part is left out. */
@@ -220,14 +215,16 @@ static bool run_with_fault(struct run *run, uint64_t workload, enum fault fault,
 	run_workload(run, workload);
 	fixture_close(fixture);
 	simulated_disk_cut_power(disk);
-	bool reached = disk->steps > step, rewrote = disk->rewrote_synced_bytes;
+	bool rewrote = disk->rewrote_synced_bytes;
+	run->steps = disk->steps;
+	run->struck_step = disk->struck_step;
 	free(disk);
 	assert_false(rewrote);
 
 	fixture->options.seam = &sparse_disk;
 	fixture_open(fixture);
 	check_and_empty(run);
-	return reached;
+	return run->struck_step != UINT64_MAX;
 }
 
 static void sweep(enum fault fault)
@@ -238,12 +235,15 @@ static void sweep(enum fault fault)
 	str_to_u64(str_from(getenv("STOKER_SOAK_SEEDS")), &workloads);
 	fixture_prepare(&run.fixture, 2);
 	knob_set(KNOB_PACKED_BLOB_BYTES, packed_size_max);
-	for (uint64_t workload = 0; workload <= workloads + 1; workload++)
-		for (uint64_t step = 0; run_with_fault(&run, workload, fault, step); step++)
-			runs++;
+	for (uint64_t workload = 0; workload <= workloads + 1; workload++) {
+		/* A fault that began at a step which it cannot change would repeat the next run. */
+		for (uint64_t step = 0; run_with_fault(&run, workload, fault, step); runs++)
+			step = run.struck_step + 1;
+		assert_true(workload || run.steps > 150);
+	}
 	fixture_destroy(&run.fixture);
 	printf("%llu runs\n", (unsigned long long)runs);
-	assert_true(runs > 150);
+	assert_true(runs > (fault == FAULT_POWER_CUT || fault == FAULT_EIO ? 150 : 25));
 	assert_true(telemetry_counter(COUNTER_COMPACTED_BYTES) > compacted);
 	assert_true(telemetry_counter(COUNTER_ENCODED_BYTES) > encoded);
 }

@@ -140,8 +140,11 @@ static int next_step(struct simulated_disk *disk, bool takes_space)
 	uint64_t step = disk->steps++;
 	if (step < disk->fault_step || disk->fault == FAULT_SHORT)
 		return 0;
+	if (disk->fault == FAULT_ENOSPC && !takes_space)
+		return 0;
+	disk->struck_step = min_u64(disk->struck_step, step);
 	if (disk->fault == FAULT_ENOSPC)
-		return takes_space ? ENOSPC : 0;
+		return ENOSPC;
 	return disk->fault == FAULT_POWER_CUT || step == disk->fault_step ? EIO : 0;
 }
 
@@ -154,8 +157,11 @@ static int64_t execute(void *context, const struct drive *drive, const struct io
 	if (io->operation == IO_SIZE && io->path && access(path, F_OK))
 		return -ENOENT;
 
-	bool halved = disk->fault == FAULT_SHORT && disk->steps == disk->fault_step && io->pieces &&
+	bool halved = disk->fault == FAULT_SHORT && disk->steps >= disk->fault_step &&
+	              disk->struck_step == UINT64_MAX && io->pieces &&
 	              io->pieces->iov_len >= 2 * (size_t)disk_alignment;
+	if (halved)
+		disk->struck_step = disk->steps;
 	int error = next_step(disk, io->operation == IO_ALLOCATE || io->operation == IO_WRITE ||
 	                                    (io->operation == IO_OPEN && io->flags & O_CREAT));
 	if (error && io->operation == IO_SYNC_DATA)
@@ -175,6 +181,7 @@ struct simulated_disk *simulated_disk_create(enum fault fault, uint64_t fault_st
 	disk->seam = (struct disk_seam){execute, disk};
 	disk->fault = fault;
 	disk->fault_step = fault_step;
+	disk->struck_step = UINT64_MAX;
 	disk->seed = seed;
 	return disk;
 }

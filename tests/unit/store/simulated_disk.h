@@ -12,7 +12,7 @@ enum fault {
 	FAULT_POWER_CUT, /* this step and all later ones never happen */
 	FAULT_EIO,       /* this step fails */
 	FAULT_ENOSPC,    /* from this step on nothing can be allocated or written */
-	FAULT_SHORT,     /* this step, if it is a transfer, does only half of its work */
+	FAULT_SHORT,     /* the first long transfer from this step on does only half of its work */
 };
 
 enum {
@@ -35,6 +35,7 @@ struct simulated_disk {
 	struct disk_seam seam;
 	enum fault fault;
 	uint64_t fault_step, steps;
+	uint64_t struck_step; /* the first that the fault changed; UINT64_MAX until then */
 	uint64_t seed;
 	bool rewrote_synced_bytes;
 
