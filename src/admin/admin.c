@@ -24,6 +24,7 @@ static const struct route routes[] = {
 	{"PATCH", "buckets/", admin_change_bucket, .takes_body = true},
 	{"POST", "clone/", admin_clone, .takes_body = true},
 	{"POST", "flush/", admin_flush, .takes_body = true},
+	{"POST", "shrink/", admin_shrink, .takes_body = true},
 	{"POST", "evict/", admin_evict, .takes_body = true},
 	{"POST", "prefetch/", admin_prefetch, .takes_body = true},
 };

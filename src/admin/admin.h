@@ -12,6 +12,7 @@ struct admin {
 	struct store *store;
 	struct tier *tier;
 	struct auth *auth;
+	struct jobs *jobs;
 	uint64_t started_ms; /* on the steady clock */
 	uint64_t memory_bytes, disk_bytes;
 	atomic_bool backing_up;

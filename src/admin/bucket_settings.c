@@ -211,6 +211,16 @@ static struct str format_ttl(struct str stored, struct arena *arena)
 	return stored.size ? format_revalidate(stored, arena) : stored;
 }
 
+static bool parse_switch(struct str *value, struct arena *arena, struct problem *problem)
+{
+	(void)arena;
+	bool on = is_one_of(*value, "on|true|yes|1");
+	if (!on && !is_one_of(*value, "off|false|no|0"))
+		return problem_set(problem, "expected on or off");
+	*value = on ? STR("on") : STR("");
+	return true;
+}
+
 static const struct bucket_setting settings[] = {
 	{"etag", parse_etag, "fast"},
 	{"backing", parse_backing},
@@ -224,8 +234,8 @@ static const struct bucket_setting settings[] = {
 	{"cache", parse_cache, .format = format_size},
 	{"ttl", parse_ttl, .format = format_ttl},
 	{"quota", parse_quota, .format = format_size},
-	{"dedup"},
-	{"compress"},
+	{"dedup", parse_switch},
+	{"compress", parse_switch},
 	{"keep-checkpoints"},
 	{"checkpoint-marker"},
 };

@@ -51,20 +51,30 @@ enum status admin_find_bucket(struct admin_call *call, struct bucket *bucket)
 	return status == STATUS_NOT_FOUND ? STATUS_NO_BUCKET : status;
 }
 
-yields void admin_show_bucket(struct admin_call *call)
+static yields void show(struct admin_call *call, bool with_space)
 {
 	struct bucket bucket;
+	struct savings savings;
 	json_t *answer = NULL;
 	enum status status = admin_find_bucket(call, &bucket);
+	if (!status && with_space)
+		status = savings_of_bucket(call->admin->store, &bucket, &savings);
 	if (!status)
 		status = admin_describe_bucket(call, &bucket, &answer);
 	if (status) {
 		admin_fail(call, status);
 		return;
 	}
+	if (with_space && !json_object_get(answer, "cache"))
+		json_object_set_new(answer, "space", admin_describe_savings(&savings));
 	json_object_set_new(answer, "settings",
 	                    bucket_settings_describe(bucket.settings, call->arena));
 	admin_reply(call, 200, answer);
+}
+
+yields void admin_show_bucket(struct admin_call *call)
+{
+	show(call, true);
 }
 
 static yields enum status configure(struct admin_call *call, struct str changes, bool force,
@@ -133,7 +143,7 @@ static yields void change(struct admin_call *call, struct str changes, bool forc
 		return;
 	}
 	log_info("changed the settings of bucket %.*s", STR_ARG(call->name));
-	admin_show_bucket(call);
+	show(call, false); /* measuring its space takes a while */
 }
 
 yields void admin_change_bucket(struct admin_call *call)

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "admin/admin.h"
+#include "store/savings.h"
 
 struct admin_call {
 	struct admin *admin;
@@ -42,6 +43,7 @@ admin_handler admin_list_keys, admin_create_key, admin_change_key, admin_delete_
 admin_handler admin_show_bucket, admin_change_bucket;
 admin_handler admin_flush, admin_evict, admin_prefetch;
 admin_handler admin_clone;
+admin_handler admin_shrink;
 admin_handler admin_show_status, admin_show_metrics, admin_send_backup;
 
 uint64_t admin_uptime_seconds(const struct admin *admin);
@@ -52,6 +54,8 @@ enum status admin_find_bucket(struct admin_call *call, struct bucket *bucket);
 /* Name, time of creation, usage and tier. */
 enum status admin_describe_bucket(struct admin_call *call, const struct bucket *bucket,
                                   json_t **description);
+
+json_t *admin_describe_savings(const struct savings *savings);
 
 /* NULL for a bucket with no backing store. */
 enum status admin_describe_tier(struct admin_call *call, const struct bucket *bucket,

@@ -171,6 +171,23 @@ static yields void append_tiers(struct admin_call *call, struct text *out)
 	append_caches(call, out, buckets, count);
 }
 
+static void append_savings(struct admin_call *call, struct text *out)
+{
+	struct savings savings;
+	if (savings_of_store(call->admin->store, &savings))
+		return;
+	append_gauge(out, "logical_bytes", "Bytes of the objects on this node",
+	             savings.logical_bytes);
+	append_gauge(out, "stored_bytes", "Bytes of data that are stored for them",
+	             savings.stored_bytes);
+	append_gauge(out, "clone_saved_bytes", "Bytes that clones and copies save",
+	             savings.clone_bytes);
+	append_gauge(out, "dedup_saved_bytes", "Bytes that deduplication saves",
+	             savings.dedup_bytes);
+	append_gauge(out, "compression_saved_bytes", "Bytes that compression saves",
+	             savings.compression_bytes);
+}
+
 /* Any key may read these, so they name no tenant, and buckets only to the root key. */
 yields void admin_show_metrics(struct admin_call *call)
 {
@@ -184,6 +201,7 @@ yields void admin_show_metrics(struct admin_call *call)
 	append_gauge(&out, "threads", "Threads that serve requests", runtime_thread_count());
 	append_gauge(&out, "memory_limit_bytes", "The bound on buffers and RAM cache",
 	             call->admin->memory_bytes);
+	append_savings(call, &out);
 	append_tiers(call, &out);
 	for (enum counter counter = 0; counter < counter_count; counter++) {
 		struct telemetry_label label = telemetry_counter_label(counter);

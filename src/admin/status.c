@@ -76,6 +76,14 @@ static enum status add_caches(struct admin_call *call, json_t *answer)
 	return STATUS_OK;
 }
 
+static enum status add_space(struct admin_call *call, json_t *answer)
+{
+	struct savings savings;
+	enum status status = savings_of_store(call->admin->store, &savings);
+	json_object_set_new(answer, "space", admin_describe_savings(&savings));
+	return status;
+}
+
 static enum status add_drives(struct admin_call *call, json_t *answer)
 {
 	static const char *const states[] = {[DRIVE_WORKING] = "working",
@@ -136,7 +144,7 @@ static enum status add_counters(struct admin_call *call, json_t *answer)
 
 /* `stoker status` prints whatever these add: values, objects of values and lists of objects. */
 static yields enum status (*const sections[])(struct admin_call *call, json_t *answer) = {
-	add_server, add_drives, add_damage, add_buckets, add_caches, add_counters,
+	add_server, add_drives, add_damage, add_space, add_buckets, add_caches, add_counters,
 };
 
 yields void admin_show_status(struct admin_call *call)

@@ -114,6 +114,8 @@ static int set_main(int argc, char **argv)
 	         "  cache=SIZE|off          Make an empty bucket a cache of that size; off drops "
 	         "all\n"
 	         "  ttl=TIME|off            How long after its write a value of a cache expires\n"
+	         "  dedup=on|off            Store equal bytes once, in the background\n"
+	         "  compress=on|off         Compress tensors without loss, in the background\n"
 	         "  etag=fast|md5           With md5, the ETag of every PUT and part is its MD5"},
 		2,
 		SIZE_MAX,

@@ -42,6 +42,7 @@ int clone_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
 int flush_main(int argc, char **argv);
 int prefetch_main(int argc, char **argv);
+int shrink_main(int argc, char **argv);
 int evict_main(int argc, char **argv);
 int check_main(int argc, char **argv);
 int export_main(int argc, char **argv);

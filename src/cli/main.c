@@ -17,6 +17,7 @@ static const struct command commands[] = {
 	{"flush", "Wait until the backing store has what was written", flush_main},
 	{"prefetch", "Bring objects from the backing store onto the drives", prefetch_main},
 	{"evict", "Drop copies of what the backing store has", evict_main},
+	{"shrink", "Deduplicate and compress now", shrink_main},
 	{"backup", "Save a running server's index", backup_main},
 	{"check", "Verify a stopped store, or repair it", check_main},
 	{"export", "Write a stopped store's objects as plain files", export_main},

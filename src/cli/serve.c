@@ -144,6 +144,7 @@ static bool open_doors(struct server *server, struct problem *problem)
 		.store = server->store,
 		.tier = server->tier,
 		.auth = server->auth,
+		.jobs = server->jobs,
 		.started_ms = clock_steady_ms(),
 		.memory_bytes = server->settings.memory_bytes,
 		.disk_bytes = server->settings.disk_bytes,

@@ -10,6 +10,8 @@ enum {
 	flag_last = 1,
 	flag_conditional = 2,
 	flag_cached = 4,
+	flag_recipe = 0x40,
+	flag_gathered = 0x80,
 	fixed_size = 85, /* all but the strings' own bytes */
 };
 
@@ -35,7 +37,9 @@ static size_t encode(char *out, size_t room, const struct descriptor *descriptor
 	wire_put(&text,
 	         (descriptor->last ? flag_last : 0) |
 	                 (descriptor->conditional ? flag_conditional : 0) |
-	                 (descriptor->cached ? flag_cached : 0),
+	                 (descriptor->cached ? flag_cached : 0) |
+	                 (descriptor->recipe ? flag_recipe : 0) |
+	                 (descriptor->gathered ? flag_gathered : 0),
 	         1);
 	wire_put_bytes(&text, descriptor->store.bytes, store_id_size);
 	wire_put(&text, descriptor->blob_id, 8);
@@ -73,6 +77,8 @@ bool descriptor_decode(struct str bytes, struct descriptor *descriptor)
 	descriptor->last = flags & flag_last;
 	descriptor->conditional = flags & flag_conditional;
 	descriptor->cached = flags & flag_cached;
+	descriptor->recipe = flags & flag_recipe;
+	descriptor->gathered = flags & flag_gathered;
 	wire_get_bytes(&in, descriptor->store.bytes, store_id_size);
 	descriptor->blob_id = wire_get(&in, 8);
 	descriptor->write_id = wire_get(&in, 8);

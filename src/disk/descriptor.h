@@ -41,6 +41,8 @@ struct descriptor {
 	/* Only in the last blob. The headers are left out if they would overfill the frame. */
 	struct str etag, headers;
 	struct str frame_ends; /* empty unless the blob is compressed */
+	bool recipe;           /* its data is the extents that make up the write, in other blobs */
+	bool gathered; /* ranges of another blob, which only recipes and manifests explain */
 };
 
 static inline uint64_t block_count_of(uint64_t size, unsigned shift)

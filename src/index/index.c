@@ -28,6 +28,7 @@ static const char *const table_names[index_table_count] = {
 	[TABLE_ACCESS_KEYS] = "access_keys",
 	[TABLE_DAMAGE] = "damage",
 	[TABLE_TIER] = "tier",
+	[TABLE_SHRINK] = "shrink",
 };
 
 const char *index_table_name(enum index_table table)

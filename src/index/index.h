@@ -32,10 +32,11 @@ enum index_table {
 	TABLE_ACCESS_KEYS = 9,
 	TABLE_DAMAGE = 10,
 	TABLE_TIER = 11,
+	TABLE_SHRINK = 12,
 };
 
 enum {
-	index_table_count = 12
+	index_table_count = 13
 };
 
 const char *index_table_name(enum index_table table);

@@ -27,9 +27,8 @@ static const struct job_kind {
 	const char *thread_name;
 	void (*run)(const struct job *job);
 } kinds[] = {
-	{"stoker-reclaim", job_reclaim},
-	{"stoker-expire", job_expire},
-	{"stoker-scrub", job_scrub},
+	{"stoker-reclaim", job_reclaim}, {"stoker-expire", job_expire},
+	{"stoker-scrub", job_scrub},     {"stoker-shrink", job_shrink},
 	{"stoker-copy", job_copy_index},
 };
 
@@ -37,6 +36,7 @@ struct jobs {
 	struct store *store;
 	struct tier *tier;
 	struct job_signals signals;
+	struct shrink_desk *shrink_desk;
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct job_thread {
@@ -59,6 +59,17 @@ static void wake(void *context)
 	struct jobs *jobs = context;
 	if (!atomic_exchange(&jobs->signals.woken, true) || *tier_room_is_wanted(jobs->tier))
 		announce(jobs);
+}
+
+struct shrink_desk *jobs_shrink_desk(struct jobs *jobs)
+{
+	return jobs->shrink_desk;
+}
+
+void jobs_call_shrinker(struct jobs *jobs)
+{
+	jobs->signals.shrink_is_wanted = true;
+	announce(jobs);
 }
 
 bool job_rest(const struct job *job, uint64_t duration_ms, const atomic_bool *until)
@@ -89,6 +100,7 @@ struct jobs *jobs_start(struct store *store, struct tier *tier, struct problem *
 	struct jobs *jobs = must_calloc(1, sizeof(*jobs));
 	jobs->store = store;
 	jobs->tier = tier;
+	jobs->shrink_desk = shrink_desk_create();
 	pthread_mutex_init(&jobs->lock, NULL);
 	pthread_condattr_t attributes;
 	pthread_condattr_init(&attributes);
@@ -117,5 +129,6 @@ void jobs_stop(struct jobs *jobs)
 	announce(jobs);
 	while (jobs->thread_count)
 		pthread_join(jobs->threads[--jobs->thread_count].thread, NULL);
+	free(jobs->shrink_desk);
 	free(jobs);
 }

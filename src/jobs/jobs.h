@@ -1,5 +1,5 @@
-/* Upkeep in the background: reclaiming space, evicting, expiring objects, scrubbing, copying the
- * index. */
+/* Upkeep in the background: reclaiming space, evicting, expiring objects, scrubbing, shrinking,
+ * copying the index. */
 #pragma once
 
 #include "tier/tier.h"

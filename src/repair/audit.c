@@ -158,9 +158,22 @@ static void report_orphan(struct pass *pass, uint64_t id, struct str extents)
 		pass_fault(pass, FINDING_INDEX, "nothing holds the manifest %016" PRIx64, id);
 }
 
+static uint64_t manifest_size(struct pass *pass, uint64_t id,
+                              const struct manifest_record *manifest)
+{
+	struct part_record last;
+	if (!manifest->part_count)
+		return extents_size(manifest->extents);
+	return catalog_part(pass->tree, id, manifest->part_count, &pass->bytes, &last)
+	               ? 0
+	               : last.info.offset + last.info.size;
+}
+
 static void check_references(struct pass *pass, struct str key, struct manifest_record manifest)
 {
 	uint64_t id = id_of(key), holds = ids_count(&pass->manifest_holds, id);
+	if (holds > 1)
+		pass->cloned_bytes += (holds - 1) * manifest_size(pass, id, &manifest);
 	if (!holds || !miscounts(pass, "keys of manifest", id, manifest.references, holds))
 		return;
 	struct text record = {0};
@@ -193,8 +206,10 @@ static void check_manifests(struct pass *pass)
 		    !ids_count(&pass->uploads, id) &&
 		    tree_has(pass->tree, TABLE_GARBAGE, ROW(key_of_id(id))) == STATUS_NOT_FOUND)
 			report_orphan(pass, orphan = id, extents);
-		for (struct extent extent; extent_next(&extents, &extent);)
+		for (struct extent extent; extent_next(&extents, &extent);) {
 			ids_add(&pass->blob_holds, extent.blob_id);
+			pass->shared_bytes += extent.blob_id == LOST_BLOB ? 0 : extent.size;
+		}
 	}
 	ids_sort(&pass->blob_holds);
 }
@@ -272,6 +287,7 @@ static void check_blobs(struct pass *pass)
 		uint64_t id = id_of(rows.key), holds = ids_count(&pass->blob_holds, id);
 		count_place(pass, id, &blob.place);
 		pass->compression_saved_bytes += blob_saved_bytes(&blob);
+		pass->shared_bytes -= blob.size;
 		if (!holds && pass->sound)
 			pass_fault(pass, FINDING_INDEX, "nothing holds the blob %016" PRIx64, id);
 		if (holds && miscounts(pass, "holders of blob", id, blob.references, holds)) {
@@ -454,8 +470,10 @@ static void check_index(struct pass *pass)
 		return;
 	check_packs(pass);
 	check_lists(pass);
-	if (pass->sound)
+	if (pass->sound) {
 		check_numbers(pass);
+		audit_shrink(pass);
+	}
 	each_bucket(pass, check_objects);
 	each_bucket(pass, audit_tier_pieces);
 	ids_sort(&pass->audit->files);

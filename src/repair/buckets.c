@@ -1,6 +1,7 @@
 /* Buckets are matched between sources by name, and get new ids in the new index. */
 #include "base/clock.h"
 #include "repair/rebuild.h"
+#include "store/shrink_rows.h"
 
 struct space_key {
 	char bytes[1 + index_key_size_max];
@@ -82,6 +83,9 @@ static void create(struct rebuild *rebuild, struct bucket *bucket)
 	if (draft_note(target, tables_put(&target->txn, TABLE_BUCKETS, bucket->name, &record)))
 		draft_note(target,
 		           tables_put_usage(&target->txn, bucket->id, &(struct bucket_usage){0}));
+	/* No row of that table is taken over: each object is queued again as it is installed. */
+	if (!target->failure)
+		draft_note(target, shrink_rows_configure(&target->txn, bucket));
 }
 
 struct bucket buckets_ensure(struct rebuild *rebuild, struct str name)

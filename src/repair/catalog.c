@@ -110,14 +110,6 @@ void catalog_scan_parts(struct tree_cursor *cursor, struct tree *tree, uint64_t 
 	tree_scan(cursor, tree, TABLE_CONTENT, str_head(ROW(key_of_part(id, 0)), 9));
 }
 
-uint64_t catalog_extents_size(struct str extents)
-{
-	uint64_t size = 0;
-	for (struct extent extent; extent_next(&extents, &extent);)
-		size += extent.size;
-	return size;
-}
-
 enum status catalog_visit_extents(struct tree *tree, const struct object_record *object,
                                   enum status (*visit)(struct extent extent, void *context),
                                   void *context)
@@ -135,7 +127,7 @@ enum status catalog_visit_extents(struct tree *tree, const struct object_record 
 			status = must_exist(
 				catalog_part(tree, object->manifest_id, number, &bytes, &part));
 		if (status || part.info.offset != offset ||
-		    catalog_extents_size(part.extents) != part.info.size)
+		    extents_size(part.extents) != part.info.size)
 			status = STATUS_DAMAGED;
 		for (struct extent extent; !status && extent_next(&part.extents, &extent);)
 			status = visit(extent, context);

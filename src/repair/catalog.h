@@ -40,8 +40,6 @@ char catalog_kind_of(struct str key);
 /* Over the parts' rows of a manifest or an open upload. */
 void catalog_scan_parts(struct tree_cursor *cursor, struct tree *tree, uint64_t id);
 
-uint64_t catalog_extents_size(struct str extents);
-
 /*
  * Calls `visit` with each of an object's extents, in order, until it returns other than STATUS_OK.
  * STATUS_DAMAGED if they cannot all be found, or do not add up to the object.

@@ -89,12 +89,14 @@ static uint64_t file_bytes_of(const struct rebuild *rebuild, const struct place 
 	               : (uint64_t)place->offset + place->footprint;
 }
 
-static enum status hold_blob(struct rebuild *rebuild, uint64_t id, struct blob_record blob)
+static enum status hold_blob(struct rebuild *rebuild, struct extent extent, struct blob_record blob)
 {
+	uint64_t id = extent.blob_id;
 	struct index_txn *txn = &rebuild->target.txn;
 	struct blob_record held;
 	enum status status = tables_get_blob(txn, id, &held);
 	blob.references = status ? 1 : held.references + 1;
+	int64_t shared_bytes = (int64_t)extent.size - (status ? blob.size : 0);
 	if (status == STATUS_NOT_FOUND) {
 		struct pack_record pack;
 		const struct place *place = &blob.place;
@@ -107,6 +109,8 @@ static enum status hold_blob(struct rebuild *rebuild, uint64_t id, struct blob_r
 			status = content_claim_blob(txn, &blob,
 			                            first ? file_bytes_of(rebuild, place) : 0);
 	}
+	if (!status)
+		status = content_count_saved(txn, META_SHARED_BYTES, shared_bytes);
 	return status ? status : tables_put_blob(txn, id, &blob);
 }
 
@@ -118,7 +122,7 @@ static void hold_blobs(struct rebuild *rebuild, struct str extents, struct text 
 	for (struct extent extent; !rebuild->target.failure && extent_next(&extents, &extent);) {
 		struct blob_record blob;
 		if (locate(rebuild, extent.blob_id, &bytes, &blob) != FATE_UNKNOWN)
-			draft_note(&rebuild->target, hold_blob(rebuild, extent.blob_id, blob));
+			draft_note(&rebuild->target, hold_blob(rebuild, extent, blob));
 		else if (extent.size)
 			extent.blob_id = LOST_BLOB;
 		else

@@ -18,7 +18,8 @@ struct pass {
 	uint64_t *live_bytes;  /* of each of `packs` */
 	uint64_t name_rows, blob_file_bytes, compression_saved_bytes;
 	uint64_t highest_id, highest_space, highest_sequence;
-	struct problem cause; /* of the damage to the object at hand */
+	uint64_t cloned_bytes, shared_bytes; /* as in store/content.h */
+	struct problem cause;                /* of the damage to the object at hand */
 };
 
 /* pass.c */
@@ -32,6 +33,9 @@ void pass_correct(struct pass *pass, enum index_table table, struct str key, str
 /* These two come after the blobs were checked. With a failure, `cause` says why. */
 enum status pass_check_extent(struct extent extent, void *context);
 bool pass_object_is_whole(struct pass *pass, const struct object_record *object);
+
+/* audit_shrink.c, once the manifests and blobs were counted in a sound index */
+void audit_shrink(struct pass *pass);
 
 /* audit_tiers.c, in the order of their calls */
 void audit_tier_keys(struct pass *pass, const struct bucket *bucket);

@@ -69,7 +69,7 @@ void plan_from_indexes(struct rebuild *rebuild, uint64_t manifest_id, uint32_t p
 	*plan = (struct plan){.info.part_count = part_count, .whole = part_count > 0};
 	if (find_manifest(rebuild, manifest_id, &bytes, &manifest)) {
 		text_append(&plan->extents, manifest.extents);
-		plan->info.size = part_count ? 0 : catalog_extents_size(manifest.extents);
+		plan->info.size = part_count ? 0 : extents_size(manifest.extents);
 		plan->whole = true;
 	}
 	struct checksum_state md5;
@@ -218,7 +218,7 @@ static void plan_from_write(struct rebuild *rebuild, uint64_t id, struct plan *p
 	*plan = (struct plan){0};
 	plan->whole = remains_write(rebuild, id, &bytes, &write) &&
 	              remains_extents(rebuild, &write, &plan->extents);
-	plan->info.size = catalog_extents_size(text_str(&plan->extents));
+	plan->info.size = extents_size(text_str(&plan->extents));
 	text_free(&bytes);
 }
 

@@ -16,7 +16,7 @@ enum {
 	gap_read_size = 64 * 1024,
 };
 
-static void put_write(struct rebuild *rebuild, const struct descriptor *descriptor)
+static void put_write(struct rebuild *rebuild, const struct descriptor *descriptor, uint64_t size)
 {
 	struct row_key key = key_of_id(descriptor->write_id);
 	if (!descriptor->last &&
@@ -29,7 +29,7 @@ static void put_write(struct rebuild *rebuild, const struct descriptor *descript
 	wire_put(&record, descriptor->last, 1);
 	wire_put(&record, descriptor->conditional, 1);
 	wire_put(&record, descriptor->cached, 1);
-	wire_put(&record, descriptor->offset + descriptor->size, 8);
+	wire_put(&record, descriptor->offset + size, 8);
 	wire_put_str(&record, descriptor->etag, 1);
 	wire_put_str(&record, descriptor->bucket, 1);
 	wire_put_str(&record, descriptor->key, 2);
@@ -79,14 +79,25 @@ bool remains_write(struct rebuild *rebuild, uint64_t id, struct text *bytes,
 	return true;
 }
 
+/* A recipe outlives its object, and may then name blobs that are gone. */
+static bool blobs_were_found(struct rebuild *rebuild, struct str extents)
+{
+	for (struct extent extent; extent_next(&extents, &extent);)
+		if (!draft_get(&rebuild->scratch, SCRATCH_FOUND_BLOBS,
+		               ROW(key_of_blob(extent.blob_id)), NULL))
+			return false;
+	return true;
+}
+
 bool remains_extents(struct rebuild *rebuild, const struct found_write *write, struct text *extents)
 {
 	uint64_t offset = 0;
 	bool joined = write->ended;
 	struct draft_cursor rows = {0};
 	while (draft_next(&rebuild->scratch, SCRATCH_EXTENTS, ROW(key_of_id(write->id)), &rows)) {
-		joined &= wire_load(rows.key.data + 8, 8) == offset;
-		offset += catalog_extents_size(text_str(&rows.value));
+		joined &= wire_load(rows.key.data + 8, 8) == offset &&
+		          blobs_were_found(rebuild, text_str(&rows.value));
+		offset += extents_size(text_str(&rows.value));
 		text_append(extents, text_str(&rows.value));
 	}
 	return joined && offset == write->size;
@@ -135,6 +146,31 @@ static bool is_usable(const struct rebuild *rebuild, const struct descriptor *de
 	       descriptor->part_number <= store_parts_max;
 }
 
+static void add_to_write(struct rebuild *rebuild, const struct descriptor *descriptor,
+                         struct str recipe)
+{
+	struct draft *scratch = &rebuild->scratch;
+	struct text extents = {0};
+	text_append(&extents, str_head(recipe, align_down(recipe.size, extent_encoded_size)));
+	extent_append(&extents, (struct extent){descriptor->blob_id, 0,
+	                                        descriptor->recipe ? 0 : descriptor->size});
+	put_write(rebuild, descriptor, extents_size(text_str(&extents)));
+	if (descriptor->cached)
+		list_cached(rebuild, descriptor);
+
+	char key[parts_key_size];
+	wire_store(key, descriptor->write_id, 8);
+	wire_store(key + 8, descriptor->offset, 8);
+	draft_put(scratch, SCRATCH_EXTENTS, (struct str){key, 16}, text_str(&extents));
+	text_free(&extents);
+	if (!descriptor->upload_id)
+		return;
+	wire_store(key, descriptor->upload_id, 8);
+	wire_store(key + 8, descriptor->part_number, 2);
+	wire_store(key + 10, descriptor->write_id, 8);
+	draft_put(scratch, SCRATCH_PARTS, (struct str){key, parts_key_size}, STR(""));
+}
+
 /* Compaction or compression may have left a blob twice: a whole copy is preferred. */
 static void add_blob(struct rebuild *rebuild, const struct descriptor *descriptor,
                      struct place place)
@@ -157,23 +193,13 @@ static void add_blob(struct rebuild *rebuild, const struct descriptor *descripto
 	struct text value = {0};
 	blob_encode(&value, &blob);
 	draft_put(scratch, SCRATCH_FOUND_BLOBS, row_key_str(&blob_key), text_str(&value));
-	put_write(rebuild, descriptor);
-	if (descriptor->cached)
-		list_cached(rebuild, descriptor);
-
-	char key[parts_key_size];
-	wire_store(key, descriptor->write_id, 8);
-	wire_store(key + 8, descriptor->offset, 8);
-	value.size = 0;
-	extent_append(&value, (struct extent){descriptor->blob_id, 0, descriptor->size});
-	draft_put(scratch, SCRATCH_EXTENTS, (struct str){key, 16}, text_str(&value));
 	text_free(&value);
-	if (!descriptor->upload_id)
-		return;
-	wire_store(key, descriptor->upload_id, 8);
-	wire_store(key + 8, descriptor->part_number, 2);
-	wire_store(key + 10, descriptor->write_id, 8);
-	draft_put(scratch, SCRATCH_PARTS, (struct str){key, parts_key_size}, STR(""));
+	struct text recipe = {0};
+	struct extent whole = {descriptor->blob_id, 0, blob.size};
+	if (!descriptor->gathered &&
+	    !(descriptor->recipe && data_read(&rebuild->reader, &blob, whole, append, &recipe)))
+		add_to_write(rebuild, descriptor, text_str(&recipe));
+	text_free(&recipe);
 }
 
 /* Then no live blob needs its descriptor to be found. */

@@ -187,6 +187,26 @@ static bool is_unaccounted(struct rebuild *rebuild, const struct found_write *pa
 	return true;
 }
 
+/* Deduplication gives an upload's object a later manifest, and leaves some of its parts' blobs. */
+static bool was_deduplicated(struct rebuild *rebuild, const struct found_write *write)
+{
+	struct index_txn *txn = &rebuild->target.txn;
+	struct bucket bucket;
+	struct object_record object;
+	struct str bytes;
+	if (index_get(txn, TABLE_BUCKETS, write->bucket, &bytes) || bucket_decode(bytes, &bucket) ||
+	    keys_get_object(txn, (struct object_name){&bucket, write->key}, &object) ||
+	    object.manifest_id <= write->upload_id)
+		return false;
+	if (!write->part_number)
+		return etag_equal(&write->etag, &object.info.etag);
+	struct part_record part;
+	for (uint32_t number = 0; !tables_next_part(txn, object.manifest_id, &number, &part);)
+		if (part.info.number == write->part_number)
+			return write->ended && etag_equal(&write->etag, &part.info.etag);
+	return false;
+}
+
 static void rescue_upload(struct rebuild *rebuild, struct found_write *part, struct str record)
 {
 	struct upload_info upload;
@@ -222,7 +242,7 @@ void rescue_nameless(struct rebuild *rebuild)
 	for (uint64_t id = 0;
 	     rebuild_step(rebuild) && remains_next_upload(rebuild, &id, &bytes, &part);) {
 		record.size = 0;
-		if (is_unaccounted(rebuild, &part, &record))
+		if (is_unaccounted(rebuild, &part, &record) && !was_deduplicated(rebuild, &part))
 			rescue_upload(rebuild, &part, text_str(&record));
 	}
 	text_free(&bytes);

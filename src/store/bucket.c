@@ -3,6 +3,7 @@
 #include "base/pairs.h"
 #include "store/internal.h"
 #include "store/keys.h"
+#include "store/shrink_rows.h"
 #include "store/tier_rows.h"
 
 enum {
@@ -207,6 +208,8 @@ enum status store_change_settings(struct index_txn *txn, const struct bucket *kn
 	bucket.settings = text_str(&settings);
 	status = settings.size > store_setting_size_max ? STATUS_TOO_LARGE
 	                                                : put_bucket(txn, &bucket);
+	if (!status)
+		status = shrink_rows_configure(txn, &bucket);
 	text_free(&settings);
 	return status;
 }

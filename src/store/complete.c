@@ -5,6 +5,7 @@
 #include "store/ingest.h"
 #include "store/keys.h"
 #include "store/quota.h"
+#include "store/shrink_rows.h"
 #include "store/stage.h"
 
 struct complete_call {
@@ -151,7 +152,10 @@ static enum status repeat(struct index_txn *txn, struct complete_call *call)
 {
 	struct object_record object;
 	enum status status = keys_get_object(txn, call->completion->name, &object);
-	if (status || object.manifest_id != call->completion->upload_id)
+	/* Deduplication gives an object a later manifest, and then only its ETag can tell. */
+	uint64_t id = call->completion->upload_id;
+	bool shrinks = shrink_means_of(call->completion->name.bucket->settings) & SHRINK_DEDUP;
+	if (status || (shrinks ? object.manifest_id < id : object.manifest_id != id))
 		return end_of_rows(status) ? status : STATUS_NO_UPLOAD;
 	if (memcmp(object.info.etag.bytes, call->etag.bytes, etag_size))
 		return STATUS_NO_UPLOAD;

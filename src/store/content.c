@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "store/chunk_rows.h"
 
 /* These counts only steer --disk and reports, so a damaged one starts again from nothing. */
 static enum status count_bytes(struct index_txn *txn, struct str name, uint64_t added,
@@ -95,9 +96,23 @@ enum status content_retire_pack(struct index_txn *txn, uint64_t pack_id)
 	return status ? status : index_delete(txn, TABLE_PACKS, ROW(key_of_id(pack_id)));
 }
 
+int64_t content_saved(struct index_txn *txn, struct str counter)
+{
+	uint64_t bytes;
+	return tables_get_number(txn, counter, &bytes) ? 0 : (int64_t)bytes;
+}
+
+enum status content_count_saved(struct index_txn *txn, struct str counter, int64_t bytes)
+{
+	return bytes ? tables_put_number(txn, counter,
+	                                 (uint64_t)content_saved(txn, counter) + (uint64_t)bytes)
+	             : STATUS_OK;
+}
+
 enum status content_hold_blobs(struct index_txn *txn, struct str extents)
 {
-	enum status status = STATUS_OK;
+	enum status status =
+		content_count_saved(txn, META_SHARED_BYTES, (int64_t)extents_size(extents));
 	for (struct extent extent; !status && extent_next(&extents, &extent);) {
 		struct blob_record blob;
 		if ((status = must_exist(tables_get_blob(txn, extent.blob_id, &blob))))
@@ -108,14 +123,21 @@ enum status content_hold_blobs(struct index_txn *txn, struct str extents)
 	return status;
 }
 
-static enum status release_blob(struct index_txn *txn, uint64_t id)
+static enum status release_blob(struct index_txn *txn, struct extent extent, int64_t *shared_bytes)
 {
+	uint64_t id = extent.blob_id;
 	struct blob_record blob;
 	enum status status = tables_get_blob(txn, id, &blob);
 	if (status)
 		return leave_if_damaged(status, "blob", id);
+	*shared_bytes -= extent.size;
 	if (--blob.references)
-		return tables_put_blob(txn, id, &blob);
+		return (status = tables_put_blob(txn, id, &blob))
+		               ? status
+		               : chunk_rows_note_release(txn, id, false);
+	*shared_bytes += blob.size;
+	if ((status = chunk_rows_note_release(txn, id, true)))
+		return status;
 	status = count_bytes(txn, META_COMPRESSION_SAVED, 0, blob_saved_bytes(&blob));
 	if (!status)
 		status = index_delete(txn, TABLE_CONTENT, ROW(key_of_blob(id)));
@@ -125,9 +147,10 @@ static enum status release_blob(struct index_txn *txn, uint64_t id)
 enum status content_release_blobs(struct index_txn *txn, struct str extents)
 {
 	enum status status = STATUS_OK;
+	int64_t shared_bytes = 0;
 	for (struct extent extent; !status && extent_next(&extents, &extent);)
-		status = release_blob(txn, extent.blob_id);
-	return status;
+		status = release_blob(txn, extent, &shared_bytes);
+	return status ? status : content_count_saved(txn, META_SHARED_BYTES, shared_bytes);
 }
 
 enum status content_add_manifest(struct index_txn *txn, uint64_t id, struct str extents)
@@ -137,14 +160,24 @@ enum status content_add_manifest(struct index_txn *txn, uint64_t id, struct str 
 	              : tables_put_manifest(txn, id, &(struct manifest_record){1, 0, extents});
 }
 
+static enum status change_holders(struct index_txn *txn, uint64_t id,
+                                  struct manifest_record manifest, int change)
+{
+	struct part_record last;
+	uint64_t size = manifest.part_count ? 0 : extents_size(manifest.extents);
+	if (manifest.part_count && !tables_get_part(txn, id, manifest.part_count, &last))
+		size = last.info.offset + last.info.size;
+	manifest.references += (uint64_t)change;
+	enum status status = tables_put_manifest(txn, id, &manifest);
+	return status ? status
+	              : content_count_saved(txn, META_CLONED_BYTES, change * (int64_t)size);
+}
+
 enum status content_hold_manifest(struct index_txn *txn, uint64_t id)
 {
 	struct manifest_record manifest;
 	enum status status = must_exist(tables_get_manifest(txn, id, &manifest));
-	if (status)
-		return status;
-	manifest.references++;
-	return tables_put_manifest(txn, id, &manifest);
+	return status ? status : change_holders(txn, id, manifest, 1);
 }
 
 enum status content_release_manifest(struct index_txn *txn, uint64_t id)
@@ -156,8 +189,7 @@ enum status content_release_manifest(struct index_txn *txn, uint64_t id)
 	/* The last holder leaves the record as it is, which spares the commit a page. */
 	if (manifest.references <= 1)
 		return tables_list_id(txn, TABLE_GARBAGE, id);
-	manifest.references--;
-	return tables_put_manifest(txn, id, &manifest);
+	return change_holders(txn, id, manifest, -1);
 }
 
 enum status content_discard_part(struct index_txn *txn, uint64_t upload_id, uint32_t number,

@@ -19,6 +19,13 @@ enum status content_claim_blob(struct index_txn *txn, const struct blob_record *
 /* If none of the pack's blobs is live, lists its file as dead. Else STATUS_NOT_EMPTY. */
 enum status content_retire_pack(struct index_txn *txn, uint64_t pack_id);
 
+/*
+ * META_CLONED_BYTES has a manifest's size once for each holder after the first. META_SHARED_BYTES
+ * is the size of all extents less that of all blobs, which may be negative. Both are only shown.
+ */
+int64_t content_saved(struct index_txn *txn, struct str counter);
+enum status content_count_saved(struct index_txn *txn, struct str counter, int64_t bytes);
+
 /* `extents` must not lie in the index, which these write to. */
 enum status content_hold_blobs(struct index_txn *txn, struct str extents);
 enum status content_release_blobs(struct index_txn *txn, struct str extents);

@@ -1,3 +1,4 @@
+#include "store/chunk_rows.h"
 #include "store/content.h"
 #include "store/internal.h"
 #include "store/upkeep.h"
@@ -27,17 +28,22 @@ static enum status list_garbage(struct index_txn *txn, void *argument)
 }
 
 /* Deletes a row that was read with `found`, and releases its extents if they could be read. */
-static enum status drop_row(struct index_txn *txn, struct row_key key, enum status found,
+static enum status drop_row(struct index_txn *txn, uint64_t id, uint32_t part, enum status found,
                             const struct str *extents, size_t *rows)
 {
 	if (found && found != STATUS_DAMAGED)
 		return found;
 	struct text copy = {0};
 	text_append(&copy, found ? STR("") : *extents);
-	*rows += 1 + copy.size / extent_encoded_size;
-	enum status status = index_delete(txn, TABLE_CONTENT, row_key_str(&key));
+	uint64_t chunk_rows = index_count(txn, TABLE_SHRINK);
+	enum status status = index_delete(txn, TABLE_CONTENT,
+	                                  ROW(part ? key_of_part(id, part) : key_of_manifest(id)));
+	if (!status && chunk_rows)
+		status = chunk_rows_remove_holder(txn, id, part, text_str(&copy));
 	if (!status)
 		status = content_release_blobs(txn, text_str(&copy));
+	chunk_rows -= min_u64(chunk_rows, index_count(txn, TABLE_SHRINK));
+	*rows += 1 + copy.size / extent_encoded_size + chunk_rows;
 	text_free(&copy);
 	return status;
 }
@@ -53,14 +59,14 @@ static enum status collect_manifest(struct index_txn *txn, uint64_t id, size_t *
 	for (uint32_t number = 0; !status && *rows < rows_per_slice;) {
 		struct part_record part;
 		status = tables_next_part(txn, id, &number, &part);
-		status = drop_row(txn, key_of_part(id, number), status, &part.extents, rows);
+		status = drop_row(txn, id, number, status, &part.extents, rows);
 	}
 	*finished = status == STATUS_NOT_FOUND;
 	if (!*finished)
 		return status;
 	struct manifest_record manifest;
 	status = tables_get_manifest(txn, id, &manifest);
-	status = end_of_rows(drop_row(txn, key_of_manifest(id), status, &manifest.extents, rows));
+	status = end_of_rows(drop_row(txn, id, 0, status, &manifest.extents, rows));
 	return status ? status : index_delete(txn, TABLE_GARBAGE, ROW(key_of_id(id)));
 }
 

@@ -66,6 +66,7 @@ static struct descriptor describe(const struct ingest *ingest, const struct new_
 		.last = last != NULL,
 		.conditional = last && last->conditional,
 		.cached = ingest->request.cached,
+		.gathered = ingest->request.gathered,
 		.size = blob->size,
 		.crc_kind = ingest->request.crc_kind,
 		.block_shift = block_shift,
@@ -128,7 +129,7 @@ try_drives(struct ingest *ingest, uint64_t bytes,
 {
 	struct store *store = ingest->store;
 	const struct write_request *request = &ingest->request;
-	bool waits = store->await_room && !request->cached &&
+	bool waits = store->await_room && !request->cached && !request->gathered &&
 	             (!request->upload_id || request->part_number);
 	for (unsigned refusals = 1;; refusals++) {
 		enum status status = store_try_drives(store, attempt, argument);

@@ -2,6 +2,7 @@
 
 #include "base/pairs.h"
 #include "store/content.h"
+#include "store/shrink_rows.h"
 #include "store/tracking.h"
 
 struct str upload_name_of(struct upload_name *name, struct str key, uint64_t id)
@@ -114,6 +115,8 @@ static enum status swap_object(struct index_txn *txn, const struct key_state *st
 	                            : names_delete(txn, objects_space(bucket), state->name.key);
 	if (!status && state->manifest_id)
 		status = content_release_manifest(txn, state->manifest_id);
+	if (!status)
+		status = shrink_rows_track(txn, state->name, state->manifest_id, object);
 
 	struct bucket_usage usage;
 	if (status || (status = tables_get_usage(txn, bucket->id, &usage)))

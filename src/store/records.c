@@ -74,6 +74,14 @@ bool extent_next(struct str *extents, struct extent *extent)
 	return !in.failed;
 }
 
+uint64_t extents_size(struct str extents)
+{
+	uint64_t size = 0;
+	for (struct extent extent; extent_next(&extents, &extent);)
+		size += extent.size;
+	return size;
+}
+
 static struct str take_extents(struct wire *in)
 {
 	return wire_take(in, align_down(in->rest.size, extent_encoded_size));

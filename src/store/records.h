@@ -122,6 +122,7 @@ void blob_keep(struct blob_record *blob, struct text *lists);
 
 void extent_append(struct text *extents, struct extent extent);
 bool extent_next(struct str *extents, struct extent *extent);
+uint64_t extents_size(struct str extents);
 
 void etag_encode(struct text *out, const struct etag *etag);
 void etag_decode(struct wire *in, struct etag *etag);

@@ -106,6 +106,19 @@ enum status tables_next_part(struct index_txn *txn, uint64_t manifest_id, uint32
 	return status ? status : part_decode(row.value, part);
 }
 
+enum status tables_get_extents(struct index_txn *txn, uint64_t manifest_id, uint32_t number,
+                               struct text *extents)
+{
+	struct manifest_record manifest;
+	struct part_record part;
+	enum status status = number ? tables_get_part(txn, manifest_id, number, &part)
+	                            : tables_get_manifest(txn, manifest_id, &manifest);
+	extents->size = 0;
+	if (!status)
+		text_append(extents, number ? part.extents : manifest.extents);
+	return status;
+}
+
 enum status tables_get_blob(struct index_txn *txn, uint64_t id, struct blob_record *blob)
 {
 	struct str bytes;

@@ -7,6 +7,8 @@
 /* The rows of TABLE_META that hold one number. */
 #define META_ID_LIMIT STR("id_limit")
 #define META_NEXT_SPACE STR("next_space")
+#define META_CLONED_BYTES STR("cloned_bytes")
+#define META_SHARED_BYTES STR("shared_bytes")
 #define META_BLOB_FILE_BYTES STR("blob_file_bytes")
 #define META_COMPRESSION_SAVED STR("compression_saved") /* missing until a blob is compressed */
 
@@ -48,6 +50,10 @@ enum status tables_put_part(struct index_txn *txn, uint64_t manifest_id, uint32_
 /* The first part whose number is above `*number`, which it updates, also with STATUS_DAMAGED. */
 enum status tables_next_part(struct index_txn *txn, uint64_t manifest_id, uint32_t *number,
                              struct part_record *part);
+
+/* Replaces `extents` with a copy of a part's, or for part 0 of the manifest's own. */
+enum status tables_get_extents(struct index_txn *txn, uint64_t manifest_id, uint32_t number,
+                               struct text *extents);
 
 enum status tables_get_blob(struct index_txn *txn, uint64_t id, struct blob_record *blob);
 enum status tables_put_blob(struct index_txn *txn, uint64_t id, const struct blob_record *blob);

@@ -28,6 +28,7 @@ struct write_request {
 	enum crc_kind crc_kind;
 	bool cached; /* a copy of a backing store's bytes: never salvaged, and never waits for room
 	              */
+	bool gathered; /* ranges of another blob: no object either, and never waits */
 };
 
 /* Waits for a buffer. STATUS_TOO_LARGE, STATUS_NO_SPACE, STATUS_OVER_QUOTA. */

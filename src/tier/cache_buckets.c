@@ -7,6 +7,7 @@
 #include "kv/reader.h"
 #include "kv/writer.h"
 #include "runtime/runtime.h"
+#include "store/shrink_rows.h"
 #include "store/stage.h"
 #include "store/stream.h"
 #include "tier/internal.h"
@@ -72,6 +73,9 @@ enum status cache_buckets_check(struct tier *tier, const struct bucket *bucket, 
 		                       "before you set the other");
 	if (pairs_find(settings, STR("quota")).size)
 		return refuse(problem, "a cache bucket has no quota: cache=SIZE is its bound");
+	if (shrink_means_of(settings))
+		return refuse(problem, "a cache bucket cannot have dedup or compress on: its "
+		                       "values do not stay long enough");
 	return kv_serves(tier->kv, bucket) ? STATUS_OK : kv_prepare(tier->kv, problem);
 }
 

@@ -87,6 +87,7 @@ static enum status mark_clean(struct index_txn *txn, struct parcel *parcel, stru
 	enum status status = must_exist(keys_get_object(txn, parcel->name, &now));
 	if (status)
 		return status;
+	object.manifest_id = now.manifest_id; /* deduplication may have changed it */
 	object.mark = parcel->delivery->sending.mark;
 	object.mark.pinned = now.mark.pinned;
 	status = tracking_add_copy(txn, backlog, parcel->name, object.info.size, &object.mark);

@@ -222,7 +222,7 @@ def test_etag_md5_takes_effect_and_can_be_undone(server, raw, bucket):
     assert etag().endswith('-1"')
 
 
-@pytest.mark.parametrize("setting", ["compress=on", "dedup=on", "keep_checkpoints=3"])
+@pytest.mark.parametrize("setting", ["keep_checkpoints=3"])
 def test_a_setting_that_would_have_no_effect_is_refused_with_its_neighbours(
     server, bucket, setting
 ):
