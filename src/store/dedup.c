@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "store/chunker.h"
 #include "store/redraft.h"
+#include "telemetry/telemetry.h"
 
 enum {
 	span_size = 4 * chunk_size_max, /* also the largest safetensors header that is used */
@@ -82,6 +83,7 @@ static yields enum status place_chunk(struct dedup *dedup, struct str chunk)
 	struct edit edit = {EDIT_CHUNK};
 	memcpy(edit.hash, checksum_of(CHECKSUM_SHA256, chunk.data, chunk.size).bytes,
 	       chunk_hash_size);
+	telemetry_add(COUNTER_HASHED_BYTES, chunk.size);
 	enum status status = redraft_locate(draft, draft->offset, chunk.size, &dedup->own);
 	if (status)
 		return status;

@@ -6,9 +6,10 @@
 #include "store/ingest.h"
 #include "store/redraft.h"
 #include "store/upkeep.h"
+#include "telemetry/telemetry.h"
 
 /* A round rebuilds each holder once, and until then needs room for its copies. */
-#define ROUND_BYTES GIB
+#define ROUND_BYTES_MAX GIB
 
 enum {
 	round_blobs_max = 1024,
@@ -49,7 +50,7 @@ struct gather {
 	struct text seen;    /* struct sighting */
 	struct pin pins[round_blobs_max];
 	size_t pin_count;
-	uint64_t copied_bytes;
+	uint64_t copied_bytes, bytes_max;
 };
 
 #define ITEMS(text, type) ((type *)(void *)(text).data)
@@ -307,6 +308,7 @@ static yields enum status copy_blob(struct gather *gather)
 	}
 	ingest_end(&gather->ingest, !status);
 	gather->copied_bytes += gather->used_bytes;
+	telemetry_add(COUNTER_GATHERED_BYTES, status ? 0 : gather->used_bytes);
 	if (status)
 		gather->moves.size = moves_size;
 	/* A blob that is damaged, or gone by now, stays as it is. */
@@ -367,7 +369,7 @@ static enum status unlist_seen(struct index_txn *txn, void *argument)
 static bool round_has_room(const struct gather *gather)
 {
 	return ITEM_COUNT(gather->seen, struct sighting) < round_blobs_max &&
-	       gather->copied_bytes < ROUND_BYTES &&
+	       gather->copied_bytes <= gather->bytes_max &&
 	       ITEM_COUNT(gather->moves, struct move) < round_rows_max &&
 	       ITEM_COUNT(gather->holders, uint64_t) < round_rows_max;
 }
@@ -378,6 +380,7 @@ static yields enum status run_round(struct gather *gather)
 	struct store *store = gather->batch->store;
 	enum status status = STATUS_OK;
 	gather->moves.size = gather->holders.size = gather->seen.size = gather->copied_bytes = 0;
+	gather->bytes_max = min_u64(ROUND_BYTES_MAX, store_measure(store).free_bytes / 4);
 	while (!status && round_has_room(gather) &&
 	       !(status = store_read(store, survey_next, gather))) {
 		if (!gather->used_bytes || !(status = copy_blob(gather)))

@@ -44,6 +44,8 @@
 	X(COMPACTED_BYTES, "compacted_bytes", "Bytes moved out of sparse packs")                   \
 	X(ENCODED_BYTES, "encoded_bytes", "Bytes of blobs that were compressed")                   \
 	X(DECODED_BYTES, "decoded_bytes", "Bytes read from compressed blobs")                      \
+	X(HASHED_BYTES, "hashed_bytes", "Bytes that deduplication has looked up")                  \
+	X(GATHERED_BYTES, "gathered_bytes", "Bytes moved out of blobs that were partly unused")    \
 	X(BACKING_REQUESTS, "backing_requests", "Calls on backing stores")                         \
 	X(BACKING_ERRORS, "backing_errors", "Calls that a backing store failed or refused")        \
 	X(FETCHED_BYTES, "fetched_bytes", "Bytes read from backing stores")                        \

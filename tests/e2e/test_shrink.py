@@ -61,10 +61,10 @@ def test_three_uploads_with_different_parts_take_one_copy(own):
     assert set(own.run_json("status")["space"].values()) == {0}
 
 
-@pytest.mark.parametrize(("settings", "ratio"), [((), 1.02), (("compress=on",), 0.92)])
+@pytest.mark.parametrize(("settings", "ratio"), [((), 1.05), (("compress=on",), 0.92)])
 def test_a_fine_tuned_model_stores_its_frozen_tensors_once(start_server, settings, ratio):
     server = start_server(*SERVER_FLAGS, drives=2)
-    base = real_tensors(24 * MIB)
+    base = real_tensors(20 * MIB)
     tuned, changed = fine_tuned(base, every=7)
     files = {"base": safetensors_file(base), "tuned": safetensors_file(tuned, note="of any length")}
     assert MIB < changed < len(files["base"]) / 3
@@ -72,7 +72,7 @@ def test_a_fine_tuned_model_stores_its_frozen_tensors_once(start_server, setting
     bucket.upload("base", files["base"], 8 * MIB)
     bucket.put("tuned", files["tuned"])
     report = bucket.shrink()
-    assert bytes_on_drives(server) <= ratio * (len(files["base"]) + changed) + MIB
+    assert bytes_on_drives(server) <= ratio * (len(files["base"]) + changed)
     assert bool(report["compression_saved_bytes"]) == bool(settings)
     bucket.assert_holds(files)
     stop_and_check(server)
@@ -121,12 +121,12 @@ def test_clients_see_no_difference(shared):
 
 def test_small_objects_are_shared_under_the_prefix_and_within_the_bucket(shared):
     bucket, other = Shrinking(shared, "dedup=on"), Shrinking(shared, "dedup=on")
-    objects = {f"in/{number}": FILE[: 20 * KIB + number % 2] for number in range(300)}
+    objects = {f"in/{number}": FILE[: 20 * KIB + number % 2] for number in range(40)}
     for key, body in objects.items():
         bucket.put(key, body)
     other.put("key", objects["in/0"])
     assert bucket.shrink("elsewhere/")["examined_bytes"] == 0
-    assert bucket.shrink("in/")["stored_bytes"] < 50 * KIB
+    assert bucket.shrink("in/")["stored_bytes"] < 42 * KIB
     assert other.shrink()["stored_bytes"] == 20 * KIB
     bucket.assert_holds(objects)
 

@@ -9,7 +9,7 @@ from s3_support import race
 
 from harness import wait_until
 from harness.clients import assert_same
-from harness.faults import KIB, MIB, succeeded, unique_body
+from harness.faults import KIB, MIB, data_files, succeeded, unique_body
 from harness.support import in_background
 from harness.tiers import multipart_body
 
@@ -38,6 +38,23 @@ def change(tiered, kind):
     body = unique_body(MIB + 1)
     tiered.put("key", body)
     return {"key": body}
+
+
+def test_an_object_that_is_deduplicated_during_its_drain_stays_whole(tiered, backing):
+    body = unique_body(MIB)
+    tiered.set("dedup=on")
+    tiered.put("first", body)
+    tiered.flush()
+    with backing.hold("PUT", "key", times=1, answer=True) as gate:
+        tiered.put("key", body)
+        flush = in_background(tiered.flush)
+        gate.wait()
+        tiered.command("shrink")
+    flush.result()
+    tiered.assert_drains_to({"first": body, "key": body})
+    assert tiered.counter("drained_bytes") == 2 * MIB
+    wait_until(lambda: len(data_files(tiered.server, "blobs")) == 1, "the second copy to go")
+    assert tiered.fetched_by(tiered.assert_holds, {"first": body, "key": body}) == 0
 
 
 @pytest.mark.parametrize("kind", ["overwrite", "delete"])

@@ -2,6 +2,7 @@
 #include "auth/keys.h"
 #include "fuzz.h"
 #include "index/index.h"
+#include "store/chunk_rows.h"
 #include "store/lifecycle.h"
 #include "store/tier_rows.h"
 
@@ -37,6 +38,10 @@ CHECK_RECORD(pending, struct pending, &)
 CHECK_RECORD(queue_entry, struct str, )
 CHECK_RECORD(stub, struct stub, &)
 CHECK_RECORD(leftover, struct leftover, &)
+CHECK_RECORD(shrink_state, struct shrink_state, &)
+CHECK_RECORD(shrink_entry, struct shrink_entry, &)
+CHECK_RECORD(shrink_name, struct str, )
+CHECK_RECORD(chunk, struct str, )
 
 /* The mark is optional, and that of a dirty object with a pin is one byte. */
 static void check_object(struct str bytes)
@@ -123,6 +128,12 @@ enum status index_next(struct index_txn *txn, enum index_table table, struct ind
 	return STATUS_NOT_FOUND;
 }
 
+uint64_t index_count(struct index_txn *txn, enum index_table table)
+{
+	(void)txn, (void)table;
+	return 1;
+}
+
 enum status store_bucket_get_document(struct store *store, const struct bucket *bucket,
                                       struct str name, struct arena *arena, struct str *content)
 {
@@ -175,10 +186,12 @@ static void check_lifecycle(struct str bytes, struct arena *arena)
 void fuzz_one(struct str input, struct arena *arena)
 {
 	static void (*const checks[])(struct str bytes) = {
-		check_object,   check_upload,  check_manifest, check_part,        check_blob,
-		check_pack,     check_bucket,  check_usage,    check_store,       check_dead_file,
-		check_number,   check_backlog, check_pending,  check_queue_entry, check_stub,
-		check_leftover, check_piece,   check_resident,
+		check_object,      check_upload,      check_manifest,     check_part,
+		check_blob,        check_pack,        check_bucket,       check_usage,
+		check_store,       check_dead_file,   check_number,       check_backlog,
+		check_pending,     check_queue_entry, check_stub,         check_leftover,
+		check_piece,       check_resident,    check_shrink_state, check_shrink_entry,
+		check_shrink_name, check_chunk,
 	};
 	for (size_t i = 0; i < COUNT_OF(checks); i++)
 		checks[i](input);

@@ -41,23 +41,29 @@ def bytes_on_drives(server):
 
 
 def real_tensors(size_max, model="resnet-50", tool="model"):
-    """The first tensors of a pretrained model, as (dtype, shape, bytes) by name."""
+    """Some tensors of a pretrained model, as (dtype, shape, bytes) by name."""
+    tensors, room = {}, size_max
     with open(require_model(model, tool) / "model.safetensors", "rb") as file:
         header = json.loads(file.read(struct.unpack("<Q", file.read(8))[0]))
-        data = file.read(size_max)
-    header.pop("__metadata__", None)
-    entries = sorted(header.items(), key=lambda item: item[1]["data_offsets"])
-    return {
-        name: (entry["dtype"], entry["shape"], data[slice(*entry["data_offsets"])])
-        for name, entry in entries
-        if entry["data_offsets"][1] <= len(data)
-    }
+        header.pop("__metadata__", None)
+        data_start = file.tell()
+        for name, entry in header.items():
+            start, end = entry["data_offsets"]
+            if end - start <= min(room, size_max / 8):
+                file.seek(data_start + start)
+                tensors[name] = (entry["dtype"], entry["shape"], file.read(end - start))
+                room -= end - start
+    return tensors
 
 
 def safetensors_file(tensors, **metadata):
     header, offset = {"__metadata__": metadata}, 0
     for name, (dtype, shape, data) in tensors.items():
-        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [offset, offset + len(data)]}
+        header[name] = {
+            "dtype": dtype,
+            "shape": shape,
+            "data_offsets": [offset, offset + len(data)],
+        }
         offset += len(data)
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
@@ -65,9 +71,9 @@ def safetensors_file(tensors, **metadata):
 
 
 def fine_tuned(tensors, every):
-    """With other numbers of the same kind in every so many tensors. Returns their size too."""
+    """With other numbers in every so many large tensors. Returns the size of those too."""
     tuned, changed = dict(tensors), 0
-    for name in list(tensors)[::every]:
+    for name in [name for name in tensors if len(tensors[name][2]) > MIB / 16][::every]:
         dtype, shape, data = tensors[name]
         tuned[name] = (dtype, shape, data[8:] + data[:8])
         changed += len(data)

@@ -33,6 +33,8 @@ enum verb {
 	READ,
 	UPKEEP,
 	COMPRESS,
+	TWIN, /* starts as the next key does */
+	SHRINK,
 	verb_count
 };
 
@@ -76,6 +78,13 @@ static const struct action compressing_workload[] = {
 	{COPY, 5, 3},    {COMPRESS, 1},   {COMPRESS, 2},
 	{COMPRESS, 3},   {DELETE, 3},     {UPKEEP},
 	{READ, 5},
+};
+
+/* Shares a small object, and the start of an upload, whose rest is gathered after a delete. */
+static const struct action shrinking_workload[] = {
+	{PUT, 6, 3000}, {TWIN, 5, 3000}, {UPLOAD, 3, 900000}, {TWIN, 2, 600000},
+	{COPY, 1, 2},   {SHRINK},        {DELETE, 3},         {SHRINK},
+	{UPKEEP},       {READ, 1},
 };
 
 struct run {
@@ -131,7 +140,11 @@ static void act(struct run *run, struct action action)
 	fresh.seed |= action.key % 2 ? WEIGHTS : 0;
 	if (action.verb == COMPRESS)
 		fixture_compress(fixture, key);
-	if (action.verb == PUT && !fixture_put(fixture, key, fresh))
+	if (action.verb == SHRINK && !fixture_switch(fixture, "dedup", true))
+		fixture_shrink(fixture);
+	if (action.verb == TWIN && run->model[(action.key + 1) % key_count].seed)
+		fresh.seed = run->model[(action.key + 1) % key_count].seed;
+	if ((action.verb == PUT || action.verb == TWIN) && !fixture_put(fixture, key, fresh))
 		*held = fresh;
 	if (action.verb == UPLOAD && !upload(run, key, fresh))
 		*held = fresh;
@@ -160,7 +173,9 @@ static void run_workload(struct run *run, uint64_t workload)
 		act(run, fixed_workload[i]);
 	for (size_t i = 0; workload == 1 && i < COUNT_OF(compressing_workload); i++)
 		act(run, compressing_workload[i]);
-	for (uint64_t i = 0, seed = workload; workload > 1 && i < random_steps; i++) {
+	for (size_t i = 0; workload == 2 && i < COUNT_OF(shrinking_workload); i++)
+		act(run, shrinking_workload[i]);
+	for (uint64_t i = 0, seed = workload; workload > 2 && i < random_steps; i++) {
 		struct action action = {(enum verb)random_below(&seed, verb_count + 4),
 		                        (unsigned)random_below(&seed, key_count),
 		                        random_below(&seed, 3 * MIB >> 2 * random_below(&seed, 4))};
@@ -200,6 +215,7 @@ static void check_and_empty(struct run *run)
 		                 0);
 	}
 	text_free(&uploads);
+	assert_int_equal(fixture_switch(fixture, "dedup", false), STATUS_OK);
 	fixture_expect_nothing_stored(fixture);
 }
 
@@ -232,10 +248,11 @@ static void sweep(enum fault fault)
 	static struct run run;
 	uint64_t workloads = 0, runs = 0, compacted = telemetry_counter(COUNTER_COMPACTED_BYTES);
 	uint64_t encoded = telemetry_counter(COUNTER_ENCODED_BYTES);
+	uint64_t gathered = telemetry_counter(COUNTER_GATHERED_BYTES);
 	str_to_u64(str_from(getenv("STOKER_SOAK_SEEDS")), &workloads);
 	fixture_prepare(&run.fixture, 2);
 	knob_set(KNOB_PACKED_BLOB_BYTES, packed_size_max);
-	for (uint64_t workload = 0; workload <= workloads + 1; workload++) {
+	for (uint64_t workload = 0; workload <= workloads + 2; workload++) {
 		/* A fault that began at a step which it cannot change would repeat the next run. */
 		for (uint64_t step = 0; run_with_fault(&run, workload, fault, step); runs++)
 			step = run.struck_step + 1;
@@ -246,6 +263,7 @@ static void sweep(enum fault fault)
 	assert_true(runs > (fault == FAULT_POWER_CUT || fault == FAULT_EIO ? 150 : 25));
 	assert_true(telemetry_counter(COUNTER_COMPACTED_BYTES) > compacted);
 	assert_true(telemetry_counter(COUNTER_ENCODED_BYTES) > encoded);
+	assert_true(telemetry_counter(COUNTER_GATHERED_BYTES) > gathered);
 }
 
 static void a_power_cut_at_any_step_loses_nothing_acknowledged(void **state)

@@ -8,8 +8,11 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/pairs.h"
 #include "index/index.h"
 #include "store/compress.h"
+#include "store/content.h"
+#include "store/shrink.h"
 #include "store/upkeep.h"
 #include "telemetry/knobs.h"
 
@@ -240,6 +243,25 @@ enum status fixture_compress(struct fixture *fixture, const char *key)
 	return status;
 }
 
+enum status fixture_switch(struct fixture *fixture, const char *setting, bool on)
+{
+	struct text changes = {0};
+	pairs_append(&changes, str_from(setting), on ? STR("on") : STR(""));
+	enum status status =
+		store_bucket_configure(fixture->store, &fixture->bucket, text_str(&changes));
+	text_free(&changes);
+	return status;
+}
+
+enum status fixture_shrink(struct fixture *fixture)
+{
+	struct shrinker *shrinker = shrinker_create(fixture->store);
+	enum status status = shrinker_run(
+		shrinker, &(struct shrink_order){fixture->bucket.id, STR(""), .proceed = always});
+	shrinker_destroy(shrinker);
+	return status;
+}
+
 void fixture_run_upkeep(struct fixture *fixture)
 {
 	struct upkeep upkeep = {fixture->store};
@@ -294,6 +316,10 @@ void fixture_expect_nothing_stored(struct fixture *fixture)
 	assert_int_equal(index_read_begin(store_index(fixture->store), &txn), STATUS_OK);
 	for (size_t i = 0; i < COUNT_OF(tables); i++)
 		assert_int_equal(index_count(txn, tables[i]), 0);
+	assert_int_equal(index_count(txn, TABLE_SHRINK),
+	                 shrink_rows_exist(txn, SHRINK_KIND(SHRINK_ROW_STATE)));
+	assert_int_equal(content_saved(txn, META_CLONED_BYTES), 0);
+	assert_int_equal(content_saved(txn, META_SHARED_BYTES), 0);
 	index_read_end(txn);
 }
 

@@ -65,6 +65,10 @@ enum status reader_verify(struct store_reader *reader, uint64_t offset, struct c
 enum status fixture_verify(struct fixture *fixture, const char *key, struct content expected);
 
 enum status fixture_compress(struct fixture *fixture, const char *key);
+/* Turns a bucket's "dedup" or "compress" on or off. */
+enum status fixture_switch(struct fixture *fixture, const char *setting, bool on);
+/* Does all that is queued for the bucket. */
+enum status fixture_shrink(struct fixture *fixture);
 void fixture_run_upkeep(struct fixture *fixture);
 
 struct file_census {

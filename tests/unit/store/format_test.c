@@ -2,6 +2,7 @@
 #include "store/fixture.h"
 
 #include "codec/encoding.h"
+#include "store/chunk_rows.h"
 #include "store/tier_rows.h"
 
 #define ID "000102030405060708090a0b0c0d0e0f"
@@ -157,6 +158,54 @@ static void tier_rows_keep_their_keys(void **state)
 	assert_int_equal(stubs_space(&(struct bucket){.id = 10}), 13);
 }
 
+static void shrink_rows_keep_their_keys_and_layout(void **state)
+{
+	(void)state;
+	EXPECT_RECORD(shrink_state, shrink_state, "01 03 02 0142 00014b", SHRINK_ALL,
+	              SHRINK_COMPRESS, STR("B"), STR("K"));
+	EXPECT_RECORD(shrink_entry, shrink_entry, "01 01 0000000000000002 0000000000000003",
+	              SHRINK_DEDUP, 2, 3);
+	struct text extents = {0}, bytes = {0};
+	shrink_name_encode(&bytes, STR("K"));
+	expect_bytes(text_str(&bytes), "01 00014b");
+	extent_append(&extents, (struct extent){7, 8, 9});
+	chunk_encode(&bytes, text_str(&extents));
+	expect_bytes(text_str(&bytes), "01 0000000000000007 00000008 00000009");
+	text_free(&extents);
+	text_free(&bytes);
+
+	const uint8_t hash[chunk_hash_size] = {0, 1, 2,  3,  4,  5,  6,  7,
+	                                       8, 9, 10, 11, 12, 13, 14, 15};
+	expect_bytes(SHRINK_HASH_ROW(SHRINK_ROW_CHUNK_IN_BLOB, hash, 1, 2),
+	             "52 0000000000000001 0000000000000002" ID "0000000000000000 0000000000000000");
+	const char kinds[] = {SHRINK_ROW_CHUNK,
+	                      SHRINK_ROW_HOLDER,
+	                      SHRINK_ROW_KEY,
+	                      SHRINK_ROW_QUEUE,
+	                      SHRINK_ROW_STATE,
+	                      SHRINK_ROW_THINNED,
+	                      0};
+	assert_string_equal(kinds, "CHKQST");
+	assert_int_equal(TABLE_SHRINK, 12);
+}
+
+static void recipes_and_gathered_blobs_have_their_own_flags(void **state)
+{
+	(void)state;
+	static char trailer[trailer_size];
+	for (unsigned recipe = 0; recipe < 2; recipe++) {
+		struct descriptor descriptor = {.crc_kind = CRC_32C,
+		                                .block_shift = 16,
+		                                .recipe = recipe,
+		                                .gathered = !recipe};
+		trailer_frame(trailer, &descriptor);
+		expect_bytes((struct str){trailer + 5, 1}, recipe ? "40" : "80");
+		struct descriptor decoded = {0};
+		assert_true(descriptor_decode((struct str){trailer, trailer_size}, &decoded));
+		assert_true(decoded.recipe == recipe && decoded.gathered == !recipe);
+	}
+}
+
 static void a_descriptor_of_a_cached_copy_has_its_own_flag(void **state)
 {
 	(void)state;
@@ -253,6 +302,8 @@ int main(void)
 		cmocka_unit_test(a_tier_mark_follows_its_object_and_refuses_unknown_flags),
 		cmocka_unit_test(tier_records_keep_their_layout),
 		cmocka_unit_test(tier_rows_keep_their_keys),
+		cmocka_unit_test(shrink_rows_keep_their_keys_and_layout),
+		cmocka_unit_test(recipes_and_gathered_blobs_have_their_own_flags),
 		cmocka_unit_test(a_descriptor_of_a_cached_copy_has_its_own_flag),
 		cmocka_unit_test(a_compressed_blobs_descriptor_lists_its_frames),
 		cmocka_unit_test(a_packed_record_keeps_its_layout_and_notices_any_flipped_bit),
