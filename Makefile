@@ -47,6 +47,7 @@ soak: all
 	@STOKER_SOAK_STEPS=50000 python3 scripts/check.py lint unit
 	@STOKER_SOAK_SEEDS=20 build-sanitize/tests/store_crash_test
 	@STOKER_SOAK_SEEDS=200 build-sanitize/tests/tier_model_test
+	@STOKER_SOAK_FP32=1 build-sanitize/tests/codec_tensor_test
 	@$(PYTHON) scripts/remove_syncs.py
 	@$(PYTHON) scripts/fuzz.py --seconds $(FUZZ_SECONDS)
 

@@ -26,6 +26,7 @@ add_library(fuzzed STATIC ${parsers}
   src/store/lifecycle.c src/store/names.c src/store/records.c src/store/tables.c
   src/store/chunk_rows.c src/store/shrink_rows.c src/store/tier_rows.c
   tests/fuzz/fuzz.c)
+target_include_directories(fuzzed PUBLIC client)
 target_compile_options(fuzzed PUBLIC -fsanitize=fuzzer-no-link,address,undefined
                        -fno-sanitize-recover=all)
 target_link_options(fuzzed PUBLIC -fsanitize=fuzzer,address,undefined)

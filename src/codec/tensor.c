@@ -8,6 +8,7 @@
 enum {
 	chunk_count = 32 * lane_count,
 	tally_count = 8,
+	cache_line_size = 64,
 };
 
 static const struct tensor_path *fastest_path(void)
@@ -185,18 +186,24 @@ struct plane {
 	struct plane_decoder decoder;
 };
 
+static void fill_slots(uint32_t *slots, uint32_t symbol, uint32_t frequency)
+{
+	for (uint32_t rank = 0; rank < frequency; rank += slot_fill_step, slots += slot_fill_step) {
+		uint32_t first =
+			frequency << slot_frequency_shift | rank << slot_rank_shift | symbol;
+		for (uint32_t i = 0; i < slot_fill_step; i++)
+			slots[i] = first + (i << slot_rank_shift);
+	}
+}
+
 static bool open_decoder(struct plane_decoder *decoder, const uint8_t *coded, uint32_t size)
 {
 	uint32_t spans[symbol_count], words_offset = table_read(coded, size, spans);
 	if (!words_offset)
 		return false;
-	for (uint32_t symbol = 0; symbol < symbol_count; symbol++) {
-		uint32_t frequency = span_frequency(spans[symbol]);
-		uint32_t *slots = decoder->slots + span_start(spans[symbol]);
-		for (uint32_t rank = 0; rank < frequency; rank++)
-			slots[rank] = frequency << slot_frequency_shift | rank << slot_rank_shift |
-			              symbol;
-	}
+	for (uint32_t symbol = 0; symbol < symbol_count; symbol++)
+		fill_slots(decoder->slots + span_start(spans[symbol]), symbol,
+		           span_frequency(spans[symbol]));
 	decoder->words = coded + words_offset;
 	decoder->end = coded + size;
 	for (size_t lane = 0; lane < lane_count; lane++) {
@@ -237,6 +244,13 @@ static bool is_finished(const struct plane_decoder *decoder)
 	return decoder->end == decoder->words;
 }
 
+/* The entropy decoder leaves the memory idle, so what the merge will need is fetched meanwhile. */
+static void prefetch(const uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i += cache_line_size)
+		__builtin_prefetch(bytes + i);
+}
+
 static bool decode_planes(const struct tensor_path *path, const struct frame_head *head,
                           const uint8_t *frame, uint8_t *elements)
 {
@@ -246,10 +260,13 @@ static bool decode_planes(const struct tensor_path *path, const struct frame_hea
 	for (uint32_t first = 0; first < head->count; first += chunk_count) {
 		uint32_t count = min_u64(head->count - first, chunk_count);
 		const uint8_t *symbols[plane_count_max];
+		prefetch(elements + first * head->width, count * head->width);
 		for (uint32_t i = 0; i < head->width; i++) {
 			struct plane *plane = &planes[i];
 			symbols[i] =
 				plane->mode == PLANE_STORED ? plane->bytes + first : plane->symbols;
+			if (plane->mode == PLANE_STORED)
+				prefetch(symbols[i], count);
 			if (plane->mode == PLANE_CODED &&
 			    !path->decode(&plane->decoder, plane->symbols, count))
 				return false;

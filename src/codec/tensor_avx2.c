@@ -116,6 +116,18 @@ static AVX2 void merge(enum tensor_kind kind, const uint8_t *const *planes, uint
 	tensor_portable_path.merge(kind, rest, count - done, elements + done * width);
 }
 
+/* With the indices in memory already, this is faster than the gather instruction. */
+static AVX2_INLINE __m256i look_up(const uint32_t *table, const uint8_t *indices)
+{
+	__m256i pairs[vector_lanes / 2];
+#pragma GCC unroll 4
+	for (size_t i = 0; i < COUNT_OF(pairs); i++)
+		pairs[i] = _mm256_blend_epi32(all((int)table[indices[2 * i]]),
+		                              all((int)table[indices[2 * i + 1]]), 0xaa);
+	return _mm256_blend_epi32(_mm256_blend_epi32(pairs[0], pairs[1], 0xcc),
+	                          _mm256_blend_epi32(pairs[2], pairs[3], 0xcc), 0xf0);
+}
+
 /* The quotient is under 2^20, so in any rounding mode a float's is off by at most one. */
 static AVX2_INLINE __m256i divide(__m256i state, __m256i frequency)
 {
@@ -157,15 +169,20 @@ static AVX2 bool encode(struct plane_encoder *encoder, const uint8_t *symbols, u
 #pragma GCC unroll 4
 		for (size_t i = 0; i < vector_count; i++) {
 			const uint8_t *in = symbols + whole - lane_count + i * vector_lanes;
-			__m256i index = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)in));
-			__m256i span =
-				_mm256_i32gather_epi32((const int *)encoder->spans, index, 4);
-			states[i] = push(states[i], span, &next);
+			states[i] = push(states[i], look_up(encoder->spans, in), &next);
 		}
 	}
 	memcpy(encoder->states, states, sizeof(states));
 	encoder->next = next;
 	return next <= encoder->limit;
+}
+
+/* A gather waits for its destination's old value, and GCC drops a zeroing that it can see. */
+static AVX2_INLINE __m256i gather(const uint32_t *table, __m256i indices)
+{
+	__m256i zero = all(0), every_lane = all(-1);
+	__asm__ volatile("" : "+x"(zero), "+x"(every_lane));
+	return _mm256_mask_i32gather_epi32(zero, (const int *)table, indices, every_lane, 4);
 }
 
 static AVX2_INLINE __m256i pop(__m256i state, __m256i slot, const uint8_t **end)
@@ -175,11 +192,11 @@ static AVX2_INLINE __m256i pop(__m256i state, __m256i slot, const uint8_t **end)
 	state = _mm256_add_epi32(_mm256_mullo_epi32(_mm256_srli_epi32(state, slot_bits), frequency),
 	                         rank);
 
-	__m256i low = _mm256_cmpgt_epi32(all(state_min), state);
-	unsigned lanes = lanes_of(low);
+	__m256i excess = _mm256_sub_epi32(state, all(state_min));
+	unsigned lanes = lanes_of(excess);
 	__m256i words = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(*end - 16)));
 	*end -= (size_t)__builtin_popcount(lanes) * word_size;
-	return _mm256_sllv_epi32(state, low & all(word_bits)) |
+	return _mm256_sllv_epi32(state, _mm256_srai_epi32(excess, 31) & all(word_bits)) |
 	       _mm256_shuffle_epi8(words, load(deals[lanes]));
 }
 
@@ -192,8 +209,7 @@ static AVX2 bool decode(struct plane_decoder *decoder, uint8_t *symbols, uint32_
 	for (; done + lane_count <= count && end >= words; done += lane_count) {
 #pragma GCC unroll 4
 		for (int i = vector_count - 1; i >= 0; i--) {
-			__m256i slot = _mm256_i32gather_epi32((const int *)decoder->slots,
-			                                      states[i] & all(slot_count - 1), 4);
+			__m256i slot = gather(decoder->slots, states[i] & all(slot_count - 1));
 			states[i] = pop(states[i], slot, &end);
 			decoded[i] = slot & all(0xff);
 		}

@@ -2,6 +2,8 @@
  * Looks at the four byte positions of sampled 32-bit groups. How often two samples are equal tells
  * what a plane would cost, without the bias that counting entropy has on so few.
  */
+#include <stdlib.h>
+
 #include "codec/tensor_format.h"
 
 enum {
@@ -109,12 +111,17 @@ struct tensor_layout tensor_guess(const void *block, size_t size)
 			tally_add(&survey.upper[at], element_symbol(TENSOR_BF16, group + at, 1));
 		}
 	}
-	int apart = 0;
-	for (uint32_t at = 0; at < positions; at++)
-		apart += cost(&survey, survey.plain, at);
+	int costs[positions], apart = 0;
+	for (uint32_t at = 0; at < positions; at++) {
+		costs[at] = cost(&survey, survey.plain, at);
+		apart += costs[at];
+	}
 	if (apart == positions * 8 * bit)
 		return (struct tensor_layout){TENSOR_RAW, 0};
 	int even = joint_cost(&survey, survey.plain, 0), odd = joint_cost(&survey, survey.plain, 1);
-	return 2 * (even + odd) > apart + bit ? guess_wide(&survey)
-	                                      : guess_narrow(&survey, even, odd);
+	/* In 16-bit numbers, bytes that lie two apart cost the same, alone and together. */
+	int unlike = abs(costs[0] - costs[2]) + abs(costs[1] - costs[3]);
+	if (unlike > 2 * bit || 2 * (even + odd) > apart + bit)
+		return guess_wide(&survey);
+	return guess_narrow(&survey, even, odd);
 }

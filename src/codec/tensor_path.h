@@ -4,6 +4,14 @@
 
 #include "codec/tensor_format.h"
 
+/* A slot has a symbol in its low byte, then 12 bits of rank, then the frequency. */
+enum {
+	slot_rank_shift = 8,
+	slot_rank_mask = 0xfff,
+	slot_frequency_shift = 20,
+	slot_fill_step = 8, /* so many are filled at once, which may pass the last one */
+};
+
 /*
  * The encoder takes rounds from the last to the first and appends words. The decoder takes them
  * from the first on, and words from the end back.
@@ -17,16 +25,9 @@ struct plane_encoder {
 
 struct plane_decoder {
 	uint32_t states[lane_count];
-	uint32_t slots[slot_count];
+	uint32_t slots[slot_count + slot_fill_step];
 	const uint8_t *words; /* coded_states_size bytes before them may be read */
 	const uint8_t *end;   /* of the words that are left */
-};
-
-/* A slot has a symbol in its low byte, then 12 bits of rank, then the frequency. */
-enum {
-	slot_rank_shift = 8,
-	slot_rank_mask = 0xfff,
-	slot_frequency_shift = 20,
 };
 
 /* Only a plane's last call may have a `count` that is no multiple of lane_count. */

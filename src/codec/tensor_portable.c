@@ -1,17 +1,20 @@
+#include <string.h>
+
 #include "codec/tensor_path.h"
 
 /* Each kind gets loops of its own, a round at a time, which compilers turn into vector code. */
 #define SPECIALISED static inline __attribute__((always_inline))
 
-SPECIALISED void split_plane(enum tensor_kind kind, uint32_t plane,
-                             const uint8_t *restrict elements, size_t count,
-                             uint8_t *restrict symbols)
+SPECIALISED void split_plane(enum tensor_kind kind, uint32_t plane, const uint8_t *elements,
+                             size_t count, uint8_t *symbols)
 {
 	size_t width = element_width(kind), done = 0;
-	for (; done + lane_count <= count; done += lane_count)
+	for (; done + lane_count <= count; done += lane_count) {
+		uint8_t round[lane_count];
 		for (size_t i = 0; i < lane_count; i++)
-			symbols[done + i] =
-				element_symbol(kind, elements + (done + i) * width, plane);
+			round[i] = element_symbol(kind, elements + (done + i) * width, plane);
+		memcpy(symbols + done, round, lane_count);
+	}
 	for (; done < count; done++)
 		symbols[done] = element_symbol(kind, elements + done * width, plane);
 }
