@@ -114,6 +114,10 @@ stoker_module(bench stoker_s3client PkgConfig::jansson)
 stoker_module(plan stoker_base PkgConfig::jansson)
 stoker_module(cli stoker_admin stoker_bench stoker_plan stoker_jobs stoker_repair stoker_resp PkgConfig::inih)
 
+# For scripts/time_codecs.py.
+add_library(tensor_codec MODULE EXCLUDE_FROM_ALL src/codec/tensor_container.c)
+target_link_libraries(tensor_codec stoker_codec)
+
 if(STOKER_TESTS)
   target_link_libraries(backing_s3_read_test s3client_test_helpers)
   target_link_libraries(backing_s3_write_test s3client_test_helpers)

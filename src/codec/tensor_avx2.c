@@ -116,16 +116,40 @@ static AVX2 void merge(enum tensor_kind kind, const uint8_t *const *planes, uint
 	tensor_portable_path.merge(kind, rest, count - done, elements + done * width);
 }
 
-/* With the indices in memory already, this is faster than the gather instruction. */
+/*
+ * Tables are read by plain loads, as pairs that are then blended. The gather instruction is slower:
+ * it is microcode on AMD's CPUs and on many of Intel's.
+ */
+static AVX2_INLINE __m256i pair_of(const uint32_t *table, size_t even, size_t odd)
+{
+	return _mm256_blend_epi32(all((int)table[even]), all((int)table[odd]), 0xaa);
+}
+
+static AVX2_INLINE __m256i join_pairs(const __m256i *pairs)
+{
+	return _mm256_blend_epi32(_mm256_blend_epi32(pairs[0], pairs[1], 0xcc),
+	                          _mm256_blend_epi32(pairs[2], pairs[3], 0xcc), 0xf0);
+}
+
 static AVX2_INLINE __m256i look_up(const uint32_t *table, const uint8_t *indices)
 {
 	__m256i pairs[vector_lanes / 2];
 #pragma GCC unroll 4
 	for (size_t i = 0; i < COUNT_OF(pairs); i++)
-		pairs[i] = _mm256_blend_epi32(all((int)table[indices[2 * i]]),
-		                              all((int)table[indices[2 * i + 1]]), 0xaa);
-	return _mm256_blend_epi32(_mm256_blend_epi32(pairs[0], pairs[1], 0xcc),
-	                          _mm256_blend_epi32(pairs[2], pairs[3], 0xcc), 0xf0);
+		pairs[i] = pair_of(table, indices[2 * i], indices[2 * i + 1]);
+	return join_pairs(pairs);
+}
+
+static AVX2_INLINE __m256i gather(const uint32_t *table, __m256i indices)
+{
+	__m128i low = _mm256_castsi256_si128(indices), high = _mm256_extracti128_si256(indices, 1);
+	uint64_t both[] = {_mm_cvtsi128_si64(low), _mm_extract_epi64(low, 1),
+	                   _mm_cvtsi128_si64(high), _mm_extract_epi64(high, 1)};
+	__m256i pairs[vector_lanes / 2];
+#pragma GCC unroll 4
+	for (size_t i = 0; i < COUNT_OF(pairs); i++)
+		pairs[i] = pair_of(table, (uint32_t)both[i], both[i] >> 32);
+	return join_pairs(pairs);
 }
 
 /* The quotient is under 2^20, so in any rounding mode a float's is off by at most one. */
@@ -175,14 +199,6 @@ static AVX2 bool encode(struct plane_encoder *encoder, const uint8_t *symbols, u
 	memcpy(encoder->states, states, sizeof(states));
 	encoder->next = next;
 	return next <= encoder->limit;
-}
-
-/* A gather waits for its destination's old value, and GCC drops a zeroing that it can see. */
-static AVX2_INLINE __m256i gather(const uint32_t *table, __m256i indices)
-{
-	__m256i zero = all(0), every_lane = all(-1);
-	__asm__ volatile("" : "+x"(zero), "+x"(every_lane));
-	return _mm256_mask_i32gather_epi32(zero, (const int *)table, indices, every_lane, 4);
 }
 
 static AVX2_INLINE __m256i pop(__m256i state, __m256i slot, const uint8_t **end)

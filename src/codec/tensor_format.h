@@ -285,6 +285,7 @@ PORTABLE uint32_t state_pop(uint32_t state, uint32_t frequency, uint32_t rank)
 
 /* Containers */
 
+/* As tensor_container_frame_count, which a GPU cannot call. */
 PORTABLE uint64_t container_frame_count(uint64_t logical_size)
 {
 	return logical_size / tensor_block_size + (logical_size % tensor_block_size != 0);
