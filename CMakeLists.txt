@@ -109,10 +109,12 @@ stoker_module(jobs stoker_tier)
 stoker_module(repair stoker_kv stoker_backing)
 stoker_module(s3 stoker_tier stoker_auth stoker_http stoker_sigv4 PkgConfig::expat)
 stoker_module(resp stoker_s3)
+stoker_module(local stoker_s3)
 stoker_module(admin stoker_s3 stoker_jobs PkgConfig::jansson)
 stoker_module(bench stoker_s3client PkgConfig::jansson)
 stoker_module(plan stoker_base PkgConfig::jansson)
-stoker_module(cli stoker_admin stoker_bench stoker_plan stoker_jobs stoker_repair stoker_resp PkgConfig::inih)
+stoker_module(cli stoker_admin stoker_bench stoker_plan stoker_jobs stoker_local stoker_repair
+              stoker_resp PkgConfig::inih)
 
 # For scripts/time_codecs.py.
 add_library(tensor_codec MODULE EXCLUDE_FROM_ALL src/codec/tensor_container.c)

@@ -1,5 +1,6 @@
 #include "admin/call.h"
 #include "base/text.h"
+#include "codec/encoding.h"
 
 enum {
 	shown_size_max = 100
@@ -12,9 +13,19 @@ struct route {
 	bool takes_body, for_any_key;
 };
 
+static yields void show_local_door(struct admin_call *call)
+{
+	const struct admin *admin = call->admin;
+	char id[2 * local_token_size];
+	hex_encode(id, admin->id.bytes, local_token_size);
+	json_t *socket = admin->local_socket ? admin_string(str_from(admin->local_socket)) : NULL;
+	admin_reply(call, 200, json_pack("{ss% so?}", "server", id, sizeof(id), "socket", socket));
+}
+
 static const struct route routes[] = {
 	{"GET", "status", admin_show_status},
 	{"GET", "metrics", admin_show_metrics, .for_any_key = true},
+	{"GET", "local", show_local_door, .for_any_key = true},
 	{"GET", "backup", admin_send_backup},
 	{"GET", "keys", admin_list_keys},
 	{"POST", "keys", admin_create_key, .takes_body = true},
@@ -26,7 +37,7 @@ static const struct route routes[] = {
 	{"POST", "flush/", admin_flush, .takes_body = true},
 	{"POST", "shrink/", admin_shrink, .takes_body = true},
 	{"POST", "evict/", admin_evict, .takes_body = true},
-	{"POST", "prefetch/", admin_prefetch, .takes_body = true},
+	{"POST", "prefetch/", admin_prefetch, .takes_body = true, .for_any_key = true},
 };
 
 static bool matches_path(const struct route *route, struct str path)
@@ -86,7 +97,7 @@ static yields void handle_with_body(struct admin_call *call, const struct route 
 yields void admin_handle(void *admin, const struct s3_signed_request *request)
 {
 	struct admin_call call = {admin, request->http, request->http->arena,
-	                          .root = request->identity->root};
+	                          .identity = request->identity, .root = request->identity->root};
 	const struct route *route = find_route(request->http->method, request->path);
 	if (!call.root && !(route && route->for_any_key)) {
 		admin_refuse(&call, 403, "AccessDenied",

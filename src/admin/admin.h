@@ -1,11 +1,13 @@
 /*
- * The admin door: JSON under /_stoker/, for the root key, and metrics for any key. It runs on the
- * request's fiber, after the S3 door has verified the signature. docs/operating.md has the calls.
+ * The admin door: JSON under /_stoker/, for the root key, and a few calls for any key. It runs on
+ * the request's fiber, after the S3 door has verified the signature. docs/operating.md has the
+ * calls.
  */
 #pragma once
 
 #include <stdatomic.h>
 
+#include "codec/local_message.h"
 #include "s3/s3.h"
 
 struct admin {
@@ -15,6 +17,8 @@ struct admin {
 	struct jobs *jobs;
 	uint64_t started_ms; /* on the steady clock */
 	uint64_t memory_bytes, disk_bytes;
+	struct local_token id;    /* of this run */
+	const char *local_socket; /* or NULL */
 	atomic_bool backing_up;
 };
 

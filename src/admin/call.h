@@ -12,6 +12,7 @@ struct admin_call {
 	struct arena *arena;
 	struct str name; /* what follows "keys/", "buckets/" and the like */
 	json_t *body;    /* an object, for the methods that take one */
+	const struct identity *identity;
 	bool root;
 	size_t stuck_shown; /* keys that the answer names so far */
 };

@@ -60,7 +60,7 @@ static yields void fail(struct admin_call *call, const struct bucket *bucket, en
 	if (status == STATUS_INVALID)
 		admin_refuse(call, 409, "NoBackingStore",
 		             "the bucket \"%.*s\" has no backing store", STR_ARG(call->name));
-	else if (status == STATUS_UNAVAILABLE &&
+	else if (status == STATUS_UNAVAILABLE && call->root &&
 	         !tier_report(call->admin->tier, bucket, call->arena, &report) &&
 	         report.outage.size)
 		admin_refuse(call, 503, "BackingStoreUnavailable", "%s: %.*s", status_text(status),
@@ -199,6 +199,29 @@ static yields enum status prefetch_range(struct slice *slice, struct range range
 	return status;
 }
 
+/* A key may have fetched what it may read, as one of its requests. Pinning takes everyone's room.
+ */
+static yields bool admit_prefetch(struct admin_call *call, const struct range *ranges, size_t count,
+                                  bool pin)
+{
+	if (call->root)
+		return true;
+	size_t allowed = 0;
+	while (allowed < count &&
+	       auth_allows(call->identity, call->name, ranges[allowed].key, PERMISSION_READ))
+		allowed++;
+	if (pin)
+		admin_refuse(call, 403, "AccessDenied", "only the root key pins");
+	else if (allowed < count)
+		admin_refuse(call, 403, "AccessDenied", "the key may not read \"%.*s\"",
+		             STR_ARG(ranges[allowed].key));
+	else if (!http_admit(call->http, call->identity->ticket))
+		admin_refuse(call, 503, "SlowDown", "the key is over its limits");
+	else
+		return true;
+	return false;
+}
+
 yields void admin_prefetch(struct admin_call *call)
 {
 	json_t *list = NULL;
@@ -206,7 +229,7 @@ yields void admin_prefetch(struct admin_call *call)
 	if (!admin_unpack(call, call->body, "{so s?b}", "ranges", &list, "pin", &pin))
 		return;
 	const struct range *ranges = read_ranges(call, list);
-	if (!ranges)
+	if (!ranges || !admit_prefetch(call, ranges, json_array_size(list), pin))
 		return;
 
 	struct slice slice = {call->admin->tier, .pin = pin,

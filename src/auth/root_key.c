@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "auth/internal.h"
+#include "base/env_file.h"
 #include "base/log.h"
 
 #define TEMPORARY_NAME ROOT_KEY_FILE_NAME ".new"
@@ -57,30 +58,6 @@ bool root_key_from_environment(struct arena *arena, struct credentials *key,
 	return check(*key, "the environment", problem);
 }
 
-/* The value that a shell would give `name`, in a file that a person may have edited. */
-static struct str find_variable(struct str content, struct str name)
-{
-	struct str found = STR_NONE;
-	if (str_starts_with(content, STR("\xef\xbb\xbf")))
-		content = str_skip(content, 3);
-	while (content.data) {
-		struct str line = str_trim(str_cut(&content, '\n'));
-		if (str_starts_with(line, STR("export ")))
-			line = str_skip(line, sizeof("export"));
-		if (!str_equal(str_trim(str_cut(&line, '=')), name))
-			continue;
-		line = str_trim(line);
-		if (str_starts_with(line, STR("'")) || str_starts_with(line, STR("\""))) {
-			char quote = line.data[0];
-			line = str_skip(line, 1);
-			found = str_cut(&line, quote);
-		} else {
-			found = str_cut(&line, ' ');
-		}
-	}
-	return found;
-}
-
 bool root_key_read(const char *path, struct arena *arena, struct credentials *key,
                    struct problem *problem)
 {
@@ -94,8 +71,8 @@ bool root_key_read(const char *path, struct arena *arena, struct credentials *ke
 	if (error)
 		return problem_set(problem, "cannot read %s: %s", path, strerror(error));
 
-	key->access_key = arena_copy(arena, find_variable(content, STR("AWS_ACCESS_KEY_ID")));
-	key->secret_key = arena_copy(arena, find_variable(content, STR("AWS_SECRET_ACCESS_KEY")));
+	key->access_key = arena_copy(arena, env_file_find(content, STR("AWS_ACCESS_KEY_ID")));
+	key->secret_key = arena_copy(arena, env_file_find(content, STR("AWS_SECRET_ACCESS_KEY")));
 	if (content.size > file_size_max || !key->access_key.size || !key->secret_key.size)
 		return problem_set(
 			problem,

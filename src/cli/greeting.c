@@ -76,10 +76,11 @@ static void append_first_steps(struct text *out, const struct note *local)
 static void append_json(struct text *out, const struct greeting *greeting)
 {
 	/* A path that is not UTF-8 has no JSON form, and is left out. */
-	json_t *line = json_pack("{ss ss si ss so* ss*}", "address", greeting->address, "version",
-	                         STOKER_VERSION, "pid", (int)getpid(), "io", runtime_backend_name(),
-	                         "root_key_file", json_string(greeting->local.key_file), "resp",
-	                         greeting->resp_address);
+	json_t *line =
+		json_pack("{ss ss si ss so* ss* so*}", "address", greeting->address, "version",
+	                  STOKER_VERSION, "pid", (int)getpid(), "io", runtime_backend_name(),
+	                  "root_key_file", json_string(greeting->local.key_file), "resp",
+	                  greeting->resp_address, "local", json_string(greeting->local_socket));
 	char *text = json_dumps(line, 0);
 	text_printf(out, "%s\n", text ? text : "{}");
 	free(text);
@@ -96,6 +97,8 @@ void greeting_print(const struct greeting *greeting)
 		            greeting->address);
 		if (greeting->resp_address)
 			text_printf(&out, "Its Redis door is at %s\n", greeting->resp_address);
+		if (greeting->local_socket)
+			text_printf(&out, "Its local door is at %s\n", greeting->local_socket);
 		if (greeting->first_start)
 			append_first_steps(&out, &greeting->local);
 		else if (greeting->local.key_file)

@@ -1,11 +1,12 @@
 /* What `stoker serve` prints once it serves. It never holds a secret. */
 #pragma once
 
-#include "cli/note.h"
+#include "s3client/note.h"
 
 struct greeting {
 	const char *address;      /* as bound; `local` has the one to connect to */
 	const char *resp_address; /* or NULL */
+	const char *local_socket; /* or NULL */
 	struct note local;
 	bool first_start, json;
 };

@@ -6,7 +6,7 @@
 
 #include "bench/bench.h"
 #include "cli/cli.h"
-#include "cli/local.h"
+#include "s3client/local.h"
 
 static const struct command commands[] = {
 	{"serve", "Serve S3 from one or more drives", serve_main},

@@ -14,6 +14,7 @@
 #include "cli/host.h"
 #include "cli/settings.h"
 #include "jobs/jobs.h"
+#include "local/local.h"
 #include "resp/resp.h"
 #include "telemetry/knobs.h"
 
@@ -34,6 +35,9 @@ struct server {
 
 	struct http_server *http;
 	struct resp_door *resp; /* or NULL */
+	struct local_token id;
+	struct local_door *local; /* or NULL */
+	struct leases *leases;
 	struct store *store;
 	struct auth *auth;
 	bool runtime_started;
@@ -67,6 +71,24 @@ static bool size_to_host(struct server *server, struct problem *problem)
 	                               settings->threads ? settings->threads
 	                                                 : runtime_threads_default_max,
 	                               settings->drives.count, &server->descriptors, problem);
+}
+
+/* It takes up to a quarter of the connections' descriptors, at two for each of its own. */
+static bool bind_local_door(struct server *server, struct problem *problem)
+{
+	const char *socket = server->settings.local;
+	random_bytes(&server->id, sizeof(server->id));
+	if (socket && !strcmp(socket, "off"))
+		return true;
+	if (socket && !strcmp(socket, "on"))
+		socket = NULL;
+	if (socket && socket[0] != '@')
+		socket = absolute_path(socket, &server->arena);
+	unsigned count =
+		(unsigned)min_u64(server->descriptors.connections / 8, local_connections_max);
+	server->descriptors.connections -= 2 * count;
+	server->local = local_door_create(socket, &server->id, count, problem);
+	return server->local;
 }
 
 static bool bind_listener(struct server *server, struct problem *problem)
@@ -140,6 +162,7 @@ static bool start_threads(struct server *server, struct problem *problem)
 
 static bool open_doors(struct server *server, struct problem *problem)
 {
+	server->leases = leases_create(server->tier);
 	server->admin = (struct admin){
 		.store = server->store,
 		.tier = server->tier,
@@ -148,11 +171,14 @@ static bool open_doors(struct server *server, struct problem *problem)
 		.started_ms = clock_steady_ms(),
 		.memory_bytes = server->settings.memory_bytes,
 		.disk_bytes = server->settings.disk_bytes,
+		.id = server->id,
+		.local_socket = server->local ? local_door_address(server->local) : NULL,
 	};
 	server->service = (struct s3_service){
 		.store = server->store,
 		.tier = server->tier,
 		.auth = server->auth,
+		.leases = server->leases,
 		.domain = str_from(server->settings.domain),
 		.extension = admin_handle,
 		.extension_context = &server->admin,
@@ -160,7 +186,9 @@ static bool open_doors(struct server *server, struct problem *problem)
 	struct resp_service resp = {server->store, server->tier, server->auth,
 	                            str_from(server->settings.resp_bucket),
 	                            server->settings.memory_bytes};
-	return http_server_start(server->http, s3_handle, &server->service, problem) &&
+	struct local_service local = {server->store, server->tier, server->auth, server->leases};
+	return (!server->local || local_door_start(server->local, &local, problem)) &&
+	       http_server_start(server->http, s3_handle, &server->service, problem) &&
 	       (!server->resp || resp_door_start(server->resp, &resp, problem));
 }
 
@@ -196,6 +224,7 @@ static void serve_until_stopped(struct server *server, const sigset_t *signals)
 	struct greeting greeting = {
 		.address = address,
 		.resp_address = server->resp ? resp_door_address(server->resp) : NULL,
+		.local_socket = server->admin.local_socket,
 		.local = {greeting_local_address(address, &server->arena), server->root_key_file,
 	                  absolute_path(server->settings.tls_certificate, &server->arena)},
 		.first_start = store_is_new(server->store) || server->root_key_is_new,
@@ -228,6 +257,9 @@ static void stop(struct server *server)
 		                  deadline_ms - min_u64(clock_steady_ms(), deadline_ms));
 	if (server->tier)
 		tier_wind_down(server->tier, 0);
+	if (server->local)
+		local_door_destroy(server->local);
+	leases_destroy(server->leases);
 	if (server->jobs)
 		jobs_stop(server->jobs);
 	if (server->tier)
@@ -253,9 +285,10 @@ static int serve(struct server *server, int argc, char **argv)
 
 	/* The port comes first: if it is busy, no folder has been made or formatted. */
 	sigset_t signals = take_signals();
-	bool started = size_to_host(server, &problem) && bind_listener(server, &problem) &&
-	               open_store(server, &problem) && load_keys(server, &problem) &&
-	               start_threads(server, &problem) && open_doors(server, &problem);
+	bool started = size_to_host(server, &problem) && bind_local_door(server, &problem) &&
+	               bind_listener(server, &problem) && open_store(server, &problem) &&
+	               load_keys(server, &problem) && start_threads(server, &problem) &&
+	               open_doors(server, &problem);
 	if (started)
 		serve_until_stopped(server, &signals);
 	stop(server);

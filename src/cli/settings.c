@@ -144,6 +144,17 @@ static bool parse_choice(void *field, const struct option_value *value, struct p
 	return true;
 }
 
+static bool parse_local(void *field, const struct option_value *value, struct problem *problem)
+{
+	bool on;
+	if (option_switch(&on, value, &(struct problem){0})) {
+		*(const char **)field = on ? "on" : "off";
+		return true;
+	}
+	return (str_starts_with(value->text, STR("@")) ? option_text : option_path)(field, value,
+	                                                                            problem);
+}
+
 static bool add_drive(struct text_list *drives, struct option_value folder, struct problem *problem)
 {
 	static const char *const run_together[] = {" /", "\t/", ":/", ";/", ",/", " ./", " ~/"};
@@ -202,6 +213,8 @@ static const struct option_spec options[] = {
          parse_bucket, AT(resp_bucket)},
 	{"resp-tls", "on|off", "Whether it needs TLS; default on with --tls-cert", parse_choice,
          AT(resp_tls)},
+	{"local", "SOCKET|off", "libstoker's door: a path or @NAME; default a name of its own",
+         parse_local, AT(local)},
 	{"scrub-rate", "SIZE", "Bytes a second to verify in the background, or off; default 16MiB",
          parse_scrub_rate, AT(scrub_rate)},
 	{"idle-timeout", "TIME", "Close a connection that sends no request; default 2min",

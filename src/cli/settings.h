@@ -25,6 +25,7 @@ struct settings {
 	const char *listen, *domain, *tls_certificate, *tls_key, *config;
 	const char *resp, *resp_bucket;
 	enum setting_choice resp_tls;
+	const char *local; /* a socket's name, "on" or "off" */
 	uint64_t memory_bytes, disk_bytes;
 	uint64_t scrub_rate; /* in bytes a second, or SETTING_OFF */
 	unsigned threads;

@@ -109,3 +109,47 @@ void tar_write_head(const struct tar_entry *entry, char *out)
 	}
 	write_block(out + size - tar_block_size, entry, '0');
 }
+
+static uint64_t get_size(const char *block)
+{
+	uint64_t value = 0;
+	for (size_t i = 0; i < 11; i++)
+		value = value << 3 | (block[size_at + i] & 7);
+	return value;
+}
+
+size_t tar_head_size_from(const char block[tar_block_size])
+{
+	uint64_t size = 2 * (uint64_t)tar_block_size + align_up(get_size(block), tar_block_size);
+	return block[type_at] == 'x' && size <= tar_head_size_max ? size : tar_block_size;
+}
+
+static bool read_records(struct str records, struct tar_entry *entry)
+{
+	for (uint64_t size; records.size; records = str_skip(records, size)) {
+		struct str rest = records, digits = str_cut(&rest, ' ');
+		if (!str_to_u64(digits, &size) || size > records.size || size < digits.size + 2)
+			return false;
+		struct str value = str_head(rest, size - digits.size - 2),
+			   name = str_cut(&value, '=');
+		if (str_equal(name, STR("path")))
+			entry->name = value;
+		else if (str_equal(name, STR("size")) && !str_to_u64(value, &entry->size))
+			return false;
+	}
+	return true;
+}
+
+bool tar_read_head(struct str head, struct tar_entry *entry)
+{
+	if (head.size < tar_block_size || head.size != tar_head_size_from(head.data))
+		return false;
+	const char *block = head.data + head.size - tar_block_size;
+	*entry = (struct tar_entry){
+		STR(""), {block, strnlen(block, name_field_size)}, get_size(block)};
+	return block[type_at] == '0' && !memcmp(block + magic_at, "ustar", 5) &&
+	       (block == head.data ||
+	        read_records(str_head(str_skip(head, tar_block_size), get_size(head.data)),
+	                     entry)) &&
+	       entry->size <= INT64_MAX;
+}

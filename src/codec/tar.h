@@ -20,3 +20,9 @@ size_t tar_head_size(const struct tar_entry *entry);
 
 /* Writes that many bytes. The entry's data follows, and then zeros up to a whole block. */
 void tar_write_head(const struct tar_entry *entry, char *out);
+
+/* The size of the head that begins with this block, at most tar_head_size_max. */
+size_t tar_head_size_from(const char block[tar_block_size]);
+
+/* Reads the name, which has the prefix in it, and the size. False if `head` is no whole head. */
+bool tar_read_head(struct str head, struct tar_entry *entry);

@@ -156,7 +156,8 @@ static struct roster_options apply_options(struct gate *gate, const struct http_
 struct gate *gate_create(const struct http_options *options, struct problem *problem)
 {
 	struct gate *gate = must_calloc(1, sizeof(*gate));
-	if (!listener_open(&gate->listener, options->listen, problem))
+	if (!(options->is_local ? listener_open_local : listener_open)(&gate->listener,
+	                                                               options->listen, problem))
 		goto free_gate;
 	bool secure = options->tls_certificate || options->tls_key;
 	if (secure) {

@@ -102,6 +102,7 @@ struct http_options {
 	uint64_t memory_bytes;                      /* for connections: sets how many may be open */
 	unsigned connections_max;                   /* a lower cap, such as that of descriptors */
 	uint64_t idle_timeout_ms, stall_timeout_ms; /* 0: the defaults */
+	bool is_local; /* for a gate alone: `listen` names a Unix socket */
 };
 
 struct http_server;

@@ -5,9 +5,12 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/str.h"
+#include "base/unix_socket.h"
 
 enum {
 	backlog = 65535 /* the kernel lowers it to net.core.somaxconn */
@@ -136,8 +139,57 @@ bool listener_open(struct listener *listener, const char *address, struct proble
 	return true;
 }
 
+static int open_local_socket(void)
+{
+	return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+static bool is_abandoned(const char *path)
+{
+	struct stat facts;
+	if (path[0] == '@' || lstat(path, &facts) || !S_ISSOCK(facts.st_mode))
+		return false;
+	int probe = open_local_socket();
+	bool abandoned = unix_socket_connect(probe, path) == ECONNREFUSED;
+	close(probe);
+	return abandoned;
+}
+
+/* Returns 0 or an errno. */
+static int listen_locally(struct listener *listener, const char *name)
+{
+	int listening = open_local_socket();
+	if (listening < 0)
+		return errno;
+	listener->sockets[listener->count++] = listening;
+	int error = unix_socket_bind(listening, name);
+	if (error == EADDRINUSE && is_abandoned(name) && !unlink(name))
+		error = unix_socket_bind(listening, name);
+	if (error)
+		return error;
+	if (name[0] != '@')
+		listener->path = str_duplicate(str_from(name));
+	return listen(listening, backlog) || (listener->path && chmod(name, 0666)) ? errno : 0;
+}
+
+bool listener_open_local(struct listener *listener, const char *name, struct problem *problem)
+{
+	*listener = (struct listener){0};
+	int error = listen_locally(listener, name);
+	if (!error)
+		return true;
+	listener_close(listener);
+	return problem_set(problem, "cannot listen on %s: %s", name,
+	                   error == EADDRINUSE ? "another server or another file is there"
+	                                       : strerror(error));
+}
+
 void listener_close(struct listener *listener)
 {
+	if (listener->path)
+		unlink(listener->path);
+	free(listener->path);
+	listener->path = NULL;
 	while (listener->count)
 		close(listener->sockets[--listener->count]);
 }

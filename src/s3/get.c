@@ -6,8 +6,8 @@
 #include "s3/metadata.h"
 #include "s3/range.h"
 #include "s3/xml_writer.h"
+#include "tier/lease.h"
 #include "tier/objects.h"
-#include "tier/reader.h"
 
 static_assert((int)store_chunk_pieces_max <= (int)http_pieces_max, "a chunk is sent in one call");
 
@@ -161,12 +161,24 @@ static enum tier_intent intent_of(const struct s3_request *request, bool with_bo
 	               : INTENT_ANY_RANGE;
 }
 
+/* A lease that has ended is ignored: the client's If-Match then decides. */
+static yields enum status open_version(struct s3_request *request, bool with_body,
+                                       struct tier_reader **reader)
+{
+	struct leases *leases = request->service->leases;
+	struct ticket ticket = request->identity.ticket;
+	uint64_t lease;
+	if (leases && str_to_u64(s3_header(request, HEADER_LEASE), &lease) &&
+	    !lease_open(leases, lease, request->name, ticket, reader))
+		return STATUS_OK;
+	return tier_reader_open(request->tier, request->name, ticket, intent_of(request, with_body),
+	                        reader);
+}
+
 static yields enum s3_error read_object(struct s3_request *request, bool with_body)
 {
 	struct tier_reader *reader;
-	enum s3_error error = s3_error_from(
-		tier_reader_open(request->tier, request->name, request->identity.ticket,
-	                         intent_of(request, with_body), &reader));
+	enum s3_error error = s3_error_from(open_version(request, with_body, &reader));
 	if (error)
 		return error;
 	const struct object_info *info = tier_reader_info(reader);

@@ -23,6 +23,7 @@
 	X(EXPIRES, "expires") \
 	X(DATE, "date") \
 	X(IF_RANGE, "if-range") \
+	X(LEASE, "x-stoker-lease") \
 	S3_CONDITION_HEADERS(X, IF, "")
 
 #define S3_AMZ_HEADERS(X) \

@@ -21,7 +21,8 @@ struct s3_service {
 	struct store *store;
 	struct tier *tier;
 	struct auth *auth;
-	struct str domain; /* BUCKET.domain addresses a bucket; may be empty */
+	struct leases *leases; /* or NULL */
+	struct str domain;     /* BUCKET.domain addresses a bucket; may be empty */
 	/* Answers everything under /_stoker/ but the unsigned health check. */
 	yields void (*extension)(void *context, const struct s3_signed_request *request);
 	void *extension_context;

@@ -146,12 +146,14 @@ static bool find_keys(struct search *search, struct s3client_config *config)
 	const struct keys local = {
 		{"the local server's root-key.env", str_from(search->local.access_key)},
 		{"the local server's secret key", str_from(search->local.secret_key)}};
+	const struct keys given = {
+		from_flag("the access_key option", search->flags->access_key),
+		from_flag("the secret_key option", search->flags->secret_key),
+		from_flag("the session_token option", search->flags->session_token)};
 	bool profile_chosen = search->profile_name.size || search->endpoint_from_profile;
-	const struct keys *order[] = {search->flags->profile ? &in_profile : NULL,
-	                              &aws,
-	                              profile_chosen ? &in_profile : NULL,
-	                              &stoker,
-	                              &local,
+	const struct keys *order[] = {&given,     search->flags->profile ? &in_profile : NULL,
+	                              &aws,       profile_chosen ? &in_profile : NULL,
+	                              &stoker,    &local,
 	                              &in_profile};
 
 	for (size_t i = 0; i < COUNT_OF(order); i++) {

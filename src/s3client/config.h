@@ -27,6 +27,7 @@ struct s3client_config {
 /* The values of --endpoint, --region, --profile and --ca-bundle, or NULL where not given. */
 struct s3client_flags {
 	const char *endpoint, *region, *profile, *ca_bundle;
+	const char *access_key, *secret_key, *session_token; /* only libstoker gives these */
 };
 
 /*

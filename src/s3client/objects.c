@@ -176,11 +176,14 @@ static bool write_range(void *context, uint64_t offset, const void *data, size_t
 bool s3client_get(struct s3client *client, struct s3client_name name, struct s3client_range range,
                   struct s3client_sink sink)
 {
-	struct sigv4_field headers[2];
+	struct sigv4_field headers[3];
 	struct s3client_request request = {"GET", .headers = headers, .sink = sink};
 	if (range.if_match.size)
 		headers[request.header_count++] =
 			(struct sigv4_field){STR("if-match"), range.if_match};
+	if (range.lease.size)
+		headers[request.header_count++] =
+			(struct sigv4_field){STR("x-stoker-lease"), range.lease};
 	if (!range.size)
 		return send_to_object(client, name, &request);
 

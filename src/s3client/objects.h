@@ -45,6 +45,7 @@ bool s3client_head(struct s3client *client, struct s3client_name name,
 struct s3client_range {
 	uint64_t offset, size; /* a size of 0 is the whole object */
 	struct str if_match;   /* an ETag, or STR_NONE */
+	struct str lease;      /* from Stoker's local door, or STR_NONE */
 };
 
 /* Gets exactly the range, or fails. Offsets count from its start. A zeroed sink keeps the bytes in

@@ -20,6 +20,29 @@ static struct str keep(char *room, struct str string)
 	return (struct str){room, string.size};
 }
 
+static struct store_reader *open_record(struct store *store, const struct object_record *object,
+                                        struct object_name name, struct ticket ticket)
+{
+	struct str headers = object->info.attributes.headers, tags = object->info.attributes.tags;
+	struct store_reader *opened = must_realloc(
+		NULL, sizeof(*opened) + headers.size + tags.size + object->mark.version.size);
+	opened->name = name;
+	opened->object = *object;
+	opened->object.mark.version =
+		keep(opened->attributes + headers.size + tags.size, object->mark.version);
+	opened->object.info.attributes.headers = keep(opened->attributes, headers);
+	opened->object.info.attributes.tags = keep(opened->attributes + headers.size, tags);
+	opened->failure = STATUS_OK;
+	stream_open(&opened->stream, store, object->manifest_id, object->info.part_count, ticket);
+	return opened;
+}
+
+struct store_reader *store_reader_copy(const struct store_reader *reader, struct object_name name,
+                                       struct ticket ticket)
+{
+	return open_record(reader->stream.store, &reader->object, name, ticket);
+}
+
 enum status store_reader_open(struct store *store, struct object_name name, struct ticket ticket,
                               struct store_reader **reader)
 {
@@ -29,22 +52,8 @@ enum status store_reader_open(struct store *store, struct object_name name, stru
 	enum status status = index_read_begin(store->index, &txn);
 	if (status)
 		return status;
-	if (!(status = keys_get_object(txn, name, &object))) {
-		struct str headers = object.info.attributes.headers,
-			   tags = object.info.attributes.tags;
-		struct store_reader *opened = *reader =
-			must_realloc(NULL, sizeof(*opened) + headers.size + tags.size +
-		                                   object.mark.version.size);
-		opened->name = name;
-		opened->object = object;
-		opened->object.mark.version =
-			keep(opened->attributes + headers.size + tags.size, object.mark.version);
-		opened->object.info.attributes.headers = keep(opened->attributes, headers);
-		opened->object.info.attributes.tags = keep(opened->attributes + headers.size, tags);
-		opened->failure = STATUS_OK;
-		stream_open(&opened->stream, store, object.manifest_id, object.info.part_count,
-		            ticket);
-	}
+	if (!(status = keys_get_object(txn, name, &object)))
+		*reader = open_record(store, &object, name, ticket);
 	index_read_end(txn);
 	return status;
 }
@@ -110,4 +119,26 @@ struct layout *store_reader_layout(struct store_reader *reader)
 const struct object_record *store_reader_record(const struct store_reader *reader)
 {
 	return &reader->object;
+}
+
+struct stream *store_reader_stream(struct store_reader *reader)
+{
+	return &reader->stream;
+}
+
+yields enum status store_reader_verify(const struct store_reader *reader, uint64_t offset,
+                                       uint64_t size)
+{
+	struct stream stream;
+	stream_open(&stream, reader->stream.store, reader->object.manifest_id,
+	            reader->object.info.part_count, reader->stream.ticket);
+	stream_select(&stream, offset, size, STREAM_SCRUB);
+	const struct window *window;
+	enum status status;
+	while (!(status = stream_next(&stream, &window)) && window)
+		;
+	if (status)
+		stream_report_failure(&stream, reader->name, status);
+	stream_close(&stream);
+	return status;
 }

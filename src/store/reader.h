@@ -25,6 +25,10 @@ struct store_chunk {
 enum status store_reader_open(struct store *store, struct object_name name, struct ticket ticket,
                               struct store_reader **reader);
 
+/* Another reader of the same version. Any thread may copy a reader that stays open meanwhile. */
+struct store_reader *store_reader_copy(const struct store_reader *reader, struct object_name name,
+                                       struct ticket ticket);
+
 /* Lasts until the reader is closed. */
 const struct object_info *store_reader_info(const struct store_reader *reader);
 
@@ -36,5 +40,9 @@ void store_reader_select(struct store_reader *reader, uint64_t offset, uint64_t 
 
 /* The next bytes of the range, valid until the next call. STATUS_DAMAGED, STATUS_IO_ERROR. */
 yields enum status store_reader_next(struct store_reader *reader, struct store_chunk *chunk);
+
+/* Reads a range from the drives and drops it. Damage is logged and listed, as for any read. */
+yields enum status store_reader_verify(const struct store_reader *reader, uint64_t offset,
+                                       uint64_t size);
 
 yields void store_reader_close(struct store_reader *reader);

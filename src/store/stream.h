@@ -56,3 +56,5 @@ void stream_report_failure(const struct stream *stream, struct object_name name,
 yields void stream_release_windows(struct stream *stream);
 
 yields void stream_close(struct stream *stream);
+
+struct stream *store_reader_stream(struct store_reader *reader);

@@ -16,6 +16,8 @@
 	X(SERVER_ERRORS, "server_errors", "Answers with a 5xx status")                             \
 	X(RESP_COMMANDS, "resp_commands", "Commands at the Redis door")                            \
 	X(RESP_ERRORS, "resp_errors", "Error replies at the Redis door")                           \
+	X(LOCAL_READS, "local_reads", "Reads that local clients made themselves")                  \
+	X(LOCAL_BYTES, "local_bytes", "Bytes that local clients read themselves")                  \
 	X(RECEIVED_BYTES, "received_bytes", "Bytes of request bodies")                             \
 	X(SENT_BYTES, "sent_bytes", "Bytes of answer bodies")                                      \
 	X(DRIVE_READS, "drive_reads", "Reads from the drives")                                     \

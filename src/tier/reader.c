@@ -105,6 +105,19 @@ yields enum status tier_reader_open(struct tier *tier, struct object_name name,
 	return status;
 }
 
+yields enum status tier_reader_adopt(struct tier *tier, struct object_name name,
+                                     struct ticket ticket, struct store_reader *local,
+                                     struct tier_reader **reader)
+{
+	struct tier_reader *opened = must_realloc(NULL, sizeof(*opened));
+	*opened = (struct tier_reader){.name = name, .ticket = ticket, .local = local};
+	enum status status = links_await(tier, name.bucket, &opened->link);
+	if (status)
+		tier_reader_close(opened);
+	*reader = status ? NULL : opened;
+	return status;
+}
+
 const struct object_info *tier_reader_info(const struct tier_reader *reader)
 {
 	if (reader->cached)
@@ -137,6 +150,11 @@ void tier_reader_select(struct tier_reader *reader, uint64_t offset, uint64_t si
 		return;
 	}
 	store_reader_select(reader->local, offset, size);
+	tier_reader_count(reader, offset, size);
+}
+
+void tier_reader_count(struct tier_reader *reader, uint64_t offset, uint64_t size)
+{
 	if (!reader->link)
 		return;
 	heat_read(reader->link->tier->heat,
@@ -189,17 +207,7 @@ yields enum status tier_reader_verify(struct tier_reader *reader, uint64_t offse
 		reader->link ? store_reader_record(reader->local) : NULL;
 	if (!object || !object->mark.clean)
 		return STATUS_OK;
-	struct stream stream;
-	stream_open(&stream, reader->link->tier->store, object->manifest_id,
-	            object->info.part_count, reader->ticket);
-	stream_select(&stream, offset, size, STREAM_SCRUB);
-	const struct window *window;
-	enum status status;
-	while (!(status = stream_next(&stream, &window)) && window)
-		;
-	if (status)
-		stream_report_failure(&stream, reader->name, status);
-	stream_close(&stream);
+	enum status status = store_reader_verify(reader->local, offset, size);
 	if (!can_heal(reader, status))
 		return status;
 	status = remote_drop_copy(reader->link, reader->name.key, object->mark.sequence);

@@ -19,6 +19,10 @@ enum tier_intent {
 yields enum status tier_reader_open(struct tier *tier, struct object_name name,
                                     struct ticket ticket, enum tier_intent intent,
                                     struct tier_reader **reader);
+/* The same for the version that `local` has open, which it takes over. */
+yields enum status tier_reader_adopt(struct tier *tier, struct object_name name,
+                                     struct ticket ticket, struct store_reader *local,
+                                     struct tier_reader **reader);
 const struct object_info *tier_reader_info(const struct tier_reader *reader);
 
 /* As store_reader_part. An object that is not whole on this node has no parts. */
@@ -32,6 +36,9 @@ struct store_reader *tier_reader_local(struct tier_reader *reader);
  * damaged must not become the only one: it is dropped, and STATUS_CHANGED says to open it again.
  */
 yields enum status tier_reader_verify(struct tier_reader *reader, uint64_t offset, uint64_t size);
+
+/* Counts a read of the local object that its client makes itself. Selecting a range does so too. */
+void tier_reader_count(struct tier_reader *reader, uint64_t offset, uint64_t size);
 
 void tier_reader_select(struct tier_reader *reader, uint64_t offset, uint64_t size);
 yields enum status tier_reader_next(struct tier_reader *reader, struct store_chunk *chunk);

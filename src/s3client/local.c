@@ -1,16 +1,18 @@
-#include "cli/local.h"
+#include "s3client/local.h"
 
-#include "auth/root_key.h"
+#include "base/env_file.h"
 #include "base/text.h"
-#include "cli/note.h"
+#include "s3client/note.h"
+#include "s3client/profile.h"
 
 static bool refuse_to_choose(const struct note *notes, size_t count, struct problem *problem)
 {
 	struct text addresses = {0};
 	for (size_t i = 0; i < count; i++)
 		text_printf(&addresses, "%s%s", i ? ", " : "", notes[i].address);
-	problem_set(problem, "%zu servers run here; choose one with --endpoint: %s", count,
-	            addresses.data);
+	problem_set(problem,
+	            "%zu servers run here; choose one with --endpoint or AWS_ENDPOINT_URL: %s",
+	            count, addresses.data);
 	text_free(&addresses);
 	return false;
 }
@@ -27,6 +29,21 @@ static const struct note *find_note(const struct note *notes, size_t count, cons
 	return NULL;
 }
 
+/* If the file is gone, keys may still come from elsewhere. */
+static void read_key(const char *path, struct arena *arena, struct s3client_local *local)
+{
+	struct profile_file file = {0};
+	profile_file_read(&file, str_from(path), &(struct problem){0});
+	struct str access_key = env_file_find(text_str(&file.content), STR("AWS_ACCESS_KEY_ID"));
+	struct str secret_key =
+		env_file_find(text_str(&file.content), STR("AWS_SECRET_ACCESS_KEY"));
+	if (access_key.size && secret_key.size) {
+		local->access_key = arena_copy(arena, access_key).data;
+		local->secret_key = arena_copy(arena, secret_key).data;
+	}
+	profile_file_free(&file);
+}
+
 bool local_find(const char *endpoint, struct s3client_local *local, struct problem *problem)
 {
 	static struct arena arena;
@@ -41,11 +58,7 @@ bool local_find(const char *endpoint, struct s3client_local *local, struct probl
 
 	local->endpoint = note->address;
 	local->ca_bundle = note->certificate;
-	/* If the file is gone, keys may still come from elsewhere. */
-	struct credentials key;
-	if (note->key_file && root_key_read(note->key_file, &arena, &key, &(struct problem){0})) {
-		local->access_key = key.access_key.data;
-		local->secret_key = key.secret_key.data;
-	}
+	if (note->key_file)
+		read_key(note->key_file, &arena, local);
 	return true;
 }

@@ -1,4 +1,4 @@
-#include "cli/note.h"
+#include "s3client/note.h"
 
 #include <dirent.h>
 #include <fcntl.h>
