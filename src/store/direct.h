@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "codec/crc.h"
 #include "disk/transfer.h"
 #include "store/reader.h"
 
