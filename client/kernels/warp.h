@@ -60,7 +60,7 @@ PORTABLE uint32_t word_load(const uint8_t *in)
 #define OWN(values, lane) (values)[lane]
 /* Out of order, so that code which counts on an order fails here too. */
 #define each_lane(lane)                                                                            \
-	for (uint32_t turn = 0, lane = 7; turn < lane_count;                                       \
+	for (uint32_t turn = 0, (lane) = 7; turn < lane_count;                                     \
 	     turn++, (lane) = ((lane) + 13) % lane_count)
 
 typedef uint32_t lane_values[lane_count];

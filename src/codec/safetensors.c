@@ -151,14 +151,14 @@ static bool read_numbers(const json_t *array, uint64_t *numbers)
 static bool read_dtype(struct parser *parser, const json_t *dtype,
                        struct safetensors_tensor *tensor)
 {
-	if (!json_is_string(dtype))
-		return refuse(parser, tensor->name, "has no dtype");
 	struct str name = str_from(json_string_value(dtype));
 	tensor->dtype = safetensors_dtype_named(name);
-	if (!tensor->dtype)
-		return problem_set(parser->problem, "tensor \"%s\" has the unknown dtype \"%s\"",
-		                   shown(parser, tensor->name), shown(parser, name));
-	return true;
+	if (!name.data)
+		refuse(parser, tensor->name, "has no dtype");
+	else if (!tensor->dtype)
+		problem_set(parser->problem, "tensor \"%s\" has the unknown dtype \"%s\"",
+		            shown(parser, tensor->name), shown(parser, name));
+	return tensor->dtype != NULL;
 }
 
 /* Also sets the size that the shape and dtype come to. */

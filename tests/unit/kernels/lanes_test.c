@@ -155,8 +155,10 @@ static void the_image_has_every_kernel(void **state)
 	(void)state;
 	size_t size;
 	const uint8_t *image = kernel_image(&size);
-	if (!image)
+	if (!image) {
 		skip(); /* the build had no nvcc */
+		return;
+	}
 	assert_int_equal(little_load(image, 4), 0xba55ed50);
 	for (size_t id = 0; id < KERNEL_COUNT; id++)
 		assert_non_null(
