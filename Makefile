@@ -24,7 +24,7 @@ lint:
 	@python3 scripts/check.py lint
 
 bench: all
-	@scripts/install-packages python
+	@scripts/install-packages python bench
 	@python3 scripts/bench.py $(ARGS)
 
 cluster: all
@@ -42,7 +42,7 @@ example-kv: all
 
 soak: all
 	@scripts/install-packages lint test fuzz
-	@scripts/install-tools python model clients garage valkey gpt2 lmcache
+	@scripts/install-tools python model clients garage valkey gpt2 smollm2 lmcache
 	@$(PYTHON) -m pytest -m soak --timeout 0 $(ARGS)
 	@STOKER_SOAK_STEPS=50000 python3 scripts/check.py lint unit
 	@STOKER_SOAK_SEEDS=20 build-sanitize/tests/store_crash_test
