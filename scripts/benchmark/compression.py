@@ -14,7 +14,7 @@ from statistics import median
 from . import machine
 from .machine import BenchError
 from .runs import GIB, MIB, Runner, say
-from .stores import Store, Stoker
+from .stores import Stoker, Store
 from .table import Table, Target, quotient
 
 REPOSITORY = Path(__file__).resolve().parents[2]
