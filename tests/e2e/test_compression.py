@@ -1,7 +1,6 @@
 """`compress=on` stores real weights smaller, and nothing that reads them can tell."""
 
 import functools
-import json
 import random
 import shutil
 import struct
@@ -12,36 +11,27 @@ import pytest
 from harness import wait_until
 from harness.environment import require_model
 from harness.faults import BLOCK, KIB, MIB, data_files
+from harness.shrinking import real_tensors, safetensors_file
 from harness.stopped import BUCKET, HEADERS, Store, flip, keys_of, rewrite_row, text_of
 from harness.support import in_background
 from harness.tiers import Tiered, stop_and_check
 from harness.volumes import SERVER_FLAGS
 
+SLICE = 14 * MIB
 SAVED_ROW = b"compression_saved"
 
 
 @functools.cache
 def model(size=None):
-    """A safetensors file of SmolLM2's first layers, or all of it."""
-    path = require_model("smollm2", "smollm2") / "model.safetensors"
+    """A safetensors file of SmolLM2's layers, about that large, or the whole model."""
     if not size:
-        return path.read_bytes()
-    with path.open("rb") as file:
-        tensors = json.loads(file.read(struct.unpack("<Q", file.read(8))[0]))
-        start, header, data = file.tell(), {}, b""
-        for name, tensor in tensors.items():
-            if ".layers." in name and len(data) < size:
-                first, end = tensor["data_offsets"]
-                header[name] = tensor | {"data_offsets": [len(data), len(data) + end - first]}
-                file.seek(start + first)
-                data += file.read(end - first)
-    text = json.dumps(header).encode()
-    return struct.pack("<Q", len(text)) + text + data
+        return (require_model("smollm2", "smollm2") / "model.safetensors").read_bytes()
+    return safetensors_file(real_tensors(size, "smollm2", "smollm2"))
 
 
 def weights(size, start=1):
     """With no header, and by default not even starting at a whole number."""
-    return model(12 * MIB)[MIB + start : MIB + start + size]
+    return model(SLICE)[MIB + start : MIB + start + size]
 
 
 def shrink(bucket):
@@ -60,7 +50,7 @@ def local(start_server):
     stop_and_check(server)
 
 
-@pytest.mark.parametrize("size", [12 * MIB, pytest.param(None, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("size", [SLICE, pytest.param(None, marks=pytest.mark.soak)])
 def test_real_weights_take_at_most_70_percent_and_any_range_is_the_same(local, size):
     body = model(size)
     local.put_parts("model", [body[: 5 * MIB + 1], body[5 * MIB + 1 :]])
@@ -96,7 +86,7 @@ def test_weights_are_found_without_a_header_and_random_data_is_left_alone(local)
 
 def test_reads_go_on_while_blobs_are_compressed_with_little_memory(start_server, io):
     bucket = Tiered(start_server("--memory", "32MiB", io=io, drives=2))
-    objects = {"model": model(12 * MIB)} | {f"{n}": weights(300 * KIB, n) for n in range(8)}
+    objects = {"model": model(SLICE)} | {f"{n}": weights(300 * KIB, n) for n in range(8)}
     for key, body in objects.items():
         bucket.put(key, body)
     shrunk = threading.Event()
