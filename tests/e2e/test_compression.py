@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from harness import wait_until
-from harness.environment import require_model
+from harness.environment import require, require_model
 from harness.faults import BLOCK, KIB, MIB, data_files
 from harness.shrinking import real_tensors, safetensors_file
 from harness.stopped import BUCKET, HEADERS, Store, flip, keys_of, rewrite_row, text_of
@@ -82,6 +82,27 @@ def test_weights_are_found_without_a_header_and_random_data_is_left_alone(local)
     listed = "".join(f"<Object><Key>{key}</Key></Object>" for key in found)
     archive = local.call("POST", "?batch", body=f"<Batch>{listed}</Batch>".encode())
     assert all(body in archive.body for body in found.values())
+
+
+@pytest.mark.soak
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("dtype", "at_most"), [("bfloat16", 0.70), ("float32", 0.87)])
+def test_what_pytorch_saves_is_found_by_sampling(local, tmp_path, dtype, at_most):
+    torch = require(module="torch")
+    name, tool = ("smollm2", "smollm2") if dtype == "bfloat16" else ("resnet-50", "model")
+    state = {
+        key: torch.frombuffer(bytearray(data), dtype=getattr(torch, dtype))
+        for key, (_, _, data) in real_tensors(SLICE, name, tool).items()
+    }
+    folder = tmp_path / "saved"
+    require(module="torch.distributed.checkpoint").save(state, checkpoint_id=folder, no_dist=True)
+    torch.save(state, folder / "state.pt")
+    objects = {path.name: path.read_bytes() for path in folder.iterdir()}
+    for key, body in objects.items():
+        local.put(key, body)
+    report = shrink(local)
+    assert report["stored_bytes"] <= at_most * report["logical_bytes"]
+    local.assert_holds(objects)
 
 
 def test_reads_go_on_while_blobs_are_compressed_with_little_memory(start_server, io):
