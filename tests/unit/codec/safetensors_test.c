@@ -30,11 +30,11 @@ static void tensors_come_in_order_of_offset_and_are_found_by_name(void **state)
 {
 	(void)state;
 	static const char json[] = "{ 'z\\u00e9\\'}' : {'data_offsets':[13, 17],\r\n"
-	                           "'shape':[],'dtype':'F32','new':[{}]},"
-	                           "'__metadata__':{'a':'}\\\\','b':'{'},"
-	                           "'empty':{'dtype':'I64','shape':[3,0],'data_offsets':[1,1]},"
-	                           "'a':{'dtype':'BF16','shape':[2,3],'data_offsets':[1,13]},"
-	                           "'':{'dtype':'F4','shape':[2],'data_offsets':[0,1]}}    ";
+				   "'shape':[],'dtype':'F32','new':[{}]},"
+				   "'__metadata__':{'a':'}\\\\','b':'{'},"
+				   "'empty':{'dtype':'I64','shape':[3,0],'data_offsets':[1,1]},"
+				   "'a':{'dtype':'BF16','shape':[2,3],'data_offsets':[1,13]},"
+				   "'':{'dtype':'F4','shape':[2],'data_offsets':[0,1]}}    ";
 	uint64_t start = safetensors_prefix_size + strlen(json);
 	struct safetensors file;
 	assert_true(parse(json, 17, &file));
