@@ -232,6 +232,21 @@ def test_a_deduplicated_store_is_exported_and_salvaged_without_its_index(dedupli
         assert store.server.run_json("status")["space"]["stored_bytes"] < 10 * MIB
 
 
+def test_a_backup_from_before_deduplication_still_leads_to_the_objects(tmp_path):
+    store = Store(tmp_path)
+    store.objects = dict.fromkeys("ab", FILE[: 2 * MIB])
+    with store.serving() as s3:
+        s3.create_bucket(Bucket=BUCKET)
+        for key, body in store.objects.items():
+            s3.put_object(Bucket=BUCKET, Key=key, Body=body)
+        store.server.run("backup", tmp_path / "backup")
+        store.server.run("bucket", "set", BUCKET, "dedup=on")
+        store.server.run("shrink", BUCKET)
+    shutil.rmtree(store.without_index_copy().index.parent)
+    store.repair("--index", tmp_path / "backup")
+    assert store.exported() == store.objects
+
+
 def test_check_finds_a_wrong_counter_and_a_wrong_row_and_repair_mends_them(deduplicated, tmp_path):
     store = deduplicated.copy(tmp_path)
     pattern = re.compile(rb"\x0d\0\0\0\0\0\x0c\0shared_bytes(\x01.{8})", re.S)

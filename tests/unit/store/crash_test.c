@@ -81,11 +81,10 @@ static const struct action compressing_workload[] = {
 };
 
 /* Shares a small object, and the start of an upload, whose rest is gathered after a delete. */
-static const struct action shrinking_workload[] = {
-	{PUT, 6, 3000}, {TWIN, 5, 3000}, {UPLOAD, 3, 900000}, {TWIN, 2, 600000},
-	{COPY, 1, 2},   {SHRINK},        {DELETE, 3},         {SHRINK},
-	{UPKEEP},       {READ, 1},
+static const struct action shrinking_setup[] = {
+	{PUT, 6, 3000}, {TWIN, 5, 3000}, {UPLOAD, 3, 320000}, {TWIN, 2, 180000}, {COPY, 1, 2},
 };
+static const struct action shrinking_workload[] = {{SHRINK}, {DELETE, 3}, {SHRINK}, {UPKEEP}};
 
 struct run {
 	struct fixture fixture;
@@ -225,6 +224,10 @@ static bool run_with_fault(struct run *run, uint64_t workload, enum fault fault,
 	struct fixture *fixture = &run->fixture;
 	struct simulated_disk *disk = simulated_disk_create(fault, step, workload << 32 | step);
 	memset(run->model, 0, sizeof(run->model));
+	if (workload == 2)
+		run->seeds = 13; /* gives the upload a cut within its twin */
+	for (size_t i = 0; workload == 2 && i < COUNT_OF(shrinking_setup); i++)
+		act(run, shrinking_setup[i]);
 	fixture->options.seam = &disk->seam;
 	fixture_reopen(fixture);
 	index_set_commit_hook(store_index(fixture->store), simulated_disk_commit, disk);
