@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import clones, codec, compression
+from . import clones, codec, compression, dedup
 from .runs import Runner
 from .stores import Store
 from .table import Table
@@ -20,6 +20,7 @@ class Part:
 PARTS = {
     "codec": Part("the tensor codec beside ZipNN and zstd", codec.new_table, codec.run),
     "clones": Part("the time of a clone, alone and beside serving", clones.new_table, clones.run),
+    "dedup": Part("what deduplication leaves of real weights", dedup.new_table, dedup.run),
     "compression": Part(
         "real weights, compressed beside plain", compression.new_table, compression.run
     ),
