@@ -158,22 +158,10 @@ static void report_orphan(struct pass *pass, uint64_t id, struct str extents)
 		pass_fault(pass, FINDING_INDEX, "nothing holds the manifest %016" PRIx64, id);
 }
 
-static uint64_t manifest_size(struct pass *pass, uint64_t id,
-                              const struct manifest_record *manifest)
-{
-	struct part_record last;
-	if (!manifest->part_count)
-		return extents_size(manifest->extents);
-	return catalog_part(pass->tree, id, manifest->part_count, &pass->bytes, &last)
-	               ? 0
-	               : last.info.offset + last.info.size;
-}
-
 static void check_references(struct pass *pass, struct str key, struct manifest_record manifest)
 {
 	uint64_t id = id_of(key), holds = ids_count(&pass->manifest_holds, id);
-	if (holds > 1)
-		pass->cloned_bytes += (holds - 1) * manifest_size(pass, id, &manifest);
+	audit_shrink_count_clones(pass, id, &manifest, holds);
 	if (!holds || !miscounts(pass, "keys of manifest", id, manifest.references, holds))
 		return;
 	struct text record = {0};

@@ -4,6 +4,18 @@
 #include "repair/pass.h"
 #include "store/chunk_rows.h"
 
+void audit_shrink_count_clones(struct pass *pass, uint64_t id,
+                               const struct manifest_record *manifest, uint64_t holders)
+{
+	struct part_record last;
+	if (holders < 2)
+		return;
+	if (!manifest->part_count)
+		pass->cloned_bytes += (holders - 1) * extents_size(manifest->extents);
+	else if (!catalog_part(pass->tree, id, manifest->part_count, &pass->bytes, &last))
+		pass->cloned_bytes += (holders - 1) * (last.info.offset + last.info.size);
+}
+
 static void check_counter(struct pass *pass, struct str name, const char *what, uint64_t actual)
 {
 	uint64_t stored;

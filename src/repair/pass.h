@@ -34,7 +34,9 @@ void pass_correct(struct pass *pass, enum index_table table, struct str key, str
 enum status pass_check_extent(struct extent extent, void *context);
 bool pass_object_is_whole(struct pass *pass, const struct object_record *object);
 
-/* audit_shrink.c, once the manifests and blobs were counted in a sound index */
+/* audit_shrink.c. The second comes once all manifests and blobs of a sound index were counted. */
+void audit_shrink_count_clones(struct pass *pass, uint64_t id,
+                               const struct manifest_record *manifest, uint64_t holders);
 void audit_shrink(struct pass *pass);
 
 /* audit_tiers.c, in the order of their calls */
