@@ -15,7 +15,7 @@ LAYERS = [
     ["http", "sched"],
     ["cache", "disk", "backing", "index"],
     ["store", "kv", "tier", "auth"],
-    ["jobs", "repair", "control"],
+    ["jobs", "repair", "monitor", "control"],
     ["s3", "resp", "local", "admin"],
     ["cli", "bench", "plan"],
 ]

@@ -26,6 +26,7 @@ static const struct route routes[] = {
 	{"GET", "status", admin_show_status},
 	{"GET", "metrics", admin_show_metrics, .for_any_key = true},
 	{"GET", "local", show_local_door, .for_any_key = true},
+	{"GET", "telemetry", admin_show_telemetry, .for_any_key = true},
 	{"GET", "backup", admin_send_backup},
 	{"GET", "keys", admin_list_keys},
 	{"POST", "keys", admin_create_key, .takes_body = true},

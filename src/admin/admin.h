@@ -15,7 +15,9 @@ struct admin {
 	struct tier *tier;
 	struct auth *auth;
 	struct jobs *jobs;
-	uint64_t started_ms; /* on the steady clock */
+	struct monitor *monitor; /* NULL with --telemetry off */
+	uint64_t started_ms;     /* on the steady clock */
+	uint64_t started_wall_ms;
 	uint64_t memory_bytes, disk_bytes;
 	struct local_token id;    /* of this run */
 	const char *local_socket; /* or NULL */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "s3/query.h"
 
 static int append_json(const char *bytes, size_t size, void *out)
 {
@@ -12,15 +13,25 @@ static int append_json(const char *bytes, size_t size, void *out)
 	return 0;
 }
 
+bool admin_append_json(struct text *out, json_t *value)
+{
+	bool encoded = !json_dump_callback(value, append_json, out, 0);
+	json_decref(value);
+	return encoded;
+}
+
+void admin_begin_json(struct admin_call *call, unsigned status)
+{
+	http_reply(call->http, status);
+	http_reply_header(call->http, STR("Content-Type"), STR("application/json"));
+	http_reply_header(call->http, STR("Cache-Control"), STR("no-store"));
+}
+
 yields void admin_reply(struct admin_call *call, unsigned status, json_t *answer)
 {
 	struct text body = {0};
-	bool encoded = !json_dump_callback(answer, append_json, &body, 0);
-	json_decref(answer);
+	admin_begin_json(call, admin_append_json(&body, answer) ? status : 500);
 	text_append_char(&body, '\n');
-	http_reply(call->http, encoded ? status : 500);
-	http_reply_header(call->http, STR("Content-Type"), STR("application/json"));
-	http_reply_header(call->http, STR("Cache-Control"), STR("no-store"));
 	http_reply_body(call->http, text_str(&body));
 	text_free(&body);
 }
@@ -76,6 +87,33 @@ yields bool admin_require_prefix(struct admin_call *call, const char *prefix)
 {
 	return admin_require(call, strlen(prefix) <= store_key_size_max,
 	                     "a key or prefix has at most 1,024 bytes");
+}
+
+yields bool admin_require_monitor(struct admin_call *call)
+{
+	if (!call->admin->monitor)
+		admin_refuse(call, 409, "TelemetryOff",
+		             "the server was started with --telemetry off");
+	return call->admin->monitor;
+}
+
+struct str admin_parameter(struct admin_call *call, const char *name)
+{
+	struct sigv4_field field;
+	for (struct str rest = call->http->query;
+	     rest.size && s3_query_next(&rest, call->arena, &field);)
+		if (str_equal(field.name, str_from(name)))
+			return field.value;
+	return STR_NONE;
+}
+
+yields bool admin_parameter_number(struct admin_call *call, const char *name, uint64_t *number)
+{
+	struct str text = admin_parameter(call, name);
+	if (!text.size || str_to_u64(text, number))
+		return true;
+	admin_refuse(call, 400, "InvalidArgument", "%s is a whole number", name);
+	return false;
 }
 
 json_t *admin_string(struct str text)

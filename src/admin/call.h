@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "admin/admin.h"
+#include "base/text.h"
 #include "store/savings.h"
 
 struct admin_call {
@@ -22,6 +23,10 @@ typedef yields void admin_handler(struct admin_call *call);
 /* Takes the reference to `answer`. */
 yields void admin_reply(struct admin_call *call, unsigned status, json_t *answer);
 
+/* For an answer that the handler sends in parts. The second takes the reference. */
+void admin_begin_json(struct admin_call *call, unsigned status);
+bool admin_append_json(struct text *out, json_t *value);
+
 /* Answers {"error": code, "message": ...}. */
 yields void admin_refuse(struct admin_call *call, unsigned status, const char *code,
                          const char *format, ...) PRINTF_LIKE(4, 5);
@@ -33,6 +38,18 @@ yields void admin_fail(struct admin_call *call, enum status status);
 yields bool admin_unpack(struct admin_call *call, json_t *object, const char *format, ...);
 yields bool admin_require(struct admin_call *call, bool holds, const char *rule);
 yields bool admin_require_prefix(struct admin_call *call, const char *prefix);
+yields bool admin_require_monitor(struct admin_call *call);
+/* Leaves `number` alone if the query does not have it. */
+yields bool admin_parameter_number(struct admin_call *call, const char *name, uint64_t *number);
+
+/* From the query, decoded, or STR_NONE. */
+struct str admin_parameter(struct admin_call *call, const char *name);
+
+/* Only the root key learns of other tenants. */
+static inline bool admin_may_see(const struct admin_call *call, uint32_t tenant)
+{
+	return call->root || call->identity->ticket.tenant == tenant;
+}
 
 /* A JSON string, with '?' for each byte above ASCII if the text is not UTF-8. */
 json_t *admin_string(struct str text);
@@ -45,6 +62,7 @@ admin_handler admin_show_bucket, admin_change_bucket;
 admin_handler admin_flush, admin_evict, admin_prefetch;
 admin_handler admin_clone;
 admin_handler admin_shrink;
+admin_handler admin_show_telemetry;
 admin_handler admin_show_status, admin_show_metrics, admin_send_backup;
 
 uint64_t admin_uptime_seconds(const struct admin *admin);

@@ -15,7 +15,9 @@
 #include "cli/settings.h"
 #include "jobs/jobs.h"
 #include "local/local.h"
+#include "monitor/monitor.h"
 #include "resp/resp.h"
+#include "runtime/account.h"
 #include "telemetry/knobs.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:9000"
@@ -43,6 +45,7 @@ struct server {
 	bool runtime_started;
 	struct tier *tier;
 	struct jobs *jobs;
+	struct monitor *monitor; /* or NULL */
 	struct admin admin;
 	struct s3_service service;
 };
@@ -152,12 +155,17 @@ static bool start_threads(struct server *server, struct problem *problem)
 	uint64_t scrub_rate = server->settings.scrub_rate;
 	if (scrub_rate)
 		knob_set(KNOB_SCRUB_BYTES_PER_SECOND, scrub_rate == SETTING_OFF ? 0 : scrub_rate);
+	if (server->settings.telemetry == CHOICE_OFF)
+		accounts_turn_off();
 	server->runtime_started = runtime_start(&options, problem);
 	if (server->runtime_started)
 		server->tier = tier_start(server->store, NULL, problem);
 	if (server->tier)
 		server->jobs = jobs_start(server->store, server->tier, problem);
-	return server->jobs;
+	if (!server->jobs || !accounts_are_kept())
+		return server->jobs;
+	server->monitor = monitor_start(server->store, server->tier, problem);
+	return server->monitor;
 }
 
 static bool open_doors(struct server *server, struct problem *problem)
@@ -168,7 +176,9 @@ static bool open_doors(struct server *server, struct problem *problem)
 		.tier = server->tier,
 		.auth = server->auth,
 		.jobs = server->jobs,
+		.monitor = server->monitor,
 		.started_ms = clock_steady_ms(),
+		.started_wall_ms = clock_wall_ms(),
 		.memory_bytes = server->settings.memory_bytes,
 		.disk_bytes = server->settings.disk_bytes,
 		.id = server->id,
@@ -260,6 +270,8 @@ static void stop(struct server *server)
 	if (server->local)
 		local_door_destroy(server->local);
 	leases_destroy(server->leases);
+	if (server->monitor)
+		monitor_stop(server->monitor);
 	if (server->jobs)
 		jobs_stop(server->jobs);
 	if (server->tier)

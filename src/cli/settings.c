@@ -223,6 +223,8 @@ static const struct option_spec options[] = {
          parse_timeout, AT(stall_timeout_ms)},
 	{"stop-timeout", "TIME", "How long requests may go on after SIGTERM; default 5s",
          parse_timeout, AT(stop_timeout_ms)},
+	{"telemetry", "on|off", "Keep time by cause and its history; default on", parse_choice,
+         AT(telemetry)},
 	{"json", NULL, "Announce the address as one line of JSON", option_switch, AT(json)},
 	{"config", "FILE", "Read settings from a file of NAME = VALUE lines", option_path,
          AT(config)},

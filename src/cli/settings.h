@@ -24,7 +24,7 @@ struct settings {
 	struct text_list drives;
 	const char *listen, *domain, *tls_certificate, *tls_key, *config;
 	const char *resp, *resp_bucket;
-	enum setting_choice resp_tls;
+	enum setting_choice resp_tls, telemetry;
 	const char *local; /* a socket's name, "on" or "off" */
 	uint64_t memory_bytes, disk_bytes;
 	uint64_t scrub_rate; /* in bytes a second, or SETTING_OFF */

@@ -41,9 +41,10 @@ struct drive {
 	struct disk_budget *budget;
 	/* While the reserve for compaction is missing, nothing else may take space. */
 	atomic_bool lacks_reserve;
-	uint64_t margin_bytes;          /* that data files leave free */
-	_Atomic uint64_t last_fault_ms; /* on the steady clock; 0 for never */
-	_Atomic uint64_t last_full_ms;  /* likewise: when it last refused a write */
+	uint64_t margin_bytes;                 /* that data files leave free */
+	_Atomic uint64_t last_fault_ms;        /* on the steady clock; 0 for never */
+	_Atomic uint64_t last_full_ms;         /* likewise: when it last refused a write */
+	_Atomic uint64_t ios, io_bytes, io_ns; /* of all its reads and writes so far */
 };
 
 /* These numbers are stored. */

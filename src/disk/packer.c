@@ -293,7 +293,7 @@ static void pass_lead(struct packer *packer)
 static yields enum status lead(struct packer *packer, struct member *leader)
 {
 	struct batch batch = {0};
-	mutex_lock(&packer->writing);
+	mutex_lock_for(&packer->writing, WAIT_DRIVE);
 	gather(packer, &batch, leader);
 	enum status status = write_batch(packer, &batch);
 	mutex_unlock(&packer->writing);
@@ -319,7 +319,7 @@ yields enum status packer_append(struct packer *packer, struct pack_append *appe
 	packer->led = true;
 	pthread_mutex_unlock(&packer->lock);
 	if (!first)
-		event_wait(&member.woken);
+		event_wait_for(&member.woken, WAIT_DRIVE);
 	return first || member.leads ? lead(packer, &member) : member.status;
 }
 

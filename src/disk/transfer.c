@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "runtime/account.h"
 #include "runtime/runtime.h"
 #include "telemetry/telemetry.h"
 
@@ -32,18 +33,29 @@ static void flush_early(struct transfer *transfer)
 		begin_flush(&transfer->flush.message);
 }
 
+static void count_io(const struct transfer *transfer, uint64_t duration_ns)
+{
+	bool read = transfer->direction == SCHED_READ;
+	uint64_t bytes = transfer->io.result > 0 ? (uint64_t)transfer->io.result : 0;
+	telemetry_add(read ? COUNTER_DRIVE_READS : COUNTER_DRIVE_WRITES, 1);
+	telemetry_add(read ? COUNTER_DRIVE_READ_BYTES : COUNTER_DRIVE_WRITTEN_BYTES, bytes);
+	if (!accounts_are_kept())
+		return;
+	telemetry_observe(read ? HISTOGRAM_DRIVE_READ_NS : HISTOGRAM_DRIVE_WRITE_NS, duration_ns);
+	account_drive(transfer->ticket, read ? USAGE_DRIVE_READ_BYTES : USAGE_DRIVE_WRITTEN_BYTES,
+	              bytes);
+	transfer->drive->ios++;
+	transfer->drive->io_bytes += bytes;
+	transfer->drive->io_ns += duration_ns;
+}
+
 /* The turn ends when the drive is done, however long the fiber is busy with a slow client. */
 static void end_turn(struct io *io)
 {
 	struct transfer *transfer = CONTAINER_OF(io, struct transfer, io);
-	bool read = transfer->direction == SCHED_READ;
 	uint64_t now_ns = clock_steady_ns();
 	sched_leave(transfer->drive->queue, &transfer->turn, transfer->started_ns, now_ns);
-	telemetry_add(read ? COUNTER_DRIVE_READS : COUNTER_DRIVE_WRITES, 1);
-	telemetry_add(read ? COUNTER_DRIVE_READ_BYTES : COUNTER_DRIVE_WRITTEN_BYTES,
-	              io->result > 0 ? (uint64_t)io->result : 0);
-	telemetry_observe(read ? HISTOGRAM_DRIVE_READ_NS : HISTOGRAM_DRIVE_WRITE_NS,
-	                  now_ns - transfer->started_ns);
+	count_io(transfer, now_ns - transfer->started_ns);
 	if (transfer->turn.flushes)
 		flush_early(transfer);
 }

@@ -159,6 +159,7 @@ static yields enum http_result read_body(struct http_connection *connection, voi
 	if (!body->left)
 		body->stage = body->chunked ? BODY_CHUNK_END : BODY_ENDED;
 	telemetry_add(COUNTER_RECEIVED_BYTES, *got);
+	account_count(USAGE_RECEIVED_BYTES, *got);
 	return body->failure;
 }
 

@@ -155,14 +155,25 @@ static void dismiss(struct http_connection *connection)
 	connection->seated_tenant = 0;
 }
 
+static void close_account(struct http_connection *connection)
+{
+	struct account *account = &connection->account;
+	account_count(USAGE_ERRORS, connection->reply.status >= 500);
+	transport_probe(&connection->peer->transport, account);
+	account_close(account);
+	if (accounts_are_kept())
+		telemetry_observe(HISTOGRAM_REQUEST_NS, account->until_ns - account->began_ns);
+}
+
 static yields enum next answer(struct http_connection *connection)
 {
-	uint64_t start_ns = clock_steady_ns();
+	account_open(&connection->account);
 	struct peer *peer = connection->peer;
 	struct http_request *request = &connection->head.request;
 	request->secure = peer->transport.tls != NULL;
 	request->arena = &connection->arena;
 	request->connection = connection;
+	request->id = connection->account.id;
 	connection->input.start += connection->head.size;
 	peer->head_deadline_ms = 0;
 	body_begin(connection);
@@ -170,9 +181,9 @@ static yields enum next answer(struct http_connection *connection)
 	connection->service->handle(connection->service->context, request);
 	bool reusable = reply_finish(connection);
 	dismiss(connection);
-	uint64_t end_ns = clock_steady_ns();
-	telemetry_observe(HISTOGRAM_REQUEST_NS, end_ns - start_ns);
-	atomic_store_explicit(&peer->idle_since_ms, end_ns / 1000000, memory_order_relaxed);
+	close_account(connection);
+	atomic_store_explicit(&peer->idle_since_ms, connection->account.until_ns / 1000000,
+	                      memory_order_relaxed);
 	arena_clear(&connection->arena);
 
 	if (reusable && body_discard(connection)) {

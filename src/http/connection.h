@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "http/head.h"
 #include "http/roster.h"
+#include "runtime/account.h"
 #include "sched/tenant.h"
 
 #define CONTINUE_REPLY "HTTP/1.1 100 Continue\r\n\r\n"
@@ -70,6 +71,7 @@ struct http_connection {
 	struct body body;
 	struct reply reply;
 	struct tenant_visit visit;
+	struct account account;
 	uint32_t seated_tenant; /* 0 without a seat */
 };
 

@@ -43,6 +43,7 @@ struct http_request {
 	bool secure;             /* it came over TLS */
 	struct arena *arena;
 	struct http_connection *connection;
+	uint64_t id; /* as in the log */
 };
 
 enum http_result {

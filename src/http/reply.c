@@ -244,6 +244,7 @@ yields enum http_result http_send(struct http_request *request, const struct iov
 	if (!reply->failure) {
 		reply->owed -= size;
 		telemetry_add(COUNTER_SENT_BYTES, size);
+		account_count(USAGE_SENT_BYTES, size);
 	}
 	return reply->failure;
 }

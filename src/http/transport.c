@@ -1,12 +1,15 @@
 #include "http/transport.h"
 
 #include <errno.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 #include "runtime/net.h"
 
 enum {
-	handshake_send_timeout_ms = 5000
+	handshake_send_timeout_ms = 5000,
+	probe_interval_ns = 10 * 1000 * 1000, /* on each thread */
 };
 
 static enum http_result result_for(ssize_t failure)
@@ -77,4 +80,27 @@ void transport_finish(struct transport *transport)
 	tls_free(transport->tls);
 	transport->tls = NULL;
 	shutdown(transport->socket, SHUT_WR);
+}
+
+void transport_probe(const struct transport *transport, struct account *account)
+{
+	static _Thread_local uint64_t next_ns;
+	if (account->until_ns < next_ns || !account->tenant.number)
+		return;
+	next_ns = account->until_ns + probe_interval_ns;
+	struct tcp_info info = {0};
+	if (getsockopt(transport->socket, IPPROTO_TCP, TCP_INFO, &info,
+	               &(socklen_t){sizeof(info)}) ||
+	    info.tcpi_min_rtt == UINT32_MAX)
+		return;
+	/* The smoothed round trip would include the delayed acknowledgements of an idle client. */
+	uint64_t transit_us = info.tcpi_min_rtt;
+	uint64_t left_bytes =
+		info.tcpi_notsent_bytes + (uint64_t)info.tcpi_unacked * info.tcpi_snd_mss;
+	if (info.tcpi_delivery_rate &&
+	    (info.tcpi_notsent_bytes || !info.tcpi_delivery_rate_app_limited))
+		transit_us += min_u64(left_bytes, account->usage.counts[USAGE_SENT_BYTES]) *
+		              1000000 / info.tcpi_delivery_rate;
+	account->usage.counts[USAGE_TRANSIT_PROBES] = 1;
+	account->usage.counts[USAGE_TRANSIT_US] = transit_us;
 }

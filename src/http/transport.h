@@ -3,6 +3,7 @@
 
 #include "http/http.h"
 #include "http/tls.h"
+#include "runtime/account.h"
 
 struct transport {
 	int socket;                      /* not owned */
@@ -33,3 +34,9 @@ void transport_shrink(struct transport *transport);
 
 /* Ends the outgoing stream and frees all but the socket. Never waits, and can be repeated. */
 void transport_finish(struct transport *transport);
+
+/*
+ * An answer that fits the socket's buffer waits for no network, however slow. So now and then,
+ * before an account closes, this enters TCP's estimate of what the client has yet to wait.
+ */
+void transport_probe(const struct transport *transport, struct account *account);

@@ -162,7 +162,7 @@ yields enum status index_commit(struct index *index, index_change *apply, void *
 	fair_add(&index->queue, &change.turn, fiber_ticket(), 1);
 	pthread_mutex_unlock(&index->lock);
 	pthread_cond_signal(&index->work);
-	event_wait(&change.decided);
+	event_wait_for(&change.decided, WAIT_COMMIT);
 	return change.status;
 }
 

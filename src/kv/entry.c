@@ -66,7 +66,7 @@ bool entry_is_missing(struct kv *kv, struct object_name name)
 	pthread_mutex_unlock(&shard->lock);
 	struct kv_bucket *bucket = missing ? kv_bucket_find(kv, name.bucket->id) : NULL;
 	if (bucket)
-		bucket->misses++;
+		kv_count_lookup(bucket, false);
 	return bucket;
 }
 

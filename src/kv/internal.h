@@ -16,6 +16,7 @@
 #include "kv/treap.h"
 #include "runtime/mutex.h"
 #include "store/internal.h"
+#include "telemetry/telemetry.h"
 
 enum {
 	kv_shard_count = 16,
@@ -161,3 +162,13 @@ struct kv_bucket *kv_bucket_find(struct kv *kv, uint64_t id);
 
 /* The status for a bucket that is a cache bucket no more. Not under the lock. */
 enum status kv_bucket_gone(struct kv *kv, const struct bucket *bucket);
+
+/* A hit is counted under the lock. */
+static inline void kv_count_lookup(struct kv_bucket *bucket, bool found)
+{
+	if (found)
+		bucket->hits++;
+	else
+		bucket->misses++;
+	telemetry_add(found ? COUNTER_KV_FOUND : COUNTER_KV_MISSED, 1);
+}

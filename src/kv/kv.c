@@ -30,7 +30,7 @@ yields void kv_pause(struct kv *kv, uint64_t duration_ms)
 {
 	kv_unlock(kv);
 	if (duration_ms)
-		fiber_sleep_ms(duration_ms);
+		fiber_sleep_for(duration_ms, WAIT_MEMORY);
 	else
 		fiber_be_fair();
 	kv_lock(kv);

@@ -29,9 +29,9 @@ enum status kv_stat(struct kv *kv, struct object_name name, struct arena *arena,
 		*info = entry->info;
 		info->attributes = attributes_copy(arena, &entry->info.attributes);
 		entry_lease(entry, now_ms + knob(KNOB_CACHE_LEASE_MS));
-		bucket->hits++;
+		kv_count_lookup(bucket, true);
 	} else if (bucket) {
-		bucket->misses++;
+		kv_count_lookup(bucket, false);
 	}
 	kv_unlock(kv);
 	return found ? STATUS_OK : bucket ? STATUS_NOT_FOUND : kv_bucket_gone(kv, name.bucket);

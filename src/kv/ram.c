@@ -122,7 +122,7 @@ yields struct run *ram_take(struct kv *kv, size_t size)
 	list_append(&kv->ram.waiters, &waiter.link);
 	kv_unlock(kv);
 	telemetry_add(COUNTER_SPILL_WAITS, 1);
-	event_wait(&waiter.served);
+	event_wait_for(&waiter.served, WAIT_DRIVE);
 	kv_lock(kv);
 	return waiter.run;
 }

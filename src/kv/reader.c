@@ -47,7 +47,7 @@ static struct kv_reader *open_entry(struct kv *kv, struct object_name name, stru
 	*reader = (struct kv_reader){kv, name, .value = entry->value, .depth = depth};
 	reader->entry = entry_create(name, &entry->info);
 	entry->value->holds++;
-	entry->bucket->hits++;
+	kv_count_lookup(entry->bucket, true);
 	entry_use(kv, entry);
 	return reader;
 }
@@ -66,7 +66,7 @@ enum status kv_reader_open(struct kv *kv, struct object_name name, struct ticket
 		*reader = open_entry(kv, name, entry);
 		(*reader)->ticket = ticket;
 	} else if (bucket) {
-		bucket->misses++;
+		kv_count_lookup(bucket, false);
 	}
 	kv_unlock(kv);
 	return *reader ? STATUS_OK : bucket ? STATUS_NOT_FOUND : kv_bucket_gone(kv, name.bucket);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "http/peer.h"
+#include "runtime/account.h"
 #include "runtime/net.h"
 
 enum {
@@ -66,6 +67,7 @@ static yields bool run_request(struct local_connection *connection)
 		              connection->request.lease);
 		return false;
 	} else if (local_identify(connection)) {
+		account_identify(connection->identity.ticket, connection->identity.name);
 		local_serve_object(connection);
 	}
 	return true;
@@ -75,6 +77,8 @@ static yields void take_message(struct local_connection *connection, struct str 
 {
 	struct peer *peer = connection->peer;
 	bool answers = true;
+	struct account account;
+	account_open(&account);
 	if (peer->refused || !local_request_decode(bytes, &connection->request)) {
 		local_refuse(connection,
 		             peer->refused ? "it has too many clients"
@@ -85,6 +89,7 @@ static yields void take_message(struct local_connection *connection, struct str 
 	}
 	if (answers)
 		send_answer(connection);
+	account_close(&account);
 	arena_clear(&connection->arena);
 	peer->idle_since_ms = clock_steady_ms();
 	/* Closing it would take its leases away. */

@@ -1,5 +1,6 @@
 /* The requests that name an object. Whatever is refused here, the client tries over S3. */
 #include "local/connection.h"
+#include "runtime/account.h"
 #include "s3/address.h"
 #include "s3/checksums.h"
 #include "sched/tenant.h"
@@ -133,6 +134,8 @@ static yields void grant_read(struct local_connection *connection, struct tier_r
 	tier_reader_count(reader, connection->request.offset, direct->size);
 	telemetry_add(COUNTER_LOCAL_READS, 1);
 	telemetry_add(COUNTER_LOCAL_BYTES, direct->size);
+	account_count(USAGE_SENT_BYTES, direct->size);
+	account_drive(ticket, USAGE_DRIVE_READ_BYTES, direct->size);
 	connection->answer = (struct local_answer){
 		.size = direct->size,
 		.file_offset = direct->file_offset,

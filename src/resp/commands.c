@@ -137,6 +137,7 @@ static yields bool admit(struct resp_connection *connection)
 	struct seats *seats = &connection->peer->roster->seats;
 	if (connection->admission == ADMISSION_UNASKED) {
 		connection->admission = ADMISSION_DENIED;
+		account_identify(ticket, connection->identity.name);
 		if (!seats_take(seats, ticket.tenant))
 			return false;
 		if (tenant_begin(&connection->visit, ticket))

@@ -59,7 +59,7 @@ static yields bool reserve_if_long(struct resp_connection *connection)
 	while (!allowance_take(&door->long_commands, long_command_reserve_size)) {
 		if (!clock_was_within(start_ms, door->timeouts.stall_ms))
 			return false;
-		fiber_sleep_ms(reserve_retry_ms);
+		fiber_sleep_for(reserve_retry_ms, WAIT_MEMORY);
 	}
 	connection->reserved_bytes = long_command_reserve_size;
 	return true;
@@ -86,6 +86,15 @@ static yields void end_command(struct resp_connection *connection)
 	keep_reserved(connection, 0);
 }
 
+static void close_account(struct resp_connection *connection)
+{
+	if (!connection->has_account)
+		return;
+	connection->has_account = false;
+	transport_probe(&connection->peer->transport, &connection->account);
+	account_close(&connection->account);
+}
+
 static yields void hang_up(struct resp_connection *connection, const char *reason)
 {
 	resp_reply_error(connection, "ERR %s", reason);
@@ -95,6 +104,9 @@ static yields void hang_up(struct resp_connection *connection, const char *reaso
 static yields void use_input(struct resp_connection *connection)
 {
 	struct resp_parser *parser = &connection->parser;
+	if (!connection->has_account)
+		account_open(&connection->account);
+	connection->has_account = true;
 	if (!reserve_if_long(connection)) {
 		hang_up(connection, "too many long commands are under way");
 		return;
@@ -111,7 +123,11 @@ static yields void use_input(struct resp_connection *connection)
 		command_run(connection);
 		end_command(connection);
 		expect_command(connection, false);
-		channel_flush_if_old(&connection->channel);
+		if (channel_has_input(&connection->channel))
+			channel_flush_if_old(&connection->channel);
+		else
+			channel_flush(&connection->channel);
+		close_account(connection);
 		fiber_be_fair();
 	}
 }
@@ -122,6 +138,7 @@ static yields bool await_command(struct resp_connection *connection, bool just_w
 	struct peer *peer = connection->peer;
 	struct channel *channel = &connection->channel;
 	channel_flush(channel);
+	close_account(connection); /* of an empty line */
 	if (channel->broken || channel_has_input(channel))
 		return true;
 	if (just_woken) {
@@ -181,6 +198,7 @@ yields bool resp_connection_serve(void *door, struct peer *peer)
 		converse(connection);
 	end_command(connection);
 	channel_flush(channel);
+	close_account(connection);
 
 	bool parks = !channel->broken && !connection->closing;
 	bool lingers = !channel->broken && connection->closing;

@@ -62,6 +62,7 @@ struct resp_connection {
 	struct resp_parser parser;
 	uint64_t reserved_bytes; /* of the door's long_commands */
 	bool closing;
+	bool has_account; /* from a command's first byte until its reply has left, or is buffered */
 
 	/* The command under way. */
 	struct arena arena;
@@ -73,7 +74,8 @@ struct resp_connection {
 	enum admission admission;
 	uint32_t seated_tenant;
 
-	struct channel channel; /* last, as its buffers are not zeroed */
+	struct channel channel; /* from here on, nothing is zeroed */
+	struct account account;
 };
 
 /* Gets the words after the command's name, in a number that its row allows, and replies once. */

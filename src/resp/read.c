@@ -28,6 +28,7 @@ static yields void send_chunk(struct resp_connection *connection, struct store_c
 		tenant_charge(&connection->visit, step);
 		channel_write_pieces(&connection->channel, pieces, count);
 		telemetry_add(COUNTER_SENT_BYTES, step);
+		account_count(USAGE_SENT_BYTES, step);
 		fiber_be_fair();
 	}
 }

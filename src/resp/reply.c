@@ -81,6 +81,7 @@ yields void resp_reply_error(struct resp_connection *connection, const char *for
 	for (char *at = text; (at = strpbrk(at, "\r\n"));)
 		*at = ' ';
 	telemetry_add(COUNTER_RESP_ERRORS, 1);
+	account_count(USAGE_ERRORS, 1);
 	write_text(connection, "-", str_from(text));
 }
 

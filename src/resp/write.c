@@ -80,6 +80,7 @@ static yields enum status fill_value(struct resp_connection *connection, const c
 		checksum_update(&value->md5, space, size);
 		tier_writer_advance(&value->writer, size);
 		telemetry_add(COUNTER_RECEIVED_BYTES, size);
+		account_count(USAGE_RECEIVED_BYTES, size);
 		tenant_charge(&connection->visit, size);
 		*left -= size;
 	}

@@ -22,13 +22,13 @@ void event_set(struct event *event)
 		sem_post(&waiter->semaphore);
 }
 
-yields void event_wait(struct event *event)
+yields void event_wait_for(struct event *event, enum wait wait)
 {
 	struct event_waiter waiter = {this_worker ? this_worker->running : NULL};
 	struct event_waiter *expected = NULL;
 	if (waiter.fiber) {
 		if (atomic_compare_exchange_strong(&event->waiter, &expected, &waiter))
-			fiber_suspend();
+			fiber_suspend(wait);
 		return;
 	}
 	sem_init(&waiter.semaphore, 0, 0);

@@ -6,11 +6,18 @@
 
 #include <stdatomic.h>
 
-#include "base/base.h"
+#include "telemetry/usage.h"
 
 struct event {
 	_Atomic(struct event_waiter *) waiter; /* zeroed: not set, and no one waits */
 };
 
 void event_set(struct event *event);
-yields void event_wait(struct event *event);
+
+/* A request that waits names the reason, for its account. */
+yields void event_wait_for(struct event *event, enum wait wait);
+
+static inline yields void event_wait(struct event *event)
+{
+	event_wait_for(event, WAIT_LOCK);
+}

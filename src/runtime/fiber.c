@@ -28,6 +28,8 @@ static void make_ready(struct message *message)
 {
 	struct fiber *fiber = CONTAINER_OF(message, struct fiber, wake);
 	fiber->ready_ns = fiber->worker->slice_started_ns;
+	if (fiber != fiber->worker->running)
+		account_turn(fiber->account, WAIT_THREAD, fiber->ready_ns);
 	fair_add(&fiber->worker->ready, &fiber->turn, fiber->ticket, fiber->slice_ns);
 }
 
@@ -52,11 +54,13 @@ bool fiber_resume(struct fiber *fiber)
 {
 	struct worker *worker = fiber->worker;
 	worker->running = fiber;
+	account_turn(fiber->account, WAIT_CPU, worker->slice_started_ns);
 	context_switch(worker->context, fiber->context, false);
 	worker->running = NULL;
 	uint64_t now_ns = clock_steady_ns();
 	fiber->slice_ns = min_u64(now_ns - worker->slice_started_ns, 4 * fiber_slice_ns());
 	worker->slice_started_ns = now_ns;
+	account_turn(fiber->account, fiber->wait, now_ns);
 	if (!fiber->returned)
 		return false;
 	context_destroy(fiber->context);
@@ -64,9 +68,10 @@ bool fiber_resume(struct fiber *fiber)
 	return true;
 }
 
-yields void fiber_suspend(void)
+yields void fiber_suspend(enum wait wait)
 {
 	struct fiber *fiber = this_worker->running;
+	fiber->wait = wait;
 	context_switch(fiber->context, fiber->worker->context, false);
 }
 
@@ -84,7 +89,7 @@ yields void fiber_yield(void)
 		return;
 	this_worker->running->slice_ns = fiber_slice_ns();
 	fiber_wake(this_worker->running);
-	fiber_suspend();
+	fiber_suspend(WAIT_THREAD);
 }
 
 static uint64_t now_ms(void)
@@ -151,7 +156,7 @@ uint64_t fiber_ready_since_ns(uint64_t now_ns)
 	return this_worker ? this_worker->running->ready_ns : now_ns;
 }
 
-yields void fiber_sleep_ms(uint64_t duration_ms)
+yields void fiber_sleep_for(uint64_t duration_ms, enum wait wait)
 {
 	if (!this_worker) {
 		struct timespec left = {(time_t)(duration_ms / 1000),
@@ -167,5 +172,5 @@ yields void fiber_sleep_ms(uint64_t duration_ms)
 	       CONTAINER_OF(before, struct fiber, link)->wake_ms > fiber->wake_ms)
 		before = before->previous;
 	list_prepend(before, &fiber->link);
-	fiber_suspend();
+	fiber_suspend(wait);
 }

@@ -48,7 +48,9 @@ int64_t io_execute(const struct io *io)
 void io_start(struct io *io)
 {
 	struct worker *worker = io->worker = this_worker;
-	io->done = io->timed_out = false;
+	io->done = io->timed_out = io->held = false;
+	if (worker && io->waiter)
+		account_turn(io->waiter->account, WAIT_DRIVE, worker->slice_started_ns);
 	if (!worker)
 		io_finish(io, io_execute(io));
 	else if (!worker->backend->submit(worker, io))
@@ -58,6 +60,7 @@ void io_start(struct io *io)
 bool io_hold(struct io *io)
 {
 	io->worker = this_worker;
+	io->held = true;
 	return io->worker != NULL;
 }
 
@@ -78,11 +81,18 @@ void io_finish(struct io *io, int64_t result)
 	io->waiter = NULL;
 }
 
+static enum wait reason_for(const struct io *io)
+{
+	if (io->operation == IO_POLL || io->operation == IO_RECEIVE)
+		return WAIT_CLIENT;
+	return io->held ? WAIT_DRIVE_QUEUE : WAIT_DRIVE;
+}
+
 yields int64_t io_wait(struct io *io)
 {
 	if (!io->done) {
 		io->waiter = this_worker->running;
-		fiber_suspend();
+		fiber_suspend(reason_for(io));
 	}
 	return io->result;
 }

@@ -47,7 +47,7 @@ struct io {
 	int64_t result; /* as from the system call, or a negated errno */
 
 	/* The runtime's own. */
-	bool done, timed_out;
+	bool done, timed_out, held;
 	struct worker *worker;
 	struct fiber *waiter;
 	uint64_t deadline_ms;

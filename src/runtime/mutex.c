@@ -13,7 +13,7 @@ void mutex_init(struct mutex *mutex)
 	list_init(&mutex->waiters);
 }
 
-yields void mutex_lock(struct mutex *mutex)
+yields void mutex_lock_for(struct mutex *mutex, enum wait wait)
 {
 	struct waiter waiter = {0};
 	pthread_mutex_lock(&mutex->guard);
@@ -23,7 +23,7 @@ yields void mutex_lock(struct mutex *mutex)
 		list_append(&mutex->waiters, &waiter.link);
 	pthread_mutex_unlock(&mutex->guard);
 	if (waits)
-		event_wait(&waiter.granted);
+		event_wait_for(&waiter.granted, wait);
 }
 
 bool mutex_try_lock(struct mutex *mutex)

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "base/list.h"
+#include "telemetry/usage.h"
 
 struct mutex {
 	pthread_mutex_t guard;
@@ -12,6 +13,13 @@ struct mutex {
 };
 
 void mutex_init(struct mutex *mutex);
-yields void mutex_lock(struct mutex *mutex);
 bool mutex_try_lock(struct mutex *mutex);
 void mutex_unlock(struct mutex *mutex); /* from any thread */
+
+/* `wait` is what a holder is busy with, for the accounts of those behind it. */
+yields void mutex_lock_for(struct mutex *mutex, enum wait wait);
+
+static inline yields void mutex_lock(struct mutex *mutex)
+{
+	mutex_lock_for(mutex, WAIT_LOCK);
+}

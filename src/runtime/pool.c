@@ -205,7 +205,7 @@ yields struct buffer pool_take(struct pool *pool, size_t size, bool urgent)
 	telemetry_add(COUNTER_POOL_WAITS, !waiter.data);
 	pthread_mutex_unlock(&pool->lock);
 	wake_waiters(&served);
-	event_wait(&waiter.served);
+	event_wait_for(&waiter.served, WAIT_MEMORY);
 	return (struct buffer){waiter.data, size_of_order(waiter.order)};
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -183,8 +184,10 @@ static void *worker_main(void *argument)
 		return NULL;
 	pin_to_core(worker->number);
 	worker->context = context_adopt_thread();
+	worker->books = books_create();
 	this_worker = worker;
 	run_worker(worker);
+	free(worker->books);
 	worker->backend->close(worker);
 	context_destroy(worker->context);
 	return NULL;

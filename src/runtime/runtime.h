@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "runtime/ticket.h"
+#include "telemetry/usage.h"
 
 enum {
 	runtime_threads_max = 256,
@@ -50,7 +51,13 @@ yields void fiber_yield(void);
  */
 yields void fiber_be_fair(void);
 
-yields void fiber_sleep_ms(uint64_t duration_ms);
+/* A request that sleeps names the reason, for its account. */
+yields void fiber_sleep_for(uint64_t duration_ms, enum wait wait);
+
+static inline yields void fiber_sleep_ms(uint64_t duration_ms)
+{
+	fiber_sleep_for(duration_ms, WAIT_LOCK);
+}
 
 /*
  * On whose behalf the calling fiber or plain thread works. It sets its place in the run queue, and

@@ -5,6 +5,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
+#include "runtime/account.h"
 #include "runtime/fair.h"
 #include "runtime/io.h"
 #include "runtime/runtime.h"
@@ -21,6 +22,9 @@ struct fiber {
 	struct fair_item turn;       /* in `ready` */
 	struct list link;            /* in `sleepers` */
 	struct message wake;
+	enum wait wait;          /* why it was last suspended */
+	struct account *account; /* or NULL */
+	uint64_t account_closed_ns;
 };
 
 struct worker {
@@ -36,6 +40,7 @@ struct worker {
 	struct fair_queue ready;
 	struct list sleepers;
 	struct list timed; /* socket waits with a deadline */
+	struct books *books;
 
 	/* Other threads touch only these. */
 	alignas(64) _Atomic(struct message *) inbox;
@@ -66,7 +71,7 @@ extern _Thread_local struct worker *this_worker;
 void worker_post(struct worker *worker, struct message *message);
 
 /* Returns after fiber_wake, which any thread may call once per suspension. */
-yields void fiber_suspend(void);
+yields void fiber_suspend(enum wait wait);
 void fiber_wake(struct fiber *fiber);
 
 /* Runs a ready fiber until it yields. True if it has returned, and is gone. */
@@ -78,6 +83,21 @@ uint64_t fiber_slice_ns(void);
 /* Keeps the runtime running for as long as a fiber lives. */
 void runtime_count_fiber(int change);
 struct worker *runtime_worker(unsigned number);
+
+/* Free them with free. */
+struct books *books_create(void);
+
+/* Ends what the account, which may be NULL, was waiting for. */
+static inline void account_turn(struct account *account, enum wait next, uint64_t now_ns)
+{
+	if (!account)
+		return;
+	if (now_ns > account->until_ns) {
+		account->usage.spent_ns[account->wait] += now_ns - account->until_ns;
+		account->until_ns = now_ns;
+	}
+	account->wait = next;
+}
 
 /* Cancels the socket waits whose time is up. */
 void io_sweep(struct worker *worker);

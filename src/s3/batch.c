@@ -222,7 +222,8 @@ static yields enum status serve_group(struct group *group, const struct s3_batch
 	group->readers = 1;
 	group->done = (struct event){0};
 	read_entries(group);
-	event_wait(&group->done);
+	bool backed = s3_answer_budget(group->request) == BUDGET_BACKED_ANSWERS;
+	event_wait_for(&group->done, backed ? WAIT_BACKING : WAIT_DRIVE);
 	enum status status = send_group(group);
 	for (size_t i = 0; i < group->count; i++)
 		tier_reader_close(group->slots[i].reader);

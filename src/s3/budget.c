@@ -36,7 +36,7 @@ yields bool s3_budget_take(struct s3_holdings *holdings, enum s3_budget budget, 
 		if (waited_ms >= wait_max_ms)
 			return false;
 		uint64_t pause_ms = min_u64(waited_ms + 1, pause_max_ms);
-		fiber_sleep_ms(pause_ms);
+		fiber_sleep_for(pause_ms, WAIT_MEMORY);
 		waited_ms += pause_ms;
 	}
 	holdings->bytes[budget] = bytes;

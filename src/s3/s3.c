@@ -2,20 +2,13 @@
 
 #include "base/wire.h"
 #include "codec/encoding.h"
+#include "runtime/account.h"
 #include "runtime/runtime.h"
 #include "s3/payload.h"
 #include "s3/reply.h"
 
 /* No bucket can have this name. */
 #define RESERVED_BUCKET STR("_stoker")
-
-static uint64_t next_request_id(void)
-{
-	static _Thread_local uint64_t last;
-	if (!last)
-		random_bytes(&last, sizeof(last));
-	return mix_u64(++last);
-}
 
 static yields enum s3_error serve_reserved(struct s3_request *request)
 {
@@ -74,9 +67,10 @@ static yields enum s3_error serve(struct s3_request *request)
 	/* A form upload has its signature in the body, and a CORS preflight has none. */
 	if (error == S3_UNSIGNED && !s3_route_exists(request))
 		return s3_blame(request, S3_UNSUPPORTED_CALL, http->method);
-	if (!error && !http_admit(http, request->identity.ticket))
-		error = S3_OVER_LIMIT;
-	return error ? error : s3_route(request);
+	if (error)
+		return error;
+	account_identify(request->identity.ticket, request->identity.name);
+	return http_admit(http, request->identity.ticket) ? s3_route(request) : S3_OVER_LIMIT;
 }
 
 yields void s3_handle(void *service, struct http_request *request)
@@ -87,7 +81,7 @@ yields void s3_handle(void *service, struct http_request *request)
 		.tier = ((const struct s3_service *)service)->tier,
 		.http = request,
 		.arena = request->arena,
-		.id = next_request_id(),
+		.id = request->id,
 	};
 	enum s3_error error = serve(&call);
 	if (error)

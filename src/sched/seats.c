@@ -26,7 +26,7 @@ yields bool seats_take(struct seats *seats, uint32_t tenant)
 			telemetry_add(COUNTER_SLOWED_REQUESTS, 1);
 			return false;
 		}
-		fiber_sleep_ms(pause_ms);
+		fiber_sleep_for(pause_ms, WAIT_MEMORY);
 	}
 	(*held)++;
 	seats->taken++;

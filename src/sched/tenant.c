@@ -138,7 +138,7 @@ static yields bool pass(struct line *line, uint64_t amount, uint64_t deadline_ns
 {
 	if (!line->per_second)
 		return true;
-	mutex_lock(&line->first);
+	mutex_lock_for(&line->first, WAIT_LIMIT);
 	uint64_t wait_ns;
 	for (;;) {
 		uint64_t now_ns = clock_steady_ns(), per_second = line->per_second;
@@ -146,7 +146,7 @@ static yields bool pass(struct line *line, uint64_t amount, uint64_t deadline_ns
 		                     now_ns);
 		if (!wait_ns || now_ns >= deadline_ns)
 			break;
-		fiber_sleep_ms(min_u64(wait_ns / MS, pause_max_ms));
+		fiber_sleep_for(min_u64(wait_ns / MS, pause_max_ms), WAIT_LIMIT);
 	}
 	mutex_unlock(&line->first);
 	return !wait_ns;
@@ -167,7 +167,7 @@ static yields bool await_limits(struct tenant *tenant, uint64_t now_ns)
 	while (is_backlogged(tenant)) {
 		if (clock_steady_ns() >= deadline_ns)
 			return false;
-		fiber_sleep_ms(pause_max_ms);
+		fiber_sleep_for(pause_max_ms, WAIT_LIMIT);
 	}
 	return true;
 }
@@ -220,9 +220,9 @@ static yields void await_share(struct contest *contest, struct tenant_visit *vis
 		return;
 	telemetry_add(COUNTER_SHARE_WAITS, 1);
 	tenant->held++;
-	mutex_lock(&tenant->first_held);
+	mutex_lock_for(&tenant->first_held, WAIT_WEIGHT);
 	while (!try_to_go(contest, visit, bytes, 0))
-		fiber_sleep_ms(0);
+		fiber_sleep_for(0, WAIT_WEIGHT);
 	mutex_unlock(&tenant->first_held);
 	tenant->held--;
 }

@@ -147,7 +147,7 @@ yields void direct_await_turn(struct direct *direct, struct ticket ticket)
 {
 	direct->turn = (struct sched_turn){ticket, SCHED_READ, direct_read_bytes(direct), wake};
 	if (!sched_enter(direct->drive->queue, &direct->turn, clock_steady_ns()))
-		event_wait(&direct->admitted);
+		event_wait_for(&direct->admitted, WAIT_DRIVE_QUEUE);
 	direct->has_turn = true;
 	direct->started_ns = clock_steady_ns();
 }

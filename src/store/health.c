@@ -1,5 +1,7 @@
 #include "store/health.h"
 
+#include <sys/stat.h>
+
 #include "base/clock.h"
 #include "store/internal.h"
 
@@ -30,4 +32,30 @@ size_t store_report_drives(struct store *store, struct drive_report *reports)
 		count++;
 	}
 	return count;
+}
+
+struct drive_work store_drive_work(struct store *store, unsigned number)
+{
+	const struct drive *drive =
+		number < store->record.drive_count ? store->drives[number].drive : NULL;
+	return drive ? (struct drive_work){drive->ios, drive->io_bytes, drive->io_ns}
+	             : (struct drive_work){0};
+}
+
+struct store_fill store_report_fill(struct store *store)
+{
+	uint64_t used_bytes = store->budget.used_bytes, free_bytes = 0;
+	dev_t devices[store_drives_max];
+	for (size_t i = 0; i < store->present_count; i++) {
+		const struct drive *drive = store->drives[store->present[i]].drive;
+		struct stat about = {0};
+		fstat(drive->folder.file, &about);
+		devices[i] = about.st_dev;
+		size_t first = 0;
+		while (devices[first] != devices[i])
+			first++;
+		free_bytes += first == i ? drive_measure(drive).free_bytes : 0;
+	}
+	uint64_t capacity_bytes = min_u64(used_bytes + free_bytes, store->budget.limit_bytes);
+	return (struct store_fill){used_bytes, max_u64(capacity_bytes, used_bytes)};
 }

@@ -24,6 +24,20 @@ struct drive_report {
 /* Every drive that was not retired. `reports` has room for store_drives_max. */
 size_t store_report_drives(struct store *store, struct drive_report *reports);
 
+/* Its reads and writes since the start, and the sum of their times. Zero for no such drive. */
+struct drive_work {
+	uint64_t ios, bytes, busy_ns;
+};
+
+struct drive_work store_drive_work(struct store *store, unsigned number);
+
+/* What the data files take, and that together with what they could still get. */
+struct store_fill {
+	uint64_t used_bytes, capacity_bytes;
+};
+
+struct store_fill store_report_fill(struct store *store);
+
 struct damage_report {
 	struct str bucket, key;
 	uint64_t found_ms;

@@ -58,7 +58,7 @@ static enum status list_reserved(struct index_txn *txn, void *argument)
 yields enum status ledger_reserve_file(struct ledger *ledger, uint64_t *id)
 {
 	enum status status = STATUS_OK;
-	mutex_lock(&ledger->reserving);
+	mutex_lock_for(&ledger->reserving, WAIT_COMMIT);
 	if (ledger->next_file_id == ledger->file_id_limit) {
 		uint64_t first;
 		status = ledger_new_ids(ledger, files_per_commit, &first);

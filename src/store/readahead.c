@@ -82,6 +82,8 @@ void readahead_observe(struct readahead *readahead, const struct stream *stream,
 	           readahead->fibers < fibers_max;
 	*trail = (struct trail){id, stream->end, due ? to : from};
 	pthread_mutex_unlock(&readahead->lock);
+	telemetry_add(COUNTER_RANGE_READS, 1);
+	telemetry_add(COUNTER_SEQUENTIAL_READS, sequential);
 	if (due)
 		start_fiber(readahead, stream, from, to);
 }

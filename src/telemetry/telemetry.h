@@ -39,6 +39,10 @@
 	X(COMMITTED_CHANGES, "committed_changes", "Changes in those transactions")                 \
 	X(CACHE_HITS, "cache_hits", "Blocks served from RAM")                                      \
 	X(CACHE_MISSES, "cache_misses", "Blocks served from the drives")                           \
+	X(KV_FOUND, "kv_found", "Lookups in cache buckets that found a value")                     \
+	X(KV_MISSED, "kv_missed", "Lookups in cache buckets that found none")                      \
+	X(RANGE_READS, "range_reads", "Reads of up to 1 MiB that end before their object")         \
+	X(SEQUENTIAL_READS, "sequential_reads", "Those that began where the last one ended")       \
 	X(READAHEAD_BYTES, "readahead_bytes", "Bytes read ahead of sequential ranges")             \
 	X(DAMAGED_BLOCKS, "damaged_blocks", "Blocks that failed their checksum")                   \
 	X(SCRUBBED_BYTES, "scrubbed_bytes", "Bytes verified by the scrub")                         \

@@ -146,7 +146,7 @@ static yields const char *search_folder(struct search *search)
 	if (asks) {
 		search->references++;
 		errand_post(&search->errand);
-		event_wait(&search->answered);
+		event_wait_for(&search->answered, WAIT_BACKING);
 	}
 	if (search->reason || (asks && !search->overdue && !link->down))
 		return search->reason;

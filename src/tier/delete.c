@@ -56,7 +56,7 @@ static yields void send_slice(struct slice *slice)
 		couriers[i] = (struct courier){{slice->link, LANE_DEMAND, delete_through}, slice};
 		errand_post(&couriers[i].errand);
 	}
-	event_wait(&slice->done);
+	event_wait_for(&slice->done, WAIT_BACKING);
 }
 
 static yields enum status commit_slice(struct slice *slice)

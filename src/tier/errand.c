@@ -195,6 +195,6 @@ yields enum status errand_call(struct link *link, enum status (*work)(void *argu
 		return STATUS_UNAVAILABLE;
 	struct awaited awaited = {{link, LANE_DEMAND, run_awaited}, work, argument};
 	errand_post(&awaited.errand);
-	event_wait(&awaited.done);
+	event_wait_for(&awaited.done, WAIT_BACKING);
 	return awaited.status;
 }

@@ -120,7 +120,7 @@ yields enum status fill_await(struct fill *fill)
 	if (errand)
 		errand_post(errand);
 	if (!done)
-		event_wait(&waiter.done);
+		event_wait_for(&waiter.done, WAIT_BACKING);
 	return fill->status;
 }
 
@@ -308,7 +308,7 @@ yields enum status fill_first(struct link *link, struct watch *watch, uint64_t c
 	struct fetch *fetch = new_fetch(link, watch, order);
 	fetch->look = &look;
 	errand_post(&fetch->errand);
-	event_wait(&look.answered);
+	event_wait_for(&look.answered, WAIT_BACKING);
 	*remote = look.remote;
 	*fill = look.fill;
 	return look.status;

@@ -217,7 +217,7 @@ yields enum status lookup_run(struct lookup *lookup)
 	bool settled;
 	enum status status = consult_index(&inquiry, &settled);
 	if (!settled) {
-		mutex_lock(&inquiry.watch->asking);
+		mutex_lock_for(&inquiry.watch->asking, WAIT_BACKING);
 		status = inquire(&inquiry);
 		mutex_unlock(&inquiry.watch->asking);
 	}

@@ -116,7 +116,7 @@ yields enum status room_claim(struct tier *tier, struct room_claim *claim)
 		touch_upload(room, claim->upload_id);
 		pthread_mutex_unlock(&room->lock);
 		call_evictor(tier);
-		fiber_sleep_ms(pause_ms);
+		fiber_sleep_for(pause_ms, WAIT_ROOM);
 		pthread_mutex_lock(&room->lock);
 	}
 	list_remove(&claim->in_queue);
@@ -199,11 +199,11 @@ static yields enum status await_room(void *context, uint64_t bytes, unsigned ref
 		return STATUS_NO_SPACE;
 	call_evictor(tier);
 	uint64_t began_ms = clock_steady_ms();
-	fiber_sleep_ms(UINT64_C(1) << refusals);
+	fiber_sleep_for(UINT64_C(1) << refusals, WAIT_ROOM);
 	while (room_owed(tier->store) && clock_was_within(began_ms, restock_patience_ms) &&
 	       !tier_is_out_of_time(tier)) {
 		call_evictor(tier);
-		fiber_sleep_ms(poll_ms_max);
+		fiber_sleep_for(poll_ms_max, WAIT_ROOM);
 	}
 	struct room_claim claim = {CLAIMANT_REFUSED_WRITE, bytes * refusals};
 	enum status status = room_claim(tier, &claim);

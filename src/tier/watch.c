@@ -87,7 +87,7 @@ yields void watch_begin_write(struct watch *watch, bool through)
 {
 	mutex_lock(&watch->writing);
 	if (through)
-		mutex_lock(&watch->sending);
+		mutex_lock_for(&watch->sending, WAIT_BACKING);
 	watch->changes++;
 }
 

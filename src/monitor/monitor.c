@@ -1,0 +1,145 @@
+#include "monitor/monitor.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "runtime/account.h"
+
+/* A sample is kept without its unused tenants, which are most of its size. */
+struct series {
+	struct sample_mark mark; /* the thread's own */
+	uint64_t newest;
+	size_t capacity;
+	char **samples;
+};
+
+struct monitor {
+	struct store *store;
+	struct tier *tier;
+	pthread_t thread;
+	pthread_mutex_t lock;
+	pthread_cond_t stop_wanted;
+	bool stopping;
+	struct series series[resolution_count];
+};
+
+static size_t size_in_use(size_t tenant_count)
+{
+	return offsetof(struct sample, tenants) + tenant_count * sizeof(struct tenant_load);
+}
+
+static void extend(struct monitor *monitor, enum resolution resolution)
+{
+	struct series *series = &monitor->series[resolution];
+	struct sample sample;
+	sample_take(&sample, &series->mark,
+	            resolution == RESOLUTION_FINE ? TALLY_FINE : TALLY_COARSE, monitor->store,
+	            monitor->tier);
+	size_t size = size_in_use(sample.tenant_count);
+	char *kept = memcpy(must_realloc(NULL, size), &sample, size);
+
+	pthread_mutex_lock(&monitor->lock);
+	char **place = &series->samples[sample.sequence % series->capacity], *oldest = *place;
+	*place = kept;
+	series->newest = sample.sequence;
+	pthread_mutex_unlock(&monitor->lock);
+	free(oldest);
+}
+
+/* False once it should stop. */
+static bool rest_until(struct monitor *monitor, uint64_t deadline_ms)
+{
+	struct timespec deadline = {(time_t)(deadline_ms / 1000),
+	                            (long)(deadline_ms % 1000 * 1000000)};
+	pthread_mutex_lock(&monitor->lock);
+	while (!monitor->stopping && !pthread_cond_clockwait(&monitor->stop_wanted, &monitor->lock,
+	                                                     CLOCK_MONOTONIC, &deadline))
+		;
+	bool goes_on = !monitor->stopping;
+	pthread_mutex_unlock(&monitor->lock);
+	return goes_on;
+}
+
+static void *monitor_main(void *argument)
+{
+	struct monitor *monitor = argument;
+	pthread_setname_np(pthread_self(), "stoker-monitor");
+	const struct sample_mark *fine = &monitor->series[RESOLUTION_FINE].mark;
+	while (rest_until(monitor, fine->steady_ms + monitor_fine_ms)) {
+		accounts_gather();
+		extend(monitor, RESOLUTION_FINE);
+		if (fine->sequence % (monitor_coarse_ms / monitor_fine_ms) == 0)
+			extend(monitor, RESOLUTION_COARSE);
+	}
+	return NULL;
+}
+
+static void release(struct monitor *monitor)
+{
+	for (struct series *series = monitor->series; series < monitor->series + resolution_count;
+	     series++) {
+		for (size_t i = 0; i < series->capacity; i++)
+			free(series->samples[i]);
+		free(series->samples);
+	}
+	pthread_cond_destroy(&monitor->stop_wanted);
+	pthread_mutex_destroy(&monitor->lock);
+	free(monitor);
+}
+
+struct monitor *monitor_start(struct store *store, struct tier *tier, struct problem *problem)
+{
+	struct monitor *monitor = must_calloc(1, sizeof(*monitor));
+	monitor->store = store;
+	monitor->tier = tier;
+	pthread_mutex_init(&monitor->lock, NULL);
+	pthread_cond_init(&monitor->stop_wanted, NULL);
+	for (size_t i = 0; i < resolution_count; i++) {
+		struct series *series = &monitor->series[i];
+		series->capacity = i == RESOLUTION_FINE ? monitor_fine_count : monitor_coarse_count;
+		series->samples = must_calloc(series->capacity, sizeof(*series->samples));
+		series->mark.steady_ms = clock_steady_ms();
+	}
+	int error = pthread_create(&monitor->thread, NULL, monitor_main, monitor);
+	if (!error)
+		return monitor;
+	problem_set(problem, "cannot start a thread: %s", strerror(error));
+	release(monitor);
+	return NULL;
+}
+
+void monitor_stop(struct monitor *monitor)
+{
+	pthread_mutex_lock(&monitor->lock);
+	monitor->stopping = true;
+	pthread_mutex_unlock(&monitor->lock);
+	pthread_cond_signal(&monitor->stop_wanted);
+	pthread_join(monitor->thread, NULL);
+	release(monitor);
+}
+
+uint64_t monitor_newest(struct monitor *monitor, enum resolution resolution)
+{
+	pthread_mutex_lock(&monitor->lock);
+	uint64_t newest = monitor->series[resolution].newest;
+	pthread_mutex_unlock(&monitor->lock);
+	return newest;
+}
+
+bool monitor_read(struct monitor *monitor, enum resolution resolution, uint64_t after,
+                  struct sample *sample)
+{
+	const struct series *series = &monitor->series[resolution];
+	pthread_mutex_lock(&monitor->lock);
+	bool found = after < series->newest;
+	if (found) {
+		uint64_t forgotten = series->newest - min_u64(series->newest, series->capacity);
+		const char *kept =
+			series->samples[(max_u64(after, forgotten) + 1) % series->capacity];
+		memcpy(sample, kept, size_in_use(0));
+		memcpy(sample, kept, size_in_use(sample->tenant_count));
+	}
+	pthread_mutex_unlock(&monitor->lock);
+	return found;
+}
