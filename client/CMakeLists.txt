@@ -25,3 +25,8 @@ configure_file(stoker.pc.in stoker.pc @ONLY)
 install(TARGETS libstoker LIBRARY COMPONENT library PUBLIC_HEADER COMPONENT library)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/stoker.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
         COMPONENT library)
+
+if(STOKER_TESTS)
+  add_executable(round_trip ../examples/round_trip.c)
+  target_link_libraries(round_trip libstoker)
+endif()

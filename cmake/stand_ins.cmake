@@ -1,4 +1,4 @@
-# The stand-ins for NVIDIA's libraries, in stand-ins/, and the tests of client/device.
+# The stand-ins for NVIDIA's libraries, in stand-ins/, and the tests of client/.
 
 add_library(stand_in_cuda SHARED tests/cuda/contexts.c tests/cuda/memory.c tests/cuda/streams.c)
 target_link_libraries(stand_in_cuda PRIVATE stoker_kernels)
@@ -21,3 +21,8 @@ target_include_directories(stoker_device PUBLIC tests)
 stoker_unit_tests(device)
 add_dependencies(device_test_helpers stand_in_cufile)
 target_link_options(device_start_test PRIVATE -Wl,--wrap=access)
+
+add_executable(client_calls_test tests/unit/client/calls_test.c tests/unit/client/served.c)
+target_link_libraries(client_calls_test device_test_helpers)
+set_target_properties(client_calls_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+add_dependencies(client_calls_test stoker)

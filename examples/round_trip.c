@@ -41,7 +41,8 @@ int main(int argc, char **argv)
 	const char *fault = NULL;
 	if (!written || !read)
 		fault = "out of memory";
-	else if (stoker_connect(NULL, &client) || round_trip(client, argv[1], written, read, &report))
+	else if (stoker_connect(NULL, &client) ||
+	         round_trip(client, argv[1], written, read, &report))
 		fault = stoker_error();
 	else if (memcmp(written, read, size))
 		fault = "other bytes came back";

@@ -94,7 +94,9 @@ def in_parallel(work: Callable[[Path], Result], files: Iterable[Path]) -> Result
 
 def c_files(pattern: str) -> list[Path]:
     """The largest first, so that no core is left with a long one at the end."""
-    files = [file for top in ("src", "tests", "examples") for file in Path(top).rglob(pattern)]
+    files = [
+        file for top in ("src", "client", "tests", "examples") for file in Path(top).rglob(pattern)
+    ]
     return sorted(files, key=lambda file: -file.stat().st_size)
 
 
@@ -114,7 +116,11 @@ def build_sanitized() -> Result:
 
 def build_optimised() -> Result:
     result = configure(OPTIMISED)
-    return result if result.failed else check("ninja", "-C", OPTIMISED, "-k", "0", "stoker")
+    return (
+        result
+        if result.failed
+        else check("ninja", "-C", OPTIMISED, "-k", "0", "stoker", "libstoker")
+    )
 
 
 def build_threaded() -> Result:

@@ -1,4 +1,7 @@
-"""Checks that the includes under src/ point down the layers, and form no cycle within one."""
+"""Checks that the includes under src/ point down the layers, and form no cycle within one.
+
+client/ may use only what needs none of the server.
+"""
 
 import graphlib
 import posixpath
@@ -20,6 +23,7 @@ LAYERS = [
     ["cli", "bench", "plan"],
 ]
 LEVELS = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
+CLIENT_MAY_USE = {*LAYERS[0], "s3client"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
@@ -52,9 +56,23 @@ def problems(root: Path) -> Iterator[str]:
         yield f"{root}: these folders include each other: {' <- '.join(error.args[1])}"
 
 
+def client_problems(client: Path, root: Path) -> Iterator[str]:
+    for file in sorted(client.rglob("*.[ch]")) + sorted(client.rglob("*.cu")):
+        for number, line in enumerate(file.read_text(errors="replace").splitlines(), 1):
+            if not (match := INCLUDE.match(line)):
+                continue
+            for base in (file.parent, root):
+                header = (base / match[1]).resolve()
+                if header.is_file() and header.is_relative_to(root.resolve()):
+                    used = header.relative_to(root.resolve()).parts[0]
+                    if used not in CLIENT_MAY_USE:
+                        yield f"{file}:{number}: the client includes {used}, of the server"
+                    break
+
+
 def main() -> int:
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent / "src"
-    found = list(problems(root))
+    found = [*problems(root), *client_problems(root.parent / "client", root)]
     for problem in found:
         print(problem)
     return 1 if found else 0

@@ -52,7 +52,7 @@ static yields void open_object(struct local_connection *connection)
 	enum status status = open_leased(connection, &reader);
 	if (status == STATUS_NOT_FOUND)
 		status = tier_reader_open(connection->door->service.tier, name_of(connection),
-		                          ticket, INTENT_ANY_RANGE, &reader);
+		                          ticket, INTENT_WHOLE_IF_HERE, &reader);
 	if (status == STATUS_NOT_FOUND)
 		connection->answer =
 			(struct local_answer){LOCAL_NOT_FOUND, .text = STR("the object is gone")};

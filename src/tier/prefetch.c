@@ -49,6 +49,23 @@ static enum status join(struct index_txn *txn, void *argument)
 	                                   call->manifest_id);
 }
 
+static enum status check_complete(struct index_txn *txn, void *argument)
+{
+	const struct remote *remote = argument;
+	struct stub stub;
+	enum status status = tier_rows_get_stub(txn, remote_name(remote), &stub);
+	if (status)
+		return status;
+	bool complete = stub.object.manifest_id == remote_set(remote) &&
+	                stub.held_bytes == stub.object.info.size;
+	return complete ? STATUS_OK : STATUS_NOT_FOUND;
+}
+
+bool prefetch_is_complete(struct remote *remote)
+{
+	return !store_read(remote->link->tier->store, check_complete, remote);
+}
+
 yields enum status prefetch_whole(struct remote *remote, struct ticket ticket)
 {
 	struct tier *tier = remote->link->tier;

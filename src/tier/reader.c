@@ -51,6 +51,12 @@ static enum status open_trusted(struct tier *tier, struct tier_reader *reader, u
 	return STATUS_OK;
 }
 
+static bool wants_whole(enum tier_intent intent, struct remote *remote)
+{
+	return intent == INTENT_WHOLE_COPY ||
+	       (intent == INTENT_WHOLE_IF_HERE && prefetch_is_complete(remote));
+}
+
 static yields enum status open_backed(struct tier *tier, struct tier_reader *reader,
                                       enum tier_intent intent)
 {
@@ -73,7 +79,7 @@ static yields enum status open_backed(struct tier *tier, struct tier_reader *rea
 		arena_clear(&arena);
 		if (status)
 			return status;
-		if (lookup.remote && intent != INTENT_WHOLE_COPY) {
+		if (lookup.remote && !wants_whole(intent, lookup.remote)) {
 			take_remote(reader, lookup.remote, lookup.first);
 			return STATUS_OK;
 		}

@@ -14,6 +14,7 @@ enum tier_intent {
 	INTENT_ANY_RANGE,
 	INTENT_FROM_START, /* one request to the backing store brings the first bytes too */
 	INTENT_WHOLE_COPY, /* fetches the whole object before it returns, for tier_reader_local */
+	INTENT_WHOLE_IF_HERE, /* the same if that takes no fetch, and else INTENT_ANY_RANGE */
 };
 
 yields enum status tier_reader_open(struct tier *tier, struct object_name name,

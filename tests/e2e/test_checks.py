@@ -29,6 +29,13 @@ def test_includes_must_point_down_the_layers(tmp_path, files, complaint):
     assert [complaint in problem for problem in problems] == ([True] if complaint else [])
 
 
+def test_the_client_includes_nothing_of_the_server(tmp_path):
+    source = b'#include "base/a.h"\n#include "store/b.h"\n#include "../src/store/b.h"'
+    write_folder(tmp_path, {"client/c.c": source, "src/base/a.h": b"", "src/store/b.h": b""})
+    problems = script("check_layers.py")["client_problems"](tmp_path / "client", tmp_path / "src")
+    assert [problem.split(":")[1] for problem in problems] == ["2", "3"]
+
+
 PASS = "[ RUN      ] a\n[       OK ] a\n"
 SKIP = "[ RUN      ] b\n[  SKIPPED ] b\n[  SKIPPED ] 1 test(s), listed below:\n[  SKIPPED ] b\n"
 FAIL = "[ RUN      ] c\n[  FAILED  ] c\n[  FAILED  ] 1 test(s), listed below:\n[  FAILED  ] c\n"

@@ -141,6 +141,7 @@ def test_clients_beyond_the_limit_read_over_s3(start_server):
     assert reasons[0] == b"" and b"too many clients" in reasons[-1]
 
 
+@pytest.mark.filterwarnings("ignore:.*use of fork")
 def test_a_client_of_another_user_reads_locally(server):
     require(root=True)
     url = put(server)
