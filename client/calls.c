@@ -51,15 +51,13 @@ static bool find_latest(struct worker *worker, struct s3client_name name, const 
 	struct server server;
 	if (!server_learn(worker, false, &server, failure))
 		return false;
-	json_t *body =
-		json_pack("{ss% sb}", "prefix", name.key.data, name.key.size, "latest", true);
-	json_t *answer = server_call(worker, "checkpoints", name.bucket, body, failure);
-	if (!answer && !server.is_stoker &&
-	    strcmp(s3client_error(worker->s3)->code, "InvalidAccessKeyId") &&
-	    strcmp(s3client_error(worker->s3)->code, "SignatureDoesNotMatch"))
+	if (!server.is_stoker)
 		return failure_set(failure, STOKER_UNSUPPORTED,
 		                   "%s is not Stoker, and tracks no checkpoints",
 		                   worker->client->config.endpoint);
+	json_t *body =
+		json_pack("{ss% sb}", "prefix", name.key.data, name.key.size, "latest", true);
+	json_t *answer = server_call(worker, "checkpoints", name.bucket, body, failure);
 	if (!answer)
 		return false;
 	const char *found = json_string_value(

@@ -11,8 +11,8 @@ struct door_reply {
 };
 
 /*
- * False only if the server is away or silent, so that S3 would be no better. A door that cannot be
- * used answers LOCAL_REFUSED.
+ * False only if the server is away, silent or does not know the key, so that S3 would be no better.
+ * A door that cannot be used answers LOCAL_REFUSED.
  */
 bool door_ask(struct worker *worker, const struct local_request *request, struct door_reply *reply,
               struct failure *failure);

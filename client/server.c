@@ -26,7 +26,9 @@ static bool ask(struct worker *worker, struct server *server, struct failure *fa
 {
 	struct s3client *s3 = worker_s3(worker);
 	bool answered = s3client_send(s3, &(struct s3client_request){"GET", STR("/_stoker/local")});
-	if (!answered && !s3client_error(s3)->status)
+	const struct s3client_error *error = s3client_error(s3);
+	if (!answered && (!error->status || !strcmp(error->code, "InvalidAccessKeyId") ||
+	                  !strcmp(error->code, "SignatureDoesNotMatch")))
 		return failure_from_s3(failure, s3);
 	json_t *answer = answered ? parse_answer(s3) : NULL;
 	const char *socket = member(answer, "socket");

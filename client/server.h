@@ -21,7 +21,8 @@ struct server {
 	char socket[PATH_MAX];
 };
 
-/* What the client knows, or with `anew` what the server says now. False if it does not answer. */
+/* What the client knows, or with `anew` what the server says now. False if it does not answer,
+ * or does not know the key. */
 bool server_learn(struct worker *worker, bool anew, struct server *server, struct failure *failure);
 
 /* The door is not tried again for a while. */

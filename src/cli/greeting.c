@@ -97,8 +97,6 @@ void greeting_print(const struct greeting *greeting)
 		            greeting->address);
 		if (greeting->resp_address)
 			text_printf(&out, "Its Redis door is at %s\n", greeting->resp_address);
-		if (greeting->local_socket)
-			text_printf(&out, "Its local door is at %s\n", greeting->local_socket);
 		if (greeting->first_start)
 			append_first_steps(&out, &greeting->local);
 		else if (greeting->local.key_file)

@@ -146,6 +146,18 @@ def test_a_key_reads_what_it_is_granted_for_as_long_as_it_is(server, client, buc
                 opened.read()
 
 
+def test_a_wrong_secret_is_named_by_every_kind_of_call(server, bucket):
+    url = f"s3://{bucket}/a"
+    with Client(server, secret_key="wrong") as client:
+        for attempt in (client.get, client.put, client.list, client.latest_checkpoint):
+            with fails(Code.DENIED, "SignatureDoesNotMatch"):
+                attempt(url)
+        with fails(Code.DENIED, "SignatureDoesNotMatch"):
+            client.open(url, NO_LOCAL)
+        with fails(Code.DENIED, "SignatureDoesNotMatch"):
+            client.prefetch([url])
+
+
 def test_no_descriptor_shows_more_than_the_key_may_read(server, s3, client, bucket):
     source = {"Bucket": bucket, "Key": "theirs/a"}
     client.put(f"s3://{bucket}/theirs/a", body := LARGE[: 3 * MIB])

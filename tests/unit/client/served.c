@@ -29,8 +29,8 @@ static void become_server(int output)
 	sprintf(strrchr(path, '/'), "/../stoker");
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	dup2(output, STDOUT_FILENO);
-	execle(path, path, "serve", folder, "--json", "--listen=127.0.0.1:0",
-	       "--memory=128MiB", NULL,
+	execle(path, path, "serve", folder, "--json", "--listen=127.0.0.1:0", "--memory=128MiB",
+	       NULL,
 	       (char *[]){"STOKER_ACCESS_KEY=TESTKEY", "STOKER_SECRET_KEY=test-secret", NULL});
 	_exit(1);
 }
