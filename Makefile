@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 300
 PYTHON := .tools/python/bin/python
 
-.PHONY: all serve test lint bench cluster example example-kv soak install clean
+.PHONY: all serve test lint bench gpu-check cluster example example-kv soak install clean
 .NOTPARALLEL:
 
 all:
@@ -26,6 +26,9 @@ lint:
 bench: all
 	@scripts/install-packages python bench
 	@python3 scripts/bench.py $(ARGS)
+
+gpu-check:
+	@python3 scripts/gpu_check.py $(ARGS)
 
 cluster: all
 	@scripts/install-packages python
@@ -56,4 +59,4 @@ install: all
 
 # Keeps data/, and the downloads in .tools/.
 clean:
-	rm -rf build build-sanitize build-tsan build-fuzz .mypy_cache .pytest_cache .ruff_cache
+	rm -rf build build-sanitize build-tsan build-fuzz build-gpu .mypy_cache .pytest_cache .ruff_cache

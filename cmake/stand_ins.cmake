@@ -26,3 +26,7 @@ add_executable(client_calls_test tests/unit/client/calls_test.c tests/unit/clien
 target_link_libraries(client_calls_test device_test_helpers)
 set_target_properties(client_calls_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
 add_dependencies(client_calls_test stoker)
+
+add_executable(device_with_server tests/cuda/with_server.c)
+target_link_libraries(device_with_server device_test_helpers)
+set_target_properties(device_with_server PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)

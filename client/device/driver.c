@@ -166,8 +166,7 @@ bool driver_load_cufile(enum driver_switch wanted, struct device_route *route)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	if (wanted == DRIVER_OFF)
 		return route_refuse(route, "STOKER_CUFILE is off");
-	/* Asked first, as some releases of cuFile crash or close descriptor 0 when it is missing.
-	 */
+	/* Asked first: without it, cuFileDriverOpen has been known to close stdin. */
 	if (wanted == DRIVER_AUTO && access("/dev/nvidia-fs0", F_OK))
 		return route_refuse(route, "no GPUDirect Storage: /dev/nvidia-fs0 is missing");
 	pthread_once(&once, load_cufile);

@@ -135,7 +135,7 @@ enum {
 static void every_call_of_a_pinned_read_may_fail(void **state)
 {
 	(void)state;
-	setenv("STOKER_CUFILE", "off", true);
+	rig_use_cufile(false);
 	sweep((struct scene){read_file, cufile_size}, 25);
 }
 

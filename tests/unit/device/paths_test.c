@@ -33,7 +33,7 @@ static void need_cufile(void)
 	assert_ok(read_range(&unverified, 0, MIB, 0), problem);
 	blob_free(&file);
 	if (!fake && route.path != DEVICE_PATH_CUFILE) {
-		print_message("%s\n", route.reason);
+		print_message("note: %s\n", route.reason);
 		skip();
 	}
 }
@@ -110,7 +110,7 @@ static void damage_anywhere_in_a_block_is_caught_on_either_path(void **state)
 	(void)state;
 	const uint64_t size = 400 * KIB + 3, places[] = {0, 200 * KIB, size - 1};
 	for (size_t i = 0; i < 2 * COUNT_OF(places); i++) {
-		setenv("STOKER_CUFILE", i % 2 ? "on" : "off", true);
+		rig_use_cufile(i % 2);
 		struct device_file file = blob_make(size, i < 3 ? CRC_32 : CRC_32C, true);
 		assert_ok(read_range(&file, 100, size - 200, 0), problem);
 		enum device_path path = route.path;

@@ -26,6 +26,11 @@ static void *load_stand_in(const char *name)
 	return dlopen(path, RTLD_NOW);
 }
 
+void rig_use_cufile(bool on)
+{
+	setenv("STOKER_CUFILE", on && !getenv("STOKER_TEST_NO_CUFILE") ? "on" : "off", true);
+}
+
 void rig_load(bool with_cufile)
 {
 	bool real = getenv("STOKER_TEST_GPU");
@@ -36,7 +41,7 @@ void rig_load(bool with_cufile)
 #define RIG_FIND(name, suffix, ...) assert_non_null(program.name = dlsym(library, #name suffix));
 	CUDA_FUNCTIONS(RIG_FIND)
 	CUDA_TEST_FUNCTIONS(RIG_FIND)
-	setenv("STOKER_CUFILE", "on", true);
+	rig_use_cufile(true);
 	unsetenv("STOKER_KERNELS");
 }
 
@@ -52,7 +57,7 @@ int rig_start(void **state)
 int rig_tidy(void **state)
 {
 	(void)state;
-	setenv("STOKER_CUFILE", "on", true);
+	rig_use_cufile(true);
 	unsetenv("STOKER_KERNELS");
 	if (fake)
 		*fake = (struct stand_in){.held = fake->held};
@@ -84,7 +89,7 @@ bool rig_has_kernels(void)
 void rig_need_kernels(void)
 {
 	if (!rig_has_kernels()) {
-		print_message("the kernels need a build with nvcc\n");
+		print_message("note: the kernels need a build with nvcc\n");
 		skip();
 	}
 }
@@ -163,7 +168,7 @@ struct device_file blob_make(uint64_t size, enum crc_kind kind, bool direct)
 	assert_int_equal(ftruncate(descriptor, (off_t)align_up(size, 4096)), 0);
 	if (direct && fcntl(descriptor, F_SETFL, O_DIRECT)) {
 		close(descriptor);
-		print_message("TMPDIR has no O_DIRECT\n");
+		print_message("note: TMPDIR has no O_DIRECT\n");
 		skip();
 	}
 	uint32_t *checksums = must_calloc((size >> block_shift) + 1, sizeof *checksums);

@@ -27,6 +27,8 @@ int rig_tidy(void **state);
 
 /* Makes this GPU's primary context current, or none for -1. */
 struct CUctx_st *rig_use_gpu(int ordinal);
+/* With STOKER_TEST_NO_CUFILE=1 it stays off. */
+void rig_use_cufile(bool on);
 bool rig_has_kernels(void);
 /* Skips the test if this build or machine lacks it. */
 void rig_need_kernels(void);
