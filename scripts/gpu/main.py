@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 from benchmark import machine
 from benchmark.machine import BenchError
@@ -160,6 +161,13 @@ class Checks:
         run.step("paths and kernels", lambda: self.in_c("device_paths_test"))
         run.step("libstoker", lambda: self.in_c("device_with_server", BUCKET, drive))
         run.step("PyTorch", lambda: self.in_python("gpu.with_torch"))
+        if not options.stand_in:
+            with mock.patch.dict(
+                self.environment, PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True"
+            ):
+                run.step(
+                    "PyTorch, with expandable segments", lambda: self.in_python("gpu.with_torch")
+                )
         if not options.no_speed:
             model = ["--model", options.model.resolve()] if options.model else []
             run.step("speed", lambda: self.in_python("gpu.speed", f"--gib={options.gib}", *model))

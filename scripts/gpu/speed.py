@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-
 import mmap
 import re
 import shutil
@@ -17,9 +16,9 @@ from typing import Any
 import safetensors.torch
 import torch
 import torch.distributed.checkpoint as dcp
+from benchmark import machine
 
 import stoker
-from benchmark import machine
 
 from .with_torch import Tensors, attempt, describe, expect_same, setting
 

@@ -145,10 +145,6 @@ def main() -> None:
     attempt("KV blocks", checks.kv)
     attempt("a put follows work on another stream", checks.after_queued_work)
     attempt("a forked child reads into host memory", checks.in_a_forked_child)
-    if checks.device.type == "cuda":
-        torch.cuda.empty_cache()
-        torch.cuda.memory._set_allocator_settings("expandable_segments:True")
-        attempt("load_safetensors into expandable segments", checks.load)
 
 
 if __name__ == "__main__":
