@@ -184,7 +184,7 @@ static bool take_single(void *context, uint64_t offset, const void *data, size_t
 		return failure_set(&single->failure, STOKER_FAILED, "%.300s comes without a length",
 		                   item->url);
 	if ((!offset && !make_room(single->batch, single->index, length, &single->failure)) ||
-	    offset + size > item->size)
+	    !item->memory || offset + size > item->size)
 		return false;
 	memcpy((char *)item->memory + offset, data, size);
 	return true;

@@ -93,7 +93,7 @@ int stoker_connect(const struct stoker_options *options, struct stoker_client **
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, start_library);
 	if (!connected)
-		return failure_publish_null("client");
+		return failure_publish_null("connected");
 	*connected = NULL;
 	options = options ? options : &defaults;
 	struct failure failure;

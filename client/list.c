@@ -71,7 +71,7 @@ int stoker_list(struct stoker_client *client, const char *url, uint32_t flags,
 	if (opened)
 		*opened = NULL;
 	if (!client || !opened)
-		return failure_publish_null("client or listing");
+		return failure_publish_null("client or opened");
 	struct failure failure = {0};
 	struct s3client_name name;
 	if (!failure_check_flags(&failure, flags, STOKER_RECURSIVE) ||

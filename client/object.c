@@ -89,7 +89,7 @@ int stoker_open(struct stoker_client *client, const char *url, uint32_t flags,
 	if (opened)
 		*opened = NULL;
 	if (!client || !opened)
-		return failure_publish_null("client or object");
+		return failure_publish_null("client or opened");
 	struct failure failure = {0};
 	struct s3client_name name;
 	if (!failure_check_flags(&failure, flags, STOKER_NO_LOCAL | STOKER_NO_VERIFY) ||

@@ -124,10 +124,17 @@ static bool read_planned(struct reading *reading, struct failure *failure)
 	reading->tally.bytes_asked = plan->bytes;
 	if (!plan->bytes)
 		return true;
-	return object_lease(reading->object, &reading->lease, failure) &&
-	       plan_cut(plan, reading->lease.id ? local_read_size_max : s3_span_size, failure) &&
-	       crew_run(reading->object->client,
-	                (struct crew_job){read_span, reading, plan->span_count}, failure);
+	bool done =
+		object_lease(reading->object, &reading->lease, failure) &&
+		plan_cut(plan, reading->lease.id ? local_read_size_max : s3_span_size, failure) &&
+		crew_run(reading->object->client,
+	                 (struct crew_job){read_span, reading, plan->span_count}, failure);
+	/* cuFile's bytes arrive before they are verified. */
+	for (size_t i = 0; !done && i < plan->target_count; i++)
+		if (plan->targets[i].run.device &&
+		    !target_run_offset(&plan->targets[i], plan->targets[i].start))
+			device_clear(plan->targets[i].run);
+	return done;
 }
 
 int stoker_read_ranges(struct stoker_object *object, const struct stoker_range *ranges,

@@ -205,7 +205,8 @@ static bool get(struct stoker_client *client, struct fetch *fetch, struct tally 
 	if (!find_memory(fetch->tensor, fetch->room, &device, failure) ||
 	    !crew_run(client, (struct crew_job){download, fetch, 1}, failure))
 		return false;
-	uint64_t size = tally->bytes_asked = fetch->container.logical_size;
+	uint64_t size = fetch->container.logical_size;
+	tally->bytes_asked = size;
 	tally_s3(tally, fetch->received);
 	if (device.device && size) {
 		tally->paths |= STOKER_PATH_PINNED;

@@ -90,7 +90,7 @@ struct stoker_options {
 };
 
 /* `options` may be NULL. The first call that needs a connection makes it. */
-int stoker_connect(const struct stoker_options *options, struct stoker_client **client);
+int stoker_connect(const struct stoker_options *options, struct stoker_client **connected);
 /* The client lasts until its last object or listing is closed. Closing NULL does nothing. */
 void stoker_disconnect(struct stoker_client *client);
 
@@ -119,12 +119,12 @@ struct stoker_report {
 struct stoker_object;
 
 /*
- * All reads of `object` see the version that was opened. Flags: STOKER_NO_LOCAL, STOKER_NO_VERIFY.
+ * All reads of an object see the version that was opened. Flags: STOKER_NO_LOCAL, STOKER_NO_VERIFY.
  * Over the local socket that version stays readable until it is closed. Over S3, a read of one that
  * was replaced or deleted gives STOKER_CHANGED.
  */
 int stoker_open(struct stoker_client *client, const char *url, uint32_t flags,
-                struct stoker_object **object);
+                struct stoker_object **opened);
 void stoker_close(struct stoker_object *object);
 
 uint64_t stoker_size(const struct stoker_object *object);
@@ -226,7 +226,7 @@ struct stoker_entry {
 
 /* What begins with "s3://BUCKET[/PREFIX]", in byte order. Flags: STOKER_RECURSIVE. */
 int stoker_list(struct stoker_client *client, const char *url, uint32_t flags,
-                struct stoker_listing **listing);
+                struct stoker_listing **opened);
 /* Sets `entry` to NULL at the end. */
 int stoker_list_next(struct stoker_listing *listing, const struct stoker_entry **entry);
 void stoker_list_close(struct stoker_listing *listing);

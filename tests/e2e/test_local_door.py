@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import random
 
 import pytest
 
@@ -103,6 +104,22 @@ def test_a_lease_serves_only_its_object_and_ends_with_its_connection(server, doo
         assert door.ask(99, lease, 0, 1, url).result == REFUSED
     wait_until(lambda: door.ask(READ, lease, 0, 0, url).result == NO_LEASE, "the lease to end")
     assert server.run_json("status")["damaged"] == []
+
+
+def test_any_request_gets_an_answer_within_its_object(server, door):
+    url, choose = put(server), random.Random(1).choice
+    lease = door.ask(OPEN, url=url).lease
+    numbers = [0, 1, BLOCK - 1, BLOCK, len(BODY) - 1, len(BODY), 2**32, 2**63 - 1]
+    urls = [url] * 8 + ["s3:///", "s3://absent/a", url + "\0", url + "a" * 2000, url[:-1]]
+    granted = 0
+    for _ in range(600):
+        kind, offset, size = choose([0, OPEN, READ, READ, DAMAGE]), choose(numbers), choose(numbers)
+        answer = door.ask(kind, choose([lease, lease, lease, 0]), offset, size, choose(urls))
+        for file in answer.files:
+            os.close(file)
+            granted += 1
+            assert kind == READ and 0 < answer.size <= size <= len(BODY) - offset
+    assert granted
 
 
 def test_a_client_that_reads_no_answers_gets_one_descriptor(server, door):

@@ -187,6 +187,21 @@ static void a_gpu_gets_ranges_and_columns_by_every_path(void **state)
 	}
 }
 
+static void a_failed_read_leaves_a_gpu_no_plausible_bytes(void **state)
+{
+	(void)state;
+	static const char url[] = "s3://test/gone", zeros[1000];
+	served_put(url, contents, sizeof(zeros));
+	struct stoker_object *object = served_open(url, STOKER_NO_LOCAL);
+	assert_done(stoker_delete(served_client, url));
+	struct buffer buffer = buffer_make(0, sizeof(zeros), contents);
+	assert_fails(stoker_read(object, 0, sizeof(zeros), buffer.pointer, STOKER_CUDA(0), NULL),
+	             STOKER_CHANGED, "deleted");
+	buffer_expect(&buffer, zeros);
+	buffer_free(&buffer);
+	stoker_close(object);
+}
+
 static void expect_object(const char *url, const char *expected, size_t size)
 {
 	struct stoker_object *object = served_open(url, 0);
@@ -379,6 +394,7 @@ int main(void)
 		cmocka_unit_test(threads_share_an_object_and_fewer_workers),
 		cmocka_unit_test(only_the_ends_are_copied_where_memory_lines_up),
 		device_test(a_gpu_gets_ranges_and_columns_by_every_path),
+		device_test(a_failed_read_leaves_a_gpu_no_plausible_bytes),
 		device_test(pieces_from_host_and_gpu_make_one_object),
 		device_test(a_tensor_is_stored_smaller_and_comes_back_to_either_place),
 		cmocka_unit_test(each_item_of_a_batch_has_its_own_result),
