@@ -1,11 +1,11 @@
 /* What all calls on a store share: its clients, its transfer slots, and the meaning of a failure.
  */
 #include "backing/s3.h"
-#include "base/clock.h"
+#include "base/wait.h"
 #include "telemetry/knobs.h"
 
 enum {
-	slot_poll_ns = 100 * 1000 * 1000
+	slot_poll_ms = 100
 };
 
 struct s3client_patience remote_patience(const struct backing_call *call)
@@ -115,9 +115,7 @@ enum status remote_fail_answer(struct remote_visit *visit, const char *fault)
 
 static void wait_for_change(struct remote *remote)
 {
-	uint64_t until_ns = clock_steady_ns() + slot_poll_ns;
-	struct timespec until = {(time_t)(until_ns / 1000000000), (long)(until_ns % 1000000000)};
-	pthread_cond_clockwait(&remote->slots_changed, &remote->lock, CLOCK_MONOTONIC, &until);
+	wait_until_ms(&remote->slots_changed, &remote->lock, clock_steady_ms() + slot_poll_ms);
 }
 
 enum status remote_take_slot(struct remote *remote, struct backing_call *call)

@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/list.h"
+#include "base/wait.h"
 #include "cli/remote.h"
 
 enum {
@@ -264,11 +264,9 @@ static double fraction_done(const struct prefetch_queue *queue)
 
 struct prefetch_tally prefetch_queue_tally(struct prefetch_queue *queue, uint64_t wait_ms)
 {
-	uint64_t until_ms = clock_wall_ms() + wait_ms;
-	struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000) * 1000000};
+	uint64_t until_ms = clock_steady_ms() + wait_ms;
 	pthread_mutex_lock(&queue->lock);
-	while (wait_ms && !is_over(queue) &&
-	       !pthread_cond_timedwait(&queue->over, &queue->lock, &until))
+	while (wait_ms && !is_over(queue) && wait_until_ms(&queue->over, &queue->lock, until_ms))
 		continue;
 	struct prefetch_tally tally = queue->tally;
 	tally.fraction = fraction_done(queue);

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/wait.h"
 #include "telemetry/telemetry.h"
 
 enum {
@@ -303,13 +303,9 @@ void roster_stop(struct roster *roster)
 void roster_destroy(struct roster *roster, uint64_t grace_ms)
 {
 	uint64_t deadline_ms = clock_steady_ms() + min_u64(grace_ms, INT32_MAX);
-	struct timespec deadline = {(time_t)(deadline_ms / 1000),
-	                            (long)(deadline_ms % 1000) * 1000000};
-
 	pthread_mutex_lock(&roster->lock);
-	for (int error = 0; !is_empty(roster) && error != ETIMEDOUT;)
-		error = pthread_cond_clockwait(&roster->all_closed, &roster->lock, CLOCK_MONOTONIC,
-		                               &deadline);
+	while (!is_empty(roster) && wait_until_ms(&roster->all_closed, &roster->lock, deadline_ms))
+		;
 
 	while (!list_is_empty(&roster->queued))
 		close_peer(roster, peer_of(list_pop(&roster->queued)));

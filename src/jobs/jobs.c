@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/wait.h"
 #include "jobs/expire.h"
 #include "jobs/job.h"
 #include "runtime/runtime.h"
@@ -76,11 +76,9 @@ bool job_rest(const struct job *job, uint64_t duration_ms, const atomic_bool *un
 {
 	struct jobs *jobs = job->jobs;
 	uint64_t deadline_ms = clock_steady_ms() + duration_ms;
-	struct timespec deadline = {(time_t)(deadline_ms / 1000),
-	                            (long)(deadline_ms % 1000 * 1000000)};
 	pthread_mutex_lock(&jobs->lock);
 	while (duration_ms && !jobs->signals.stopping && !(until && *until) &&
-	       !pthread_cond_timedwait(&jobs->changed, &jobs->lock, &deadline))
+	       wait_until_ms(&jobs->changed, &jobs->lock, deadline_ms))
 		;
 	pthread_mutex_unlock(&jobs->lock);
 	return !jobs->signals.stopping;
@@ -102,10 +100,7 @@ struct jobs *jobs_start(struct store *store, struct tier *tier, struct problem *
 	jobs->tier = tier;
 	jobs->shrink_desk = shrink_desk_create();
 	pthread_mutex_init(&jobs->lock, NULL);
-	pthread_condattr_t attributes;
-	pthread_condattr_init(&attributes);
-	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(&jobs->changed, &attributes);
+	pthread_cond_init(&jobs->changed, NULL);
 	upkeep_prepare(&(struct upkeep){store});
 	store_set_waker(store, wake, jobs);
 	for (; jobs->thread_count < COUNT_OF(kinds); jobs->thread_count++) {

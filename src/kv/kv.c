@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/pairs.h"
+#include "base/wait.h"
 #include "kv/drives.h"
 #include "kv/entry.h"
 #include "kv/ram.h"
@@ -85,11 +86,9 @@ static void *keep_order(void *argument)
 		if (kv->restored)
 			drives_keep(kv);
 		kv_pause(kv, 0);
-		uint64_t until_ns = clock_steady_ns() + keeper_interval_ms * UINT64_C(1000000);
-		struct timespec until = {(time_t)(until_ns / 1000000000),
-		                         (long)(until_ns % 1000000000)};
 		if (!kv->stopping)
-			pthread_cond_timedwait(&kv->stop_wanted, &kv->lock, &until);
+			wait_until_ms(&kv->stop_wanted, &kv->lock,
+			              clock_steady_ms() + keeper_interval_ms);
 	}
 	kv_unlock(kv);
 	return NULL;
@@ -112,10 +111,7 @@ struct kv *kv_create(struct store *store, const struct kv_options *options, stru
 	/* It is held so briefly that spinning for a moment beats sleeping. */
 	kv->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 	mutex_init(&kv->resizing);
-	pthread_condattr_t steady;
-	pthread_condattr_init(&steady);
-	pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-	pthread_cond_init(&kv->stop_wanted, &steady);
+	pthread_cond_init(&kv->stop_wanted, NULL);
 	pthread_cond_init(&kv->spill_wanted, NULL);
 	/* A thread would inherit the one core of the request thread that starts it. */
 	sched_getaffinity(0, sizeof(kv->cores), &kv->cores);

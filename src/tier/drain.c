@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/wait.h"
 #include "runtime/runtime.h"
 #include "telemetry/knobs.h"
 #include "tier/delivery.h"
@@ -344,11 +344,8 @@ static bool tend(struct link *link)
 static void rest(struct drain *drain, uint64_t duration_ms)
 {
 	uint64_t deadline_ms = clock_steady_ms() + duration_ms;
-	struct timespec deadline = {(time_t)(deadline_ms / 1000),
-	                            (long)(deadline_ms % 1000 * 1000000)};
 	pthread_mutex_lock(&drain->bell);
-	while (!drain->woken &&
-	       !pthread_cond_clockwait(&drain->changed, &drain->bell, CLOCK_MONOTONIC, &deadline))
+	while (!drain->woken && wait_until_ms(&drain->changed, &drain->bell, deadline_ms))
 		;
 	pthread_mutex_unlock(&drain->bell);
 }
