@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import clones, codec, compression, dedup
+from . import clones, codec, compression, dedup, train
 from .runs import Runner
 from .stores import Store
 from .table import Table
@@ -18,6 +18,9 @@ class Part:
 
 
 PARTS = {
+    "train": Part(
+        "how many ResNet-50 accelerators each store feeds", train.new_table, train.run, train.PEERS
+    ),
     "codec": Part("the tensor codec beside ZipNN and zstd", codec.new_table, codec.run),
     "clones": Part("the time of a clone, alone and beside serving", clones.new_table, clones.run),
     "dedup": Part("what deduplication leaves of real weights", dedup.new_table, dedup.run),

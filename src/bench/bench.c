@@ -17,8 +17,9 @@ static bool complain(const struct problem *problem)
 	return false;
 }
 
-static bool run_workload(struct bench *bench, const struct s3client_config *config)
+static bool run_workload(const struct bench *bench)
 {
+	const struct s3client_config *config = bench->config;
 	const struct bench_options *options = bench->options;
 	const char *name = workload_name(options->workload);
 	const char *payload = options->payload == CHECKSUM_SHA256 ? "signed" : "crc32";
@@ -32,17 +33,17 @@ static bool run_workload(struct bench *bench, const struct s3client_config *conf
 	results_say(bench->results, "%s on %s, in s3://%s/%s, %s payloads", name, config->endpoint,
 	            options->bucket, bench->place->prefix.data, payload);
 
-	if (options->workload == WORKLOAD_ISOLATION)
-		return isolation_run(bench, config);
-	bool is_checkpoint = options->workload == WORKLOAD_CHECKPOINT;
-	uint64_t threads = is_checkpoint ? options->shape[SHAPE_RANKS] * options->streams
-	                                 : options->concurrency;
-	bench->crew = crew_open(config, threads, place_record(bench->place), bench->problem);
-	if (!bench->crew)
-		return false;
-	bool done = is_checkpoint ? checkpoint_run(bench) : small_run(bench);
-	crew_close(bench->crew);
-	return done;
+	if (options->workload == WORKLOAD_CHECKPOINT)
+		return bench_with_crew(bench, options->shape[SHAPE_RANKS] * options->streams,
+		                       checkpoint_run);
+	if (options->workload == WORKLOAD_SMALL)
+		return bench_with_crew(bench, options->concurrency, small_run);
+	if (options->workload == WORKLOAD_WEIGHTS)
+		return bench_with_crew(bench, options->replicas * options->streams, weights_run);
+	if (options->workload == WORKLOAD_KV)
+		return bench_with_crew(bench, options->concurrency, kv_blocks_run);
+	return options->workload == WORKLOAD_TRAIN ? train_run(bench)
+	                                           : isolation_run(bench, config);
 }
 
 static bool clean(struct place *place, struct problem *problem)
@@ -77,11 +78,11 @@ static bool run(struct bench_options *options, const struct s3client_config *con
 	struct place place;
 	struct results results;
 	struct problem problem;
-	struct bench bench = {options, &place, .results = &results, .problem = &problem};
+	struct bench bench = {options, &place, .results = &results, .problem = &problem,
+	                      .config = config};
 	results_open(&results, options->json);
-	bool done =
-		(place_open(&place, config, options, &problem) && run_workload(&bench, config)) ||
-		complain(&problem);
+	bool done = (place_open(&place, config, options, &problem) && run_workload(&bench)) ||
+	            complain(&problem);
 	/* Figures that were measured stand even if the cleaning fails. */
 	bool tidy = !place.owned || keep_or_clean(&place, options, config->endpoint, &results);
 	place_close(&place);

@@ -1,6 +1,5 @@
 /* Every rank saves its objects by multipart upload and loads them by ranges, on a few streams. */
 #include <inttypes.h>
-#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -56,8 +55,7 @@ static uint64_t object_size(const struct bench_options *options, size_t kind)
 {
 	if (options->shape[SHAPE_OBJECT_SIZE])
 		return kind ? 0 : options->shape[SHAPE_OBJECT_SIZE];
-	double scale = (double)options->shape[SHAPE_SCALE] / scale_one;
-	return (uint64_t)llround(scale * (double)llama_objects[kind].size);
+	return options_scaled(options, llama_objects[kind].size);
 }
 
 static uint64_t step_size(const struct bench_options *options)
@@ -96,10 +94,8 @@ static void object_open(struct object *object, const struct bench *bench, uint64
 
 static void object_close(struct object *object, struct s3client *client)
 {
-	if (object->upload.id && !s3client_upload_abort(client, &object->upload) &&
-	    s3client_status(client) != 404)
-		fprintf(stderr, "stoker bench: an unfinished upload is left: %s\n",
-		        s3client_error(client)->problem.text);
+	if (object->upload.id)
+		bench_abort_upload(client, &object->upload);
 	pthread_mutex_destroy(&object->begin_lock);
 	free(object->upload.id);
 	free(object->parts);

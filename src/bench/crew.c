@@ -17,7 +17,8 @@
 
 enum {
 	progress_interval_ms = 250,
-	stack_size = 1 << 20
+	stack_size = 1 << 20,
+	inline_size_max = 32768, /* a body up to this size leaves with its headers */
 };
 
 struct member {
@@ -92,6 +93,22 @@ bool worker_read(struct worker *worker, struct s3client_name name, struct patter
 			: check.matched == size ? ", where it should end"
 						: "");
 	if (!done)
+		return worker_fail_request(worker);
+	worker_count(worker, size, since_ns);
+	return true;
+}
+
+bool worker_write(struct worker *worker, struct s3client_name name, struct pattern pattern,
+                  uint64_t size, struct checksum checksum)
+{
+	char bytes[inline_size_max];
+	struct s3client_body body = pattern_body(&pattern, size, checksum);
+	if (size <= sizeof(bytes)) {
+		pattern_fill(pattern, bytes, size);
+		body.data = bytes;
+	}
+	uint64_t since_ns = clock_steady_ns();
+	if (!s3client_put(worker->client, name, &body, NULL))
 		return worker_fail_request(worker);
 	worker_count(worker, size, since_ns);
 	return true;

@@ -67,5 +67,9 @@ bool worker_fail_request(struct worker *worker);
 bool worker_read(struct worker *worker, struct s3client_name name, struct pattern pattern,
                  uint64_t size, bool as_range);
 
+/* Puts and counts a whole object. */
+bool worker_write(struct worker *worker, struct s3client_name name, struct pattern pattern,
+                  uint64_t size, struct checksum checksum);
+
 /* The cores that this process may run on. */
 unsigned crew_core_count(void);

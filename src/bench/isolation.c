@@ -11,17 +11,10 @@ enum {
 	light_connections_factor = 10,
 };
 
-struct key {
-	char text[key_size_max];
-};
-
 static struct s3client_name name_of(const struct isolation *isolation, uint64_t object,
                                     struct key *key)
 {
-	const struct place *place = isolation->bench->place;
-	int size = snprintf(key->text, sizeof(key->text), "%s%08" PRIu64, place->data_prefix.data,
-	                    object);
-	return (struct s3client_name){place->bucket, {key->text, (size_t)size}};
+	return bench_name(isolation->bench, key, "%08" PRIu64, object);
 }
 
 static bool take(struct pile *pile, const struct isolation *isolation, const struct worker *worker,

@@ -9,6 +9,16 @@ enum workload {
 	WORKLOAD_CHECKPOINT = 1,
 	WORKLOAD_SMALL = 2,
 	WORKLOAD_ISOLATION = 4,
+	WORKLOAD_TRAIN = 8,
+	WORKLOAD_WEIGHTS = 16,
+	WORKLOAD_KV = 32,
+};
+
+enum job_name {
+	JOB_RESNET50 = 1,
+	JOB_UNET3D,
+	JOB_RETINANET,
+	JOB_WHISPER,
 };
 
 enum isolation_mode {
@@ -41,6 +51,9 @@ enum shape_field {
 	SHAPE_COUNT,
 	SHAPE_KEYS,
 	SHAPE_FOLDERS,
+	SHAPE_JOB,
+	SHAPE_SAMPLE_SIZE,
+	SHAPE_BLOCK_SIZE,
 	shape_field_count
 };
 
@@ -59,8 +72,9 @@ struct bench_options {
 	uint64_t part_size, range_size, streams;
 	uint64_t concurrency, duration_ms, epoch, batch;
 	uint64_t mode, rate, read_size, dataset_size, burst, burst_size, burst_streams, connections;
+	uint64_t accelerators, step_ms, save_size, saves, replicas;
 	const char *profiles[2]; /* of the favoured tenant and the other */
-	bool aligned, append, keep, no_retry, json, help;
+	bool aligned, append, find_max, keep, no_retry, json, help;
 };
 
 /* argv[0] is "bench". The strings stay argv's. */
@@ -69,6 +83,12 @@ bool bench_options_parse(int argc, char **argv, struct bench_options *options,
 void bench_options_print_help(FILE *out, uint64_t workload);
 
 const char *workload_name(uint64_t workload);
+
+static inline uint64_t options_scaled(const struct bench_options *options, uint64_t full)
+{
+	return (uint64_t)(((unsigned __int128)full * options->shape[SHAPE_SCALE] + scale_one / 2) /
+	                  scale_one);
+}
 
 /* The option's name, without dashes. */
 const char *shape_field_name(enum shape_field field);

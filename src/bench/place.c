@@ -25,7 +25,7 @@ struct s3client_name place_record(const struct place *place)
 static bool write_record(struct place *place, const struct bench_options *options,
                          struct problem *problem)
 {
-	json_t *record = json_pack("{ss ss sI sb}", "format", record_format, "workload",
+	json_t *record = json_pack("{ss ss sI sb}", "format", record_format, "benchmark",
 	                           workload_name(options->workload), "seed",
 	                           (json_int_t)place->seed, "made_bucket", place->made_bucket);
 	for (enum shape_field field = 0; field < shape_field_count; field++) {
@@ -50,7 +50,7 @@ static bool apply_record(struct place *place, json_t *record, struct bench_optio
 	const char *format, *workload;
 	json_int_t seed;
 	int made_bucket;
-	if (json_unpack(record, "{ss ss sI sb}", "format", &format, "workload", &workload, "seed",
+	if (json_unpack(record, "{ss ss sI sb}", "format", &format, "benchmark", &workload, "seed",
 	                &seed, "made_bucket", &made_bucket) ||
 	    strcmp(format, record_format))
 		return problem_set(problem, "s3://%s/%s is not the record of a benchmark",

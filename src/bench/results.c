@@ -31,6 +31,18 @@ void results_real(struct results *results, const char *name, double value)
 	json_object_set_new(results->root, name, json_real(value));
 }
 
+void results_flag(struct results *results, const char *name, bool value)
+{
+	json_object_set_new(results->root, name, json_boolean(value));
+}
+
+void results_append(struct results *results, const char *name, json_t *item)
+{
+	if (!json_object_get(results->root, name))
+		json_object_set_new(results->root, name, json_array());
+	json_array_append_new(json_object_get(results->root, name), item);
+}
+
 void results_say(const struct results *results, const char *format, ...)
 {
 	if (results->as_json)

@@ -18,6 +18,9 @@ void results_open(struct results *results, bool as_json);
 void results_text(struct results *results, const char *name, const char *value);
 void results_number(struct results *results, const char *name, uint64_t value);
 void results_real(struct results *results, const char *name, double value);
+void results_flag(struct results *results, const char *name, bool value);
+/* Adds to a list, and takes the reference. */
+void results_append(struct results *results, const char *name, struct json_t *item);
 void results_latency(struct results *results, const char *name, const struct latency *latency);
 
 /* A line for people, left out of the JSON. */

@@ -6,13 +6,12 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "bench/batch.h"
+#include "bench/shuffle.h"
 #include "bench/workload.h"
 
 enum {
 	batch_size_max = 1 << 20, /* objects whose checksums are held at once */
-	inline_size_max = 32768,  /* a body up to this size leaves with its headers */
 	listing_samples = 31,
-	shuffle_rounds = 4,
 };
 
 struct small {
@@ -23,19 +22,13 @@ struct small {
 	struct checksum *checksums; /* of the batch */
 };
 
-struct key {
-	char text[key_size_max];
-};
-
 /* PREFIX/data/FOLDER/NAME */
 static struct s3client_name object_name(const struct small *small, uint64_t number, struct key *key)
 {
 	const struct place *place = small->bench->place;
 	bool random = small->bench->options->shape[SHAPE_KEYS] == KEYS_RANDOM;
-	int size = snprintf(key->text, sizeof(key->text), "%s%03" PRIu64 "/%016" PRIx64,
-	                    place->data_prefix.data, number % small->folders,
-	                    random ? mix_u64(place->seed + number) : number);
-	return (struct s3client_name){place->bucket, {key->text, (size_t)size}};
+	return bench_name(small->bench, key, "%03" PRIu64 "/%016" PRIx64, number % small->folders,
+	                  random ? mix_u64(place->seed + number) : number);
 }
 
 static struct pattern object_pattern(const struct small *small, uint64_t number)
@@ -62,22 +55,11 @@ static void hash_objects(struct worker *worker, void *context)
 static void put_objects(struct worker *worker, void *context)
 {
 	struct small *small = context;
-	char bytes[inline_size_max];
 	struct key key;
-	for (uint64_t number; take_from_batch(small, worker, &number);) {
-		struct pattern pattern = object_pattern(small, number);
-		struct s3client_body body = pattern_body(
-			&pattern, small->size, small->checksums[number - small->batch_start]);
-		if (small->size <= sizeof(bytes)) {
-			pattern_fill(pattern, bytes, small->size);
-			body.data = bytes;
-		}
-		uint64_t since_ns = clock_steady_ns();
-		if (s3client_put(worker->client, object_name(small, number, &key), &body, NULL))
-			worker_count(worker, small->size, since_ns);
-		else
-			worker_fail_request(worker);
-	}
+	for (uint64_t number; take_from_batch(small, worker, &number);)
+		worker_write(worker, object_name(small, number, &key),
+		             object_pattern(small, number), small->size,
+		             small->checksums[number - small->batch_start]);
 }
 
 static bool run_task(struct small *small, struct task task, struct measure *measure)
@@ -108,23 +90,9 @@ static bool run_puts(struct small *small)
 	return done;
 }
 
-/*
- * The object of a turn, with no table of the order. Each round permutes the numbers below a power
- * of two, and a result that is no object's goes through again, so every object comes once.
- */
 static uint64_t shuffled(const struct small *small, uint64_t turn)
 {
-	unsigned bits = 64 - (unsigned)__builtin_clzll(small->total);
-	uint64_t mask = (UINT64_C(1) << bits) - 1, number = turn % small->total;
-	uint64_t epoch = small->bench->options->epoch + turn / small->total;
-	do {
-		for (uint64_t round = 0; round < shuffle_rounds; round++) {
-			uint64_t key = mix_u64(epoch * shuffle_rounds + round);
-			number = (number * (key | 1) + (key >> 32)) & mask;
-			number ^= number >> (bits + 1) / 2;
-		}
-	} while (number >= small->total);
-	return number;
+	return shuffle(small->total, small->bench->options->epoch, turn);
 }
 
 static void get_objects(struct worker *worker, void *context)
@@ -221,11 +189,10 @@ static void list_folders(struct worker *worker, void *context)
 static bool run_phase(struct small *small, const char *name, enum results_style style,
                       struct task task)
 {
-	struct measure measure = {0};
-	if (!run_task(small, task, &measure))
-		return false;
-	results_phase(small->bench->results, name, style, &measure);
-	return true;
+	struct measure measure;
+	task.context = small;
+	small->next = 0;
+	return bench_measure(small->bench, name, style, &task, &measure);
 }
 
 bool small_run(const struct bench *bench)

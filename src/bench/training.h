@@ -1,0 +1,35 @@
+/*
+ * One run of emulated accelerators in data-parallel training. A step begins once every accelerator
+ * has its batch, and then only sleeps. Loaders work ahead, and all wait for each save.
+ */
+#pragma once
+
+#include "bench/job.h"
+
+enum {
+	training_save_streams = 8
+};
+
+struct training {
+	const struct job *job;
+	uint64_t accelerators;
+	uint64_t first_turn; /* in the order of the samples */
+	bool gives_up;       /* ends the run once it can no longer pass */
+
+	/* Results. The first step, which fills the loaders' queues, counts only in `total_ns`. */
+	uint64_t steps, saves, samples;
+	uint64_t total_ns, judged_ns, compute_ns, waiting_ns, saving_ns, longest_save_ns;
+	struct measure measure;
+};
+
+static inline uint64_t training_accelerators_max(const struct job *job)
+{
+	return (threads_max - training_save_streams - 1) / job->streams;
+}
+
+bool training_run(struct training *training);
+
+static inline double training_utilisation(const struct training *training)
+{
+	return (double)training->compute_ns / (double)max_u64(training->judged_ns, 1);
+}

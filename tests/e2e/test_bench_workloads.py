@@ -1,0 +1,196 @@
+"""`stoker bench train`, `weights` and `kv`. Delays are planted, and no speed is judged."""
+
+import contextlib
+import json
+import signal
+import statistics
+import subprocess
+import time
+
+import pytest
+
+from harness import run_stoker, wait_until
+from harness.environment import BINARY, with_changes
+from harness.faults import KIB, MIB, Bucket
+from harness.proxy import Proxy
+from harness.support import in_background
+
+TINY = ("--workload=unet3d", "--sample-size=1KiB", "--scale=0.25", "--save-size=64KiB")
+
+
+@pytest.fixture
+def bucket(shared_server):
+    return Bucket(shared_server())
+
+
+@pytest.fixture
+def proxy(bucket):
+    with contextlib.closing(Proxy(bucket.server.port)) as proxy:
+        yield proxy
+
+
+def bench(bucket, workload, *flags, status=0):
+    done = bucket.server.run(
+        "bench", workload, "--bucket", bucket.name, "--json", *flags, status=status
+    )
+    return done.stderr if status else json.loads(done.stdout)
+
+
+def sizes_under(bucket, folder):
+    return [size for key, size in bucket.sizes().items() if key.startswith(f"p/data/{folder}")]
+
+
+@pytest.mark.parametrize(
+    ("job", "scale", "sample", "count", "batch", "step", "mark"),
+    [
+        ("resnet50", 1e-5, 114_660, 13, 400, 0.224, 0.9),
+        ("retinanet", 1e-5, 322_957, 12, 24, 0.04755, 0.85),
+        ("whisper", 1e-4, 200_000, 28, 32, 0.25, 0.9),
+    ],
+)
+def test_a_run_has_its_shape_and_its_times_add_up(
+    bucket, job, scale, sample, count, batch, step, mark
+):
+    run = bench(bucket, "train", f"--workload={job}", f"--scale={scale}", "--prefix=p", "--keep")
+    stored = sizes_under(bucket, "samples/")
+    assert (len(stored), statistics.mean(stored)) == (count, sample)
+    assert (run["steps"], run["samples"], run["checkpoints"]) == (4, 4 * batch, 2)
+    assert sum(sizes_under(bucket, "checkpoint-a/")) == pytest.approx(
+        run["checkpoint_bytes"], abs=8
+    )
+    assert run["pass_mark"] == mark and ("not an MLPerf result" in run["note"]) == (
+        job != "whisper"
+    )
+
+    judged = 3 * step / run["accelerator_utilisation"]
+    lost = run["io_wait_seconds"] + 2 * run["checkpoint_seconds"]
+    assert 3 * step + lost <= judged * 1.0001 < run["end_to_end_seconds"]
+    assert run["io_overhead"] == pytest.approx(run["io_wait_seconds"] / judged, rel=1e-3, abs=1e-9)
+
+
+def test_unet3d_samples_vary_as_the_real_ones_do(bucket):
+    bench(
+        bucket,
+        "train",
+        "--workload=unet3d",
+        "--sample-size=14660",
+        "--phases=write",
+        "--prefix=p",
+        "--keep",
+    )
+    stored = sizes_under(bucket, "samples/")
+    assert (len(stored), statistics.mean(stored)) == (168, 14_660)
+    assert statistics.stdev(stored) == pytest.approx(6800, rel=0.15)
+
+
+def test_accelerators_share_an_epoch(bucket, proxy):
+    flags = ("--scale=0.5", "--step-time=1ms", "--duration=4ms", "--accelerators=3")
+    bench(bucket, "train", *TINY, *flags, "--endpoint", proxy.endpoint)
+    read = proxy.seen("GET .*/samples/")
+    assert len(read) == len(set(read)) == 3 * 4 * 7 and read != sorted(read)
+    assert bucket.sizes() == {}
+
+
+@pytest.mark.parametrize(
+    ("request_line", "blamed"),
+    [
+        ("GET .*/samples/.*127", "io_wait_seconds"),
+        ("PUT .*/checkpoint-b/", "longest_checkpoint_seconds"),
+    ],
+)
+def test_a_planted_delay_lands_in_its_own_figure(bucket, proxy, request_line, blamed):
+    flags = (
+        "--workload=whisper",
+        "--sample-size=100",
+        "--scale=0.0005",
+        "--step-time=1ms",
+        "--duration=4ms",
+    )
+    with proxy.hold(request_line) as gate:
+        running = in_background(bench, bucket, "train", *flags, "--endpoint", proxy.endpoint)
+        gate.wait()
+        wait_until(lambda: proxy.seen("PUT .*/checkpoint-a/"), "the step before")
+        time.sleep(1.5)
+    run = running.result()
+    assert run[blamed] > 0.1 and not run["passed"]
+
+
+def test_the_search_ends_between_a_pass_and_a_failure(bucket):
+    flags = ("--step-time=30ms", "--duration=120ms", "--streams=1", "--saves=1", "--find-max")
+    found = bench(bucket, "train", *TINY, *flags)
+    passed = {trial["accelerators"]: trial["passed"] for trial in found["trials"]}
+    most = found["max_accelerators"]
+    assert passed[most + 1] is False and passed.get(most, most == 0)
+    assert most == max((count for count in passed if passed[count]), default=0)
+
+
+def test_a_damaged_sample_fails_the_run(bucket):
+    bench(bucket, "train", *TINY, "--phases=write", "--prefix=p", "--keep")
+    key, size = next(item for item in bucket.sizes().items() if "/samples/" in item[0])
+    bucket.put(key, bytes(size))
+    flags = ("--phases=train", "--prefix=p", "--step-time=1ms", "--save-size=1KiB")
+    assert f"wrong data: s3://{bucket.name}/{key}" in bench(bucket, "train", *flags, status=1)
+    assert bucket.sizes() == {}
+
+
+def test_an_interrupt_in_mid_save_leaves_nothing_of_its_own(bucket, proxy):
+    bucket.put("theirs", b"stays")
+    flags = ("--save-size=300MiB", "--step-time=1ms", "--duration=4ms", "--payload=crc32")
+    command = [
+        BINARY,
+        "bench",
+        "train",
+        *TINY,
+        *flags,
+        "--bucket",
+        bucket.name,
+        "--endpoint",
+        proxy.endpoint,
+    ]
+    env = with_changes(bucket.server.client_environment())
+    with subprocess.Popen(
+        command, env=env, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL
+    ) as run:
+        with proxy.hold("POST .*uploads", answer=True) as gate:
+            gate.wait()
+            run.send_signal(signal.SIGINT)
+        assert run.communicate()[1] == b"stoker bench: interrupted\n"
+    assert (bucket.sizes(), bucket.uploads()) == ({"theirs": 5}, {})
+
+
+def test_every_replica_loads_all_the_weights(bucket):
+    run = bench(
+        bucket, "weights", "--scale=0.009", "--replicas=2", "--streams=2", "--prefix=p", "--keep"
+    )
+    stored = sizes_under(bucket, "model/")
+    assert len(stored) == 4 and sum(stored) == run["model_bytes"] == run["save"]["bytes"]
+    assert run["load"]["bytes"] == 2 * run["model_bytes"]
+    assert run["load_seconds"] == pytest.approx(run["load"]["seconds"])
+
+
+def test_an_evicted_block_is_a_miss(bucket):
+    bucket.server.run("bucket", "set", bucket.name, "cache=64MiB")
+    flags = ("--scale=1/4096", "--block-size=256KiB", "--prefix=p")
+    assert bench(bucket, "kv", *flags, "--phases=put", "--keep")["put"]["bytes"] == 2 * MIB
+    for key in sorted(bucket.sizes())[:2]:
+        bucket.delete(key)
+    run = bench(bucket, "kv", *flags, "--phases=get")
+    assert (run["hit_rate"], run["get"]["bytes"], run["miss"]["requests"]) == (
+        0.75,
+        6 * 256 * KIB,
+        32,
+    )
+    assert run["tokens_per_second"] == pytest.approx(run["get"]["bytes_per_second"] / 131_072)
+    assert bucket.sizes() == {}
+
+
+def test_bad_options_name_their_cause(bucket):
+    said = run_stoker("bench", "train", "--workload=bert", status=2).stderr
+    assert "resnet50, unet3d, retinanet or whisper" in said
+    assert (
+        "at most 4096"
+        in run_stoker("bench", "weights", "--replicas=256", "--streams=17", status=2).stderr
+    )
+    assert "at most 63" in bench(
+        bucket, "train", "--workload=retinanet", "--accelerators=64", status=1
+    )
