@@ -24,6 +24,7 @@ add_library(fuzzed STATIC ${parsers}
   src/s3/sigv2.c src/s3/xml_reader.c src/s3/xml_writer.c
   src/s3client/profile.c
   src/store/lifecycle.c src/store/names.c src/store/records.c src/store/tables.c
+  src/store/checkpoint_records.c
   src/store/chunk_rows.c src/store/shrink_rows.c src/store/tier_rows.c
   tests/fuzz/fuzz.c)
 target_include_directories(fuzzed PUBLIC client)

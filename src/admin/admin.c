@@ -35,6 +35,8 @@ static const struct route routes[] = {
 	{"GET", "buckets/", admin_show_bucket},
 	{"PATCH", "buckets/", admin_change_bucket, .takes_body = true},
 	{"POST", "clone/", admin_clone, .takes_body = true},
+	{"POST", "checkpoints/", admin_list_checkpoints, .takes_body = true, .for_any_key = true},
+	{"PATCH", "checkpoints/", admin_pin_checkpoint, .takes_body = true, .for_any_key = true},
 	{"POST", "flush/", admin_flush, .takes_body = true},
 	{"POST", "shrink/", admin_shrink, .takes_body = true},
 	{"POST", "evict/", admin_evict, .takes_body = true},

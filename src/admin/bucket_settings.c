@@ -8,11 +8,13 @@
 #include "base/pairs.h"
 #include "base/units.h"
 #include "s3client/endpoint.h"
+#include "store/checkpoint_marker.h"
 #include "tier/tier.h"
 
 enum {
 	value_size_max = 2048,
 	shown_size_max = 64,
+	checkpoints_kept_max = 10000,
 	shown_name_size_max = 20, /* anything longer may be a secret that has lost its name */
 };
 
@@ -23,7 +25,7 @@ typedef bool setting_parser(struct str *value, struct arena *arena, struct probl
 
 struct bucket_setting {
 	const char *name;
-	setting_parser *parse; /* NULL if it is not built yet */
+	setting_parser *parse;
 	const char *default_value;
 	struct str (*format)(struct str stored, struct arena *arena);
 	bool needs_backing, secret;
@@ -221,6 +223,44 @@ static bool parse_switch(struct str *value, struct arena *arena, struct problem 
 	return true;
 }
 
+static bool parse_keep(struct str *value, struct arena *arena, struct problem *problem)
+{
+	uint64_t count;
+	if (is_one_of(*value, "all|off"))
+		*value = is_one_of(*value, "all") ? STR("all") : STR("");
+	else if (str_to_u64(*value, &count) && count && count <= checkpoints_kept_max)
+		*value = arena_printf(arena, "%" PRIu64, count);
+	else
+		return problem_set(problem, "expected a number from 1 to %d, all or off",
+		                   checkpoints_kept_max);
+	return true;
+}
+
+static bool parse_marker(struct str *value, struct arena *arena, struct problem *problem)
+{
+	(void)arena;
+	if (value->size > checkpoint_marker_size_max || has(*value, "/") || has(*value, "*") ||
+	    str_ends_with(*value, STR(".tmp")))
+		return problem_set(problem, "expected the name of one file, such as DONE, with no "
+		                            "slash or star and not ending in .tmp");
+	return true;
+}
+
+static bool parse_grace(struct str *value, struct arena *arena, struct problem *problem)
+{
+	uint64_t duration_ms;
+	if (!units_parse_duration(*value, &duration_ms) || duration_ms > DURATION_MAX_MS)
+		return problem_set(problem, "expected a time such as 30s, up to 3650d");
+	*value = arena_printf(arena, "%" PRIu64, duration_ms);
+	return true;
+}
+
+static bool parse_quiet(struct str *value, struct arena *arena, struct problem *problem)
+{
+	return parse_grace(value, arena, problem) &&
+	       (!str_equal(*value, STR("0")) || problem_set(problem, "it must be more than 0"));
+}
+
 static const struct bucket_setting settings[] = {
 	{"etag", parse_etag, "fast"},
 	{"backing", parse_backing},
@@ -236,8 +276,10 @@ static const struct bucket_setting settings[] = {
 	{"quota", parse_quota, .format = format_size},
 	{"dedup", parse_switch},
 	{"compress", parse_switch},
-	{"keep-checkpoints"},
-	{"checkpoint-marker"},
+	{"keep-checkpoints", parse_keep},
+	{"checkpoint-marker", parse_marker},
+	{"checkpoint-quiet", parse_quiet, .format = format_ttl},
+	{"checkpoint-grace", parse_grace, .format = format_ttl},
 };
 
 static const struct bucket_setting *find_setting(struct str name, struct problem *problem)
@@ -293,12 +335,6 @@ enum status bucket_settings_parse(json_t *typed, struct arena *arena, struct tex
 	for (void *at = json_object_iter(typed); at; at = json_object_iter_next(typed, at)) {
 		const struct bucket_setting *setting =
 			find_setting(str_from(json_object_iter_key(at)), problem);
-		if (setting && !setting->parse) {
-			problem_set(problem,
-			            "the bucket setting \"%s\" is not available in this version",
-			            setting->name);
-			return STATUS_NOT_FOUND;
-		}
 		if (!setting ||
 		    !add_change(changes, setting, json_object_iter_value(at), arena, problem))
 			return STATUS_INVALID;
@@ -312,7 +348,7 @@ json_t *bucket_settings_describe(struct str stored, struct arena *arena)
 	bool backed = pairs_find(stored, STR("backing")).size;
 	for (size_t i = 0; i < COUNT_OF(settings); i++) {
 		const struct bucket_setting *setting = &settings[i];
-		if (!setting->parse || setting->secret || (setting->needs_backing && !backed))
+		if (setting->secret || (setting->needs_backing && !backed))
 			continue;
 		struct str value = pairs_find(stored, str_from(setting->name));
 		if (setting->format)

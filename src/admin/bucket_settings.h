@@ -9,8 +9,7 @@
 
 /*
  * Appends the members of `typed` to `changes` as pairs, in the forms that are stored. Null or an
- * empty string restores the default. STATUS_INVALID, or STATUS_NOT_FOUND for a setting that this
- * version does not have. `problem` holds no secret.
+ * empty string restores the default. With STATUS_INVALID, `problem` holds no secret.
  */
 enum status bucket_settings_parse(json_t *typed, struct arena *arena, struct text *changes,
                                   struct problem *problem);

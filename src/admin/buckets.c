@@ -159,9 +159,7 @@ yields void admin_change_bucket(struct admin_call *call)
 	struct text changes = {0};
 	struct problem problem;
 	enum status status = bucket_settings_parse(call->body, call->arena, &changes, &problem);
-	if (status == STATUS_NOT_FOUND)
-		admin_refuse(call, 501, "NotImplemented", "%s", problem.text);
-	else if (status)
+	if (status)
 		admin_refuse(call, 400, "InvalidArgument", "%s", problem.text);
 	else
 		change(call, text_str(&changes), force);

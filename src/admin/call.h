@@ -63,6 +63,7 @@ admin_handler admin_flush, admin_evict, admin_prefetch;
 admin_handler admin_clone;
 admin_handler admin_shrink;
 admin_handler admin_show_telemetry;
+admin_handler admin_list_checkpoints, admin_pin_checkpoint;
 admin_handler admin_show_status, admin_show_metrics, admin_send_backup;
 
 uint64_t admin_uptime_seconds(const struct admin *admin);

@@ -30,6 +30,7 @@ const char *status_text(enum status status)
 		[STATUS_BAD_KEY] = "the backing store cannot hold this key",
 		[STATUS_READ_ONLY] = "the bucket is read-only",
 		[STATUS_OVER_QUOTA] = "the bucket's quota is used up",
+		[STATUS_STALE] = "the file is of an earlier save than its checkpoint's marker",
 	};
 	assert(status < COUNT_OF(texts) && texts[status]);
 	return texts[status];

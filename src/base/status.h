@@ -27,6 +27,7 @@ enum status {
 	STATUS_BAD_KEY,     /* it could not hold this key */
 	STATUS_READ_ONLY,
 	STATUS_OVER_QUOTA,
+	STATUS_STALE, /* the file is of an earlier save than its checkpoint's marker */
 };
 
 const char *status_text(enum status status);

@@ -116,6 +116,12 @@ static int set_main(int argc, char **argv)
 	         "  ttl=TIME|off            How long after its write a value of a cache expires\n"
 	         "  dedup=on|off            Store equal bytes once, in the background\n"
 	         "  compress=on|off         Compress tensors without loss, in the background\n"
+	         "  keep-checkpoints=N|all  Follow checkpoints, and prune all but each run's "
+	         "newest N\n"
+	         "  checkpoint-marker=NAME  The file that completes one; default DCP's and "
+	         "Orbax's\n"
+	         "  checkpoint-quiet=TIME   How long after a marker's PUT it counts; default 5s\n"
+	         "  checkpoint-grace=TIME   How long after a read it is not pruned; default 60s\n"
 	         "  etag=fast|md5           With md5, the ETag of every PUT and part is its MD5"},
 		2,
 		SIZE_MAX,

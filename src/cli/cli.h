@@ -40,6 +40,7 @@ int bucket_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 int clone_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
+int checkpoint_main(int argc, char **argv);
 int flush_main(int argc, char **argv);
 int prefetch_main(int argc, char **argv);
 int shrink_main(int argc, char **argv);

@@ -14,6 +14,7 @@ static const struct command commands[] = {
 	{"key", "Create, list, change and delete access keys", key_main},
 	{"bucket", "Show and change a bucket's settings", bucket_main},
 	{"clone", "Fork a folder without moving its data", clone_main},
+	{"checkpoint", "List and pin checkpoints, and name the latest", checkpoint_main},
 	{"flush", "Wait until the backing store has what was written", flush_main},
 	{"prefetch", "Bring objects from the backing store onto the drives", prefetch_main},
 	{"evict", "Drop copies of what the backing store has", evict_main},

@@ -27,8 +27,11 @@ static const struct job_kind {
 	const char *thread_name;
 	void (*run)(const struct job *job);
 } kinds[] = {
-	{"stoker-reclaim", job_reclaim}, {"stoker-expire", job_expire},
-	{"stoker-scrub", job_scrub},     {"stoker-shrink", job_shrink},
+	{"stoker-reclaim", job_reclaim},
+	{"stoker-expire", job_expire},
+	{"stoker-scrub", job_scrub},
+	{"stoker-shrink", job_shrink},
+	{"stoker-retain", job_tend_checkpoints},
 	{"stoker-copy", job_copy_index},
 };
 

@@ -117,7 +117,7 @@ static void count_names(struct pass *pass, const struct bucket *bucket)
 			ids_add(&pass->uploads, upload.id);
 	}
 	pass->name_rows += names.rows;
-	pass->highest_space = max_u64(pass->highest_space, stubs_space(bucket));
+	pass->highest_space = max_u64(pass->highest_space, bucket->id + bucket_space_count - 1);
 	summary->buckets++;
 	summary->bytes += usage.bytes;
 	check_usage(pass, bucket, usage);
@@ -447,6 +447,7 @@ static void check_index(struct pass *pass)
 {
 	check_pages(pass);
 	each_bucket(pass, count_names);
+	each_bucket(pass, audit_checkpoints);
 	each_bucket(pass, audit_tier_keys);
 	audit_tier_rows(pass);
 	ids_sort(&pass->manifest_holds);

@@ -39,6 +39,9 @@ void audit_shrink_count_clones(struct pass *pass, uint64_t id,
                                const struct manifest_record *manifest, uint64_t holders);
 void audit_shrink(struct pass *pass);
 
+/* checkpoints.c */
+void audit_checkpoints(struct pass *pass, const struct bucket *bucket);
+
 /* audit_tiers.c, in the order of their calls */
 void audit_tier_keys(struct pass *pass, const struct bucket *bucket);
 void audit_tier_rows(struct pass *pass);

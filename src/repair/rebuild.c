@@ -102,6 +102,7 @@ static void build(struct rebuild *rebuild, bool index_is_whole)
 	tier_ends_review(rebuild);
 	rescue_nameless(rebuild);
 	tier_ends_finish(rebuild);
+	checkpoints_restore(rebuild);
 	access_keys_restore(rebuild);
 	if (rebuild_step(rebuild))
 		explain(rebuild);

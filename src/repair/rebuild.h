@@ -201,5 +201,8 @@ enum remote remote_compare(struct rebuild *rebuild, struct str bucket_name, stru
                            const struct claim *claim);
 void remote_close(struct rebuild *rebuild);
 
+/* checkpoints.c */
+void checkpoints_restore(struct rebuild *rebuild);
+
 /* access_keys.c */
 void access_keys_restore(struct rebuild *rebuild);

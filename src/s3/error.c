@@ -53,6 +53,8 @@ enum s3_error s3_error_from(enum status status)
 		return S3_READ_ONLY;
 	case STATUS_OVER_QUOTA:
 		return S3_OVER_QUOTA;
+	case STATUS_STALE:
+		return S3_STALE;
 	default:
 		return S3_INTERNAL;
 	}

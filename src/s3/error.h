@@ -136,6 +136,7 @@
 	X(UNBACKABLE_KEY, 400, "InvalidArgument", "The bucket's backing store cannot hold this key") \
 	X(READ_ONLY, 403, "AccessDenied", "The bucket is read-only") \
 	X(OVER_QUOTA, 403, "QuotaExceeded", "The bucket would exceed its quota") \
+	X(STALE, 409, "CheckpointIncomplete", "This file is of an earlier save than the marker in its folder; `stoker checkpoint latest` names a whole checkpoint") \
 	X(LOOP, 508, "LoopDetected", "A server cannot be its own backing store") \
 	X(DAMAGED, 500, "InternalError", "Stored bytes fail their checksum") \
 	X(IO_ERROR, 500, "InternalError", "A drive reported an error") \

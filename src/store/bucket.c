@@ -1,6 +1,7 @@
 /* A bucket is a row under its name, and rows under its id: its usage, then its documents. */
 #include "base/clock.h"
 #include "base/pairs.h"
+#include "store/checkpoint_rows.h"
 #include "store/internal.h"
 #include "store/keys.h"
 #include "store/shrink_rows.h"
@@ -115,6 +116,7 @@ static enum status delete_slice(struct index_txn *txn, void *argument)
 	status = abort_uploads(txn, &bucket);
 	call->again = !status;
 	if (status != STATUS_NOT_FOUND || (status = delete_own_rows(txn, &bucket)) ||
+	    (status = checkpoint_forget_all(txn, &bucket)) ||
 	    (status = tier_rows_delete(txn, tier_key_of(TIER_ROW_BACKLOG, bucket.id))))
 		return status;
 	return index_delete(txn, TABLE_BUCKETS, call->name);
@@ -205,11 +207,14 @@ enum status store_change_settings(struct index_txn *txn, const struct bucket *kn
 		return status ? status : STATUS_NO_BUCKET;
 	struct text settings = {0};
 	store_merge_settings(&settings, bucket.settings, changes);
+	bool rules_differ = checkpoint_rules_differ(bucket.settings, text_str(&settings));
 	bucket.settings = text_str(&settings);
 	status = settings.size > store_setting_size_max ? STATUS_TOO_LARGE
 	                                                : put_bucket(txn, &bucket);
 	if (!status)
 		status = shrink_rows_configure(txn, &bucket);
+	if (!status && rules_differ)
+		status = checkpoint_forget_all(txn, &bucket);
 	text_free(&settings);
 	return status;
 }

@@ -35,7 +35,9 @@ static enum status inspect(struct index_txn *txn, const struct clone_item *item,
 	enum status status = keys_get_object(txn, item->source, object);
 	if (status)
 		return status == STATUS_NOT_FOUND ? STATUS_NO_SOURCE : status;
-	if ((status = keys_inspect(txn, item->target, NULL, state)) || !state->occupied)
+	status = keys_inspect(txn, item->target, NULL, state);
+	state->source = &item->source;
+	if (status || !state->occupied)
 		return status;
 	struct object_record present;
 	status = keys_get_object(txn, item->target, &present);
@@ -61,8 +63,8 @@ enum status clone_key(struct index_txn *txn, struct object_name source, struct o
 {
 	struct object_record object;
 	struct key_state state;
-	enum status status =
-		inspect(txn, &(struct clone_item){source, target}, true, &object, &state);
+	struct clone_item item = {source, target};
+	enum status status = inspect(txn, &item, true, &object, &state);
 	if (status)
 		return status == STATUS_EXISTS ? STATUS_OK : status;
 	return share(txn, &object, &state);

@@ -5,6 +5,7 @@
 #include "disk/open_files.h"
 #include "disk/packer.h"
 #include "runtime/pool.h"
+#include "store/checkpoint_use.h"
 #include "store/damage.h"
 #include "store/ledger.h"
 #include "store/pins.h"
@@ -38,6 +39,7 @@ struct store {
 	struct open_files *open_files;
 	struct readahead *readahead;
 	struct damage_inbox damage;
+	struct checkpoint_use checkpoints;
 
 	pthread_mutex_t waker_lock;
 	void (*wake)(void *context);

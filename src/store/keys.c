@@ -1,6 +1,7 @@
 #include "store/keys.h"
 
 #include "base/pairs.h"
+#include "store/checkpoint_track.h"
 #include "store/content.h"
 #include "store/shrink_rows.h"
 #include "store/tracking.h"
@@ -165,6 +166,15 @@ enum status keys_replace(struct index_txn *txn, const struct key_state *state,
 	/* It became one while this write was under way, and no one would ever see the object. */
 	if (object && !state->occupied && is_cache_bucket(txn, state->name.bucket))
 		return STATUS_BUSY;
+	struct checkpoint_rules rules;
+	return checkpoint_get_rules(txn, state->name.bucket, &rules)
+	               ? checkpoint_track(txn, &rules, state, object)
+	               : change_key(txn, state, object, false);
+}
+
+enum status keys_replace_untracked(struct index_txn *txn, const struct key_state *state,
+                                   const struct object_record *object)
+{
 	return change_key(txn, state, object, false);
 }
 

@@ -5,7 +5,7 @@
 #include "store/tables.h"
 
 enum {
-	bucket_space_count = 4, /* the last two are in tier_rows.h */
+	bucket_space_count = 6, /* two are in tier_rows.h, and two in checkpoint_rows.h */
 	upload_suffix_size = 9
 };
 
@@ -50,7 +50,8 @@ struct key_state {
 	bool occupied;
 	uint64_t manifest_id; /* 0 if the key is empty or its record is damaged */
 	uint64_t size;
-	struct tier_mark mark; /* without its version */
+	struct tier_mark mark;            /* without its version */
+	const struct object_name *source; /* set by a caller that copies or renames */
 };
 
 /* Checks that the bucket exists and the condition holds. Writes nothing. */
@@ -61,9 +62,14 @@ enum status keys_inspect(struct index_txn *txn, struct object_name name,
  * Puts `object` under the key, or with NULL empties it, and releases what was there. The key takes
  * over a reference to the manifest that the caller has counted. Where the bucket has a backing
  * store, the change is queued for it, unless the object's mark says that this store has it.
+ * Where it keeps checkpoints, other keys may change too: inspect each just before its own change.
  */
 enum status keys_replace(struct index_txn *txn, const struct key_state *state,
                          const struct object_record *object);
+
+/* The same, unseen by the bucket's checkpoints. */
+enum status keys_replace_untracked(struct index_txn *txn, const struct key_state *state,
+                                   const struct object_record *object);
 
 /* Empties the key on this node alone: a backing store is told nothing. */
 enum status keys_forget(struct index_txn *txn, const struct key_state *state);

@@ -1,6 +1,7 @@
 #include "store/object.h"
 
 #include "base/clock.h"
+#include "store/checkpoint_track.h"
 #include "store/content.h"
 #include "store/internal.h"
 #include "store/keys.h"
@@ -109,10 +110,12 @@ static enum status copy_key(struct index_txn *txn, void *argument)
 
 	struct arena arena = {0}; /* the writes below move the source's record */
 	object.info.attributes = attributes_copy(&arena, &object.info.attributes);
+	target.source = &request->source;
 	if (!(status = content_hold_manifest(txn, object.manifest_id)))
 		status = keys_replace(txn, &target, &object);
-	if (!status && request->remove_source && !same_name(request->source, request->target))
-		status = request->through ? keys_forget(txn, &source)
+	if (!status && request->remove_source && !same_name(request->source, request->target) &&
+	    !(status = keys_inspect(txn, request->source, NULL, &source)))
+		status = request->through ? checkpoint_track_removal(txn, &source)
 		                          : keys_replace(txn, &source, NULL);
 	arena_clear(&arena);
 	*call->info = object.info;

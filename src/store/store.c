@@ -137,6 +137,7 @@ struct store *store_open(const struct store_options *options, struct problem *pr
 	                        .waker_lock = PTHREAD_MUTEX_INITIALIZER};
 	mutex_init(&store->damage.saving);
 	pins_init(&store->pins);
+	checkpoint_use_init(&store->checkpoints);
 	store->readahead = readahead_create();
 	store->open_files = open_files_create(options->open_files_max ? options->open_files_max
 	                                                              : open_files_default);
@@ -174,6 +175,7 @@ void store_close(struct store *store)
 		cache_destroy(store->cache);
 	if (store->pool)
 		pool_destroy(store->pool);
+	checkpoint_use_free(&store->checkpoints);
 	free(store);
 }
 

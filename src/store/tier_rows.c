@@ -56,7 +56,7 @@ enum status backlog_decode(struct str bytes, struct backlog *backlog)
 void pending_encode(struct text *out, const struct pending *pending)
 {
 	record_begin(out);
-	wire_put(out, pending->tombstone, 1);
+	wire_put(out, pending->tombstone ? 1 : 2 * pending->cleared, 1);
 	wire_put(out, pending->generation, 8);
 	wire_put(out, pending->position, 8);
 	wire_put(out, pending->since_ms, 8);
@@ -66,9 +66,10 @@ void pending_encode(struct text *out, const struct pending *pending)
 enum status pending_decode(struct str bytes, struct pending *pending)
 {
 	struct wire in = record_open(bytes);
-	uint64_t tombstone = wire_get(&in, 1);
-	in.failed |= tombstone > 1;
-	pending->tombstone = tombstone;
+	uint64_t kind = wire_get(&in, 1);
+	in.failed |= kind > 2;
+	pending->tombstone = kind == 1;
+	pending->cleared = kind == 2;
 	pending->generation = wire_get(&in, 8);
 	pending->position = wire_get(&in, 8);
 	pending->since_ms = wire_get(&in, 8);

@@ -71,6 +71,7 @@ struct pending {
 	uint64_t position;   /* that of the oldest change that waits, as is the time */
 	uint64_t since_ms;
 	uint64_t size;
+	bool cleared; /* a checkpoint's marker, whose key has been emptied there while it waits */
 };
 
 /* `object.manifest_id` is no manifest's: it names the set of pieces. */

@@ -46,6 +46,7 @@ enum status tracking_enqueue(struct index_txn *txn, struct backlog *backlog,
 	subtract(&backlog->dirty_bytes, pending.size);
 	backlog->dirty_bytes += size;
 	pending.tombstone = tombstone;
+	pending.cleared = false;
 	pending.generation = generation;
 	pending.size = size;
 	return status ? status : tier_rows_put_pending(txn, name, &pending);

@@ -71,6 +71,10 @@ enum status cache_buckets_check(struct tier *tier, const struct bucket *bucket, 
 	    pairs_find(bucket->settings, STR("backing")).size)
 		return refuse(problem, "a cache bucket cannot have a backing store: remove the one "
 		                       "before you set the other");
+	if (pairs_find(settings, STR("keep-checkpoints")).size)
+		return refuse(
+			problem,
+			"a cache bucket cannot keep checkpoints: it may evict any of their files");
 	if (pairs_find(settings, STR("quota")).size)
 		return refuse(problem, "a cache bucket has no quota: cache=SIZE is its bound");
 	if (shrink_means_of(settings))

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "store/checkpoint_track.h"
 
 yields enum status change_find_link(struct tier *tier, const struct bucket *bucket,
                                     struct link **link)
@@ -91,7 +92,8 @@ static enum status forget(struct index_txn *txn, void *argument)
 	if (status ||
 	    (status = keys_inspect(txn, link_name(change->link, change->watch->key), NULL, &state)))
 		return status;
-	return keys_forget(txn, &state);
+	return change->sending.object ? keys_forget(txn, &state)
+	                              : checkpoint_track_removal(txn, &state);
 }
 
 yields enum status change_forget(struct change *change)

@@ -1,6 +1,7 @@
 #include "tier/delivery.h"
 
 #include "base/clock.h"
+#include "tier/checkpoint_order.h"
 
 enum {
 	/* How long a change is kept from the backing store for readers of the version there. */
@@ -16,6 +17,7 @@ struct parcel {
 	struct pin pin;
 	bool pinned;
 	uint64_t began_ms;
+	enum turn turn;
 
 	bool overtaken;
 	uint64_t sequence; /* of the clean copy */
@@ -43,6 +45,8 @@ static enum status pack(struct index_txn *txn, void *argument)
 	enum status status = check_row(txn, parcel, &parcel->pending);
 	if (status)
 		return status;
+	parcel->turn =
+		checkpoint_turn(txn, parcel->name, &parcel->pending, &parcel->delivery->awaited);
 	status = keys_get_object(txn, parcel->name, &parcel->object);
 	if (parcel->pending.tombstone)
 		return status == STATUS_NOT_FOUND ? STATUS_OK : STATUS_DAMAGED;
@@ -124,6 +128,34 @@ static enum status note_failure(struct parcel *parcel, enum status status)
 	return status;
 }
 
+static enum status note_cleared(struct index_txn *txn, void *argument)
+{
+	struct parcel *parcel = argument;
+	struct pending pending;
+	enum status status = check_row(txn, parcel, &pending);
+	if (status || pending.generation != parcel->pending.generation)
+		return status;
+	pending.cleared = true;
+	return tier_rows_put_pending(txn, parcel->name, &pending);
+}
+
+static enum status hold_back(struct parcel *parcel)
+{
+	struct delivery *delivery = parcel->delivery;
+	struct sending *sending = &delivery->sending;
+	if (parcel->turn == TURN_NEVER) {
+		problem_set(&sending->problem, "it is the marker of a checkpoint that is not "
+		                               "whole: finish the save, or delete the marker");
+		return STATUS_REFUSED;
+	}
+	enum status status = STATUS_OK;
+	if (parcel->turn == TURN_CLEAR && !(status = send_change(sending)))
+		status = note_failure(parcel, index_commit(sending->link->tier->store->index,
+		                                           note_cleared, parcel));
+	delivery->is_held = !status;
+	return status ? status : STATUS_BUSY;
+}
+
 static enum status deliver(struct parcel *parcel, const struct watch *watch)
 {
 	struct sending *sending = &parcel->delivery->sending;
@@ -134,6 +166,8 @@ static enum status deliver(struct parcel *parcel, const struct watch *watch)
 		                    index_commit(tier->store->index, drop_stale_row, parcel));
 	if (status)
 		return note_failure(parcel, status);
+	if (parcel->turn != TURN_NOW)
+		return hold_back(parcel);
 	bool is_young = parcel->began_ms - parcel->pending.since_ms < reader_patience_ms;
 	/* A key that has turned into a tombstone must first wait for the puts before it. */
 	if ((watch->remote_readers && is_young) ||

@@ -20,6 +20,7 @@ enum {
 	/* Long enough for a request that timed out to have ended in the backing store as well. */
 	leftover_pause_ms = 10 * 1000,
 	hurry_ms = 1000,
+	held_pause_ms = 100,
 };
 
 void link_drain_init(struct link_drain *drain)
@@ -132,6 +133,21 @@ static void put_off(struct link_drain *drain, const struct delivery *delivery, u
 	retry_within(drain, pause_ms);
 }
 
+/*
+ * No delete waits for a key that is held, since it may be held for that delete. It is stuck if what
+ * it waits for is, so that a flush ends.
+ */
+static void note_held(struct link *link, const struct delivery *delivery, uint64_t began_ms)
+{
+	struct link_drain *drain = &link->drain;
+	struct str awaited = text_str(&delivery->awaited);
+	bool stuck = find_stuck(drain, awaited) < drain->stuck + drain->stuck_count;
+	struct problem reason;
+	problem_set(&reason, "it waits for %.*s", STR_ARG(awaited));
+	note_stuck(link, delivery->sending.key, stuck ? reason.text : NULL, began_ms);
+	retry_within(drain, stuck ? drain->retry_pause_ms : held_pause_ms);
+}
+
 static void run_delivery(struct errand *errand)
 {
 	struct delivery *delivery = CONTAINER_OF(errand, struct delivery, errand);
@@ -146,6 +162,8 @@ static void run_delivery(struct errand *errand)
 	drain->delivery_count--;
 	if (!status) {
 		note_stuck(link, delivery->sending.key, NULL, 0);
+	} else if (delivery->is_held) {
+		note_held(link, delivery, began_ms);
 	} else if (status == STATUS_BUSY || status == STATUS_UNAVAILABLE) {
 		put_off(drain, delivery, status == STATUS_BUSY ? tick_ms : 0);
 	} else {
@@ -154,6 +172,7 @@ static void run_delivery(struct errand *errand)
 	}
 	pthread_mutex_unlock(&link->tier->drain.lock);
 	drain_wake(link->tier);
+	text_free(&delivery->awaited);
 	free(delivery);
 	link_release(link);
 }

@@ -46,6 +46,7 @@ struct link *link_create(struct tier *tier, const struct bucket *bucket, struct 
 	link->revalidate_ms = revalidate_ms_of(pairs_find(settings, STR("revalidate")));
 	pthread_mutex_init(&link->lock, NULL);
 	list_init(&link->searches);
+	mutex_init(&link->guarding);
 	link_drain_init(&link->drain);
 	return link;
 }

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include "runtime/mutex.h"
 #include "store/tier_rows.h"
 #include "tier/drain.h"
 #include "tier/errand.h"
@@ -36,6 +37,7 @@ struct link {
 	struct list searches; /* of clash.c, for which writers wait */
 	unsigned overdue_searches;
 
+	struct mutex guarding; /* while a checkpoint is copied, before it is overwritten */
 	struct errand_share errands;
 	struct link_drain drain;
 };

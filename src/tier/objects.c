@@ -7,6 +7,7 @@
 #include "store/stage.h"
 #include "tier/cache_buckets.h"
 #include "tier/change.h"
+#include "tier/checkpoints.h"
 #include "tier/reader.h"
 
 enum {
@@ -84,7 +85,13 @@ yields enum status tier_upload_complete(struct tier *tier, const struct completi
 	enum status status = change_find_link(tier, completion->name.bucket, &link);
 	if (status || !link)
 		return status ? status : store_upload_complete(tier->store, completion, info);
-	if (!(status = complete_backed(tier->store, link, completion, info)))
+	struct arena arena = {0};
+	struct upload_info upload;
+	if (!store_upload_find(tier->store, completion->name, completion->upload_id, &arena,
+	                       &upload))
+		status = tier_guard_checkpoint(tier, completion->name, &completion->condition);
+	arena_clear(&arena);
+	if (!status && !(status = complete_backed(tier->store, link, completion, info)))
 		room_end_upload(tier, completion->upload_id);
 	link_release(link);
 	return status;
@@ -211,6 +218,17 @@ static yields enum status copy_with_retries(struct tier *tier, struct link *link
 	return STATUS_CHANGED;
 }
 
+static yields enum status heed_checkpoints(struct tier *tier, const struct copy_request *request)
+{
+	read_note note;
+	if (request->source.bucket->id == request->target.bucket->id &&
+	    str_equal(request->source.key, request->target.key))
+		return STATUS_OK;
+	enum status status = checkpoint_admit_read(tier->store, request->source, &note);
+	return status ? status
+	              : tier_guard_checkpoint(tier, request->target, &request->target_condition);
+}
+
 yields enum status tier_copy(struct tier *tier, const struct copy_request *request,
                              struct ticket ticket, struct object_info *info)
 {
@@ -222,7 +240,7 @@ yields enum status tier_copy(struct tier *tier, const struct copy_request *reque
 		return cache_buckets_copy(tier, request, ticket, info);
 	struct link *link, *source_link = links_find(tier, request->source.bucket->id);
 	enum status status = change_find_link(tier, request->target.bucket, &link);
-	if (!status)
+	if (!status && !(status = heed_checkpoints(tier, request)))
 		status = link || source_link ? copy_with_retries(tier, link, request, ticket, info)
 		                             : store_copy(tier->store, request, info);
 	link_release(link);

@@ -22,6 +22,7 @@ struct tier_reader {
 	struct remote *remote;
 	struct passage *passage; /* with the remote; it takes over from a local copy that fails */
 	uint64_t offset, end;
+	read_note note;
 	bool needs_version; /* counted in the watch's remote_readers */
 };
 
@@ -99,7 +100,8 @@ yields enum status tier_reader_open(struct tier *tier, struct object_name name,
 	enum status status;
 	if (kv_serves(tier->kv, name.bucket))
 		status = kv_reader_open(tier->kv, name, ticket, &opened->cached);
-	else if (!(status = links_await(tier, name.bucket, &opened->link)))
+	else if (!(status = checkpoint_admit_read(tier->store, name, &opened->note)) &&
+	         !(status = links_await(tier, name.bucket, &opened->link)))
 		status = opened->link
 		                 ? open_backed(tier, opened, intent)
 		                 : store_reader_open(tier->store, name, ticket, &opened->local);
@@ -232,6 +234,7 @@ yields enum status tier_reader_next(struct tier_reader *reader, struct store_chu
 {
 	if (reader->cached)
 		return kv_reader_next(reader->cached, chunk);
+	checkpoint_note_read(reader->note);
 	enum status status;
 	if (!reader->passage) {
 		status = store_reader_next(reader->local, chunk);

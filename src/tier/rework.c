@@ -2,6 +2,7 @@
  * Walks over a bucket's keys in bounded commits: for `stoker evict`, and after a change of backing
  * store. The second can be repeated from the start, which is what happens after a crash.
  */
+#include "store/checkpoint.h"
 #include "tier/internal.h"
 
 #include "telemetry/telemetry.h"
@@ -176,31 +177,31 @@ static enum status review_object(struct index_txn *txn, struct object_name name,
 }
 
 struct rework_call {
-	uint64_t bucket_id;
+	const struct bucket *bucket;
 	struct backlog backlog;
 };
 
 static enum status get_backlog(struct index_txn *txn, void *argument)
 {
 	struct rework_call *call = argument;
-	return tier_rows_get_backlog(txn, call->bucket_id, &call->backlog);
+	return tier_rows_get_backlog(txn, call->bucket->id, &call->backlog);
 }
 
 static enum status finish(struct index_txn *txn, void *argument)
 {
 	struct rework_call *call = argument;
 	enum status status = get_backlog(txn, call);
-	if (status)
+	if (status || (status = checkpoint_review(txn, call->bucket)))
 		return status;
 	call->backlog.rework = REWORK_NONE;
 	return call->backlog.epoch
-	               ? tier_rows_put_backlog(txn, call->bucket_id, &call->backlog)
-	               : tier_rows_delete(txn, tier_key_of(TIER_ROW_BACKLOG, call->bucket_id));
+	               ? tier_rows_put_backlog(txn, call->bucket->id, &call->backlog)
+	               : tier_rows_delete(txn, tier_key_of(TIER_ROW_BACKLOG, call->bucket->id));
 }
 
 yields enum status tier_rework(struct tier *tier, const struct bucket *bucket)
 {
-	struct rework_call call = {bucket->id};
+	struct rework_call call = {bucket};
 	enum status status = store_read(tier->store, get_backlog, &call);
 	if (status || !call.backlog.rework)
 		return end_of_rows(status);

@@ -3,6 +3,7 @@
 #include "kv/writer.h"
 #include "store/stage.h"
 #include "tier/change.h"
+#include "tier/checkpoints.h"
 
 static void note_allocated(struct tier_writer *writer)
 {
@@ -35,6 +36,7 @@ yields enum status tier_writer_open(struct tier *tier, const struct write_reques
 	*writer = (struct tier_writer){.tier = tier, .request = request};
 	if (!request->upload_id && kv_serves(tier->kv, request->name.bucket))
 		return kv_writer_open(tier->kv, request, &writer->cached);
+	arrival_begin(tier->store, &writer->arrival, request->name);
 	enum status status = room_can_be_made(tier) ? claim_room(writer) : STATUS_OK;
 	if (!status)
 		status = store_writer_open(tier->store, request, &writer->local);
@@ -86,12 +88,16 @@ static yields enum status write_through(struct tier_writer *writer, struct chang
 static yields enum status commit_backed(struct tier_writer *writer, struct link *link,
                                         const struct write_commit *commit, struct object_info *info)
 {
+	enum status status =
+		tier_guard_checkpoint(writer->tier, writer->request->name, &commit->condition);
+	if (status)
+		return status;
 	struct change change;
 	change_init(&change, link, writer->request->name.key);
 	changes_lock(&change, 1);
 	struct write_commit judged = *commit;
 	judged.condition = (struct condition){0};
-	enum status status = change_judge(&change, &commit->condition);
+	status = change_judge(&change, &commit->condition);
 	if (!status)
 		status = change.through ? write_through(writer, &change, &judged, info)
 		                        : store_writer_commit(writer->local, &judged, info);
@@ -121,4 +127,6 @@ yields void tier_writer_close(struct tier_writer *writer)
 	store_writer_close(writer->local);
 	if (writer->has_claim)
 		room_release(writer->tier, &writer->claim);
+	if (writer->tier)
+		arrival_end(writer->tier->store, &writer->arrival);
 }

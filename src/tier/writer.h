@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "store/checkpoint_use.h"
 #include "store/writer.h"
 #include "tier/room.h"
 #include "tier/tier.h"
@@ -16,6 +17,7 @@ struct tier_writer {
 	const struct write_request *request;
 	struct room_claim claim;
 	bool has_claim;
+	struct arrival arrival;
 };
 
 /* `request` must outlive the writer. After a failure there is nothing to close. */

@@ -222,15 +222,6 @@ def test_etag_md5_takes_effect_and_can_be_undone(server, raw, bucket):
     assert etag().endswith('-1"')
 
 
-@pytest.mark.parametrize("setting", ["keep_checkpoints=3"])
-def test_a_setting_that_would_have_no_effect_is_refused_with_its_neighbours(
-    server, bucket, setting
-):
-    done = server.run("bucket", "set", bucket, "etag=md5", setting, status=1)
-    assert "not available in this version" in done.stderr
-    assert server.run_json("bucket", "show", bucket)["settings"] == {"etag": "fast"}
-
-
 def test_status_counts_what_was_stored(start_server):
     server = start_server("--threads", 2, io="epoll")
     bucket = server.new_bucket()

@@ -2,6 +2,7 @@
 #include "auth/keys.h"
 #include "fuzz.h"
 #include "index/index.h"
+#include "store/checkpoint_rows.h"
 #include "store/chunk_rows.h"
 #include "store/lifecycle.h"
 #include "store/tier_rows.h"
@@ -42,6 +43,8 @@ CHECK_RECORD(shrink_state, struct shrink_state, &)
 CHECK_RECORD(shrink_entry, struct shrink_entry, &)
 CHECK_RECORD(shrink_name, struct str, )
 CHECK_RECORD(chunk, struct str, )
+CHECK_RECORD(checkpoint, struct checkpoint_record, &)
+CHECK_RECORD(checkpoint_file, struct checkpoint_file, &)
 
 /* The mark is optional, and that of a dirty object with a pin is one byte. */
 static void check_object(struct str bytes)
@@ -191,7 +194,7 @@ void fuzz_one(struct str input, struct arena *arena)
 		check_store,       check_dead_file,   check_number,       check_backlog,
 		check_pending,     check_queue_entry, check_stub,         check_leftover,
 		check_piece,       check_resident,    check_shrink_state, check_shrink_entry,
-		check_shrink_name, check_chunk,
+		check_shrink_name, check_chunk,       check_checkpoint,   check_checkpoint_file,
 	};
 	for (size_t i = 0; i < COUNT_OF(checks); i++)
 		checks[i](input);

@@ -1,4 +1,5 @@
 /* The layouts of docs/format.md. Stored data must open in every later release. */
+#include "store/checkpoint_rows.h"
 #include "store/fixture.h"
 
 #include "codec/encoding.h"
@@ -206,6 +207,23 @@ static void recipes_and_gathered_blobs_have_their_own_flags(void **state)
 	}
 }
 
+static void checkpoint_records_keep_their_layout(void **state)
+{
+	(void)state;
+	EXPECT_RECORD(
+		checkpoint, checkpoint_record,
+		"01 03 04 0141 0000000000000001 0000000000000002 0000000000000003 "
+		"0000000000000004 0000000000000005 0000000000000006 0000000000000007 00000008",
+		CHECKPOINT_COMPLETE, MARKER_ORBAX,
+		CHECKPOINT_PINNED | CHECKPOINT_KEPT | CHECKPOINT_REPLACED, 1, 2, 3, 4, 5, 6, 7, 8);
+	EXPECT_RECORD(checkpoint_file, checkpoint_file, "01 01 0000000000000002", 2, true);
+	EXPECT_RECORD(pending, pending,
+	              "01 02 0000000000000002 0000000000000003 0000000000000004 0000000000000005",
+	              false, 2, 3, 4, 5, true);
+	assert_int_equal(checkpoints_space(&(struct bucket){.id = 10}), 14);
+	assert_int_equal(checkpoint_files_space(&(struct bucket){.id = 10}), 15);
+}
+
 static void a_descriptor_of_a_cached_copy_has_its_own_flag(void **state)
 {
 	(void)state;
@@ -304,6 +322,7 @@ int main(void)
 		cmocka_unit_test(tier_rows_keep_their_keys),
 		cmocka_unit_test(shrink_rows_keep_their_keys_and_layout),
 		cmocka_unit_test(recipes_and_gathered_blobs_have_their_own_flags),
+		cmocka_unit_test(checkpoint_records_keep_their_layout),
 		cmocka_unit_test(a_descriptor_of_a_cached_copy_has_its_own_flag),
 		cmocka_unit_test(a_compressed_blobs_descriptor_lists_its_frames),
 		cmocka_unit_test(a_packed_record_keeps_its_layout_and_notices_any_flipped_bit),
