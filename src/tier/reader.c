@@ -119,6 +119,9 @@ yields enum status tier_reader_adopt(struct tier *tier, struct object_name name,
 {
 	struct tier_reader *opened = must_realloc(NULL, sizeof(*opened));
 	*opened = (struct tier_reader){.name = name, .ticket = ticket, .local = local};
+	/* It keeps its checkpoint from retention, and is not refused for a save that began later.
+	 */
+	checkpoint_admit_read(tier->store, name, &opened->note);
 	enum status status = links_await(tier, name.bucket, &opened->link);
 	if (status)
 		tier_reader_close(opened);

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness import REPOSITORY, random_bytes, wait_until
+from harness.checkpoints import Checkpoints
 from harness.environment import require, with_changes
 from harness.faults import BLOCK, KIB, MIB, Bucket, flip_byte
 from harness.library import (
@@ -248,6 +249,30 @@ def test_an_open_object_reads_whole_while_it_is_shrunk(start_server):
             bucket.shrink()
             assert first.read() == second.read() == client.get(urls[1]) == body
     assert b"compressed" in client.report.reason
+
+
+def test_the_latest_checkpoint_is_found_and_kept_while_it_is_read_locally(server, client):
+    bucket = Checkpoints(server, "1", "checkpoint-grace=2s", "checkpoint-quiet=1h")
+    top = f"s3://{bucket.name}"
+    with fails(Code.NOT_FOUND, "no complete checkpoint"):
+        client.latest_checkpoint(f"{top}/run")
+    bucket.put("run/1/weights", LARGE[:MIB])
+    bucket.save("run/1", 1)
+    assert client.latest_checkpoint(f"{top}/run").rstrip("/") == f"{top}/run/1"
+    with client.open(f"{top}/run/1/weights") as opened:
+
+        def is_other_gone():
+            assert opened.read(0, 10) == LARGE[:10] and opened.report.paths == LOCAL
+            return bucket.listed("other") == ["other/2"]
+
+        # Read after the open, so its grace ends later than the open's would.
+        bucket.save("other/1", 1)
+        bucket.get("other/1/.metadata")
+        bucket.save("other/2", 2)
+        opened.read(0, 10)
+        bucket.save("run/2", 2)
+        wait_until(is_other_gone, "retention")
+        assert bucket.listed("run") == ["run/2", "run/1"]
 
 
 def test_only_the_root_key_pins_and_a_plain_bucket_needs_no_prefetch(server, client, bucket):
