@@ -100,7 +100,8 @@ def orbax(shared_server):
 
 def with_soak(clients, kills):
     soak = [pytest.param(client, kills, marks=pytest.mark.soak) for client in clients]
-    return pytest.mark.parametrize(("client", "kills"), [(one, 1) for one in clients] + soak)
+    quick = [(one, 1) for one in clients if one != "s3torchconnector"]  # its order is that of s3fs
+    return pytest.mark.parametrize(("client", "kills"), quick + soak)
 
 
 def await_keys_in(bucket, folder):
