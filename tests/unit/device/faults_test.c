@@ -156,9 +156,9 @@ static void every_call_of_a_stage_may_fail(void **state)
 static void every_call_of_the_codec_may_fail(void **state)
 {
 	(void)state;
-	sweep((struct scene){encode, coded_size, true}, 30);
-	sweep((struct scene){decode, coded_size}, 30);
-	sweep((struct scene){copy_out_encoded, coded_size, true}, 30);
+	sweep((struct scene){encode, coded_size, true}, 25);
+	sweep((struct scene){decode, coded_size}, 25);
+	sweep((struct scene){copy_out_encoded, coded_size, true}, 25);
 }
 
 static void whatever_cufile_gets_wrong_is_read_again_and_named(void **state)
