@@ -114,7 +114,7 @@ stoker_module(local stoker_s3)
 stoker_module(admin stoker_s3 stoker_jobs stoker_monitor PkgConfig::jansson)
 stoker_module(bench stoker_s3client PkgConfig::jansson)
 stoker_module(plan stoker_base PkgConfig::jansson)
-stoker_module(cli stoker_admin stoker_bench stoker_plan stoker_jobs stoker_local stoker_repair
+stoker_module(cli ${CMAKE_DL_LIBS} stoker_admin stoker_bench stoker_plan stoker_jobs stoker_local stoker_repair
               stoker_resp PkgConfig::inih)
 
 # For scripts/time_codecs.py.

@@ -30,3 +30,7 @@ add_dependencies(client_calls_test stoker)
 add_executable(device_with_server tests/cuda/with_server.c)
 target_link_libraries(device_with_server device_test_helpers)
 set_target_properties(device_with_server PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+
+add_library(stand_in_nvml SHARED tests/cuda/nvml.c)
+set_target_properties(stand_in_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
+                                               LIBRARY_OUTPUT_DIRECTORY stand-ins)

@@ -36,7 +36,18 @@ RACING_TESTS = ("tests/e2e/test_consistency.py", "tests/e2e/test_tier_races.py")
 RACING_UNIT_TEST = "tests/kv_race_test"
 TOOLS = {
     "lint": ["lint"],
-    "e2e": ["python", "model", "clients", "garage", "valkey", "gpt2", "smollm2", "nvidia", "orbax"],
+    "e2e": [
+        "python",
+        "model",
+        "clients",
+        "garage",
+        "valkey",
+        "prometheus",
+        "gpt2",
+        "smollm2",
+        "nvidia",
+        "orbax",
+    ],
     "races": ["python", "garage"],
 }
 

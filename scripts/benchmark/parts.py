@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import clones, codec, compression, dedup, train
+from . import clones, codec, compression, dedup, telemetry, train
 from .runs import Runner
 from .stores import Store
 from .table import Table
@@ -22,6 +22,7 @@ PARTS = {
         "how many ResNet-50 accelerators each store feeds", train.new_table, train.run, train.PEERS
     ),
     "codec": Part("the tensor codec beside ZipNN and zstd", codec.new_table, codec.run),
+    "telemetry": Part("what telemetry costs 4 KiB GETs", telemetry.new_table, telemetry.run),
     "clones": Part("the time of a clone, alone and beside serving", clones.new_table, clones.run),
     "dedup": Part("what deduplication leaves of real weights", dedup.new_table, dedup.run),
     "compression": Part(

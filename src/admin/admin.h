@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "codec/local_message.h"
+#include "runtime/mutex.h"
 #include "s3/s3.h"
 
 struct admin {
@@ -22,6 +23,7 @@ struct admin {
 	struct local_token id;    /* of this run */
 	const char *local_socket; /* or NULL */
 	atomic_bool backing_up;
+	struct mutex diagnosing;
 };
 
 /* For s3_service.extension; its context is a `struct admin`. */

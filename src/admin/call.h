@@ -62,7 +62,8 @@ admin_handler admin_show_bucket, admin_change_bucket;
 admin_handler admin_flush, admin_evict, admin_prefetch;
 admin_handler admin_clone;
 admin_handler admin_shrink;
-admin_handler admin_show_telemetry;
+admin_handler admin_show_telemetry, admin_show_diagnosis, admin_check_host,
+	admin_show_metrics_token;
 admin_handler admin_list_checkpoints, admin_pin_checkpoint;
 admin_handler admin_show_status, admin_show_metrics, admin_send_backup;
 

@@ -2,9 +2,13 @@
 #include <inttypes.h>
 
 #include "admin/call.h"
+#include "admin/usage_metrics.h"
 #include "base/text.h"
 #include "kv/kv.h"
 #include "runtime/runtime.h"
+#include "s3/metrics_token.h"
+#include "store/health.h"
+#include "telemetry/knobs.h"
 #include "telemetry/telemetry.h"
 #include "tier/tier.h"
 
@@ -188,7 +192,24 @@ static void append_savings(struct admin_call *call, struct text *out)
 	             savings.compression_bytes);
 }
 
-/* Any key may read these, so they name no tenant, and buckets only to the root key. */
+static void append_state(struct admin_call *call, struct text *out)
+{
+	struct store_fill fill = store_report_fill(call->admin->store);
+	append_gauge(out, "used_bytes", "Bytes of the data files", fill.used_bytes);
+	append_gauge(out, "capacity_bytes", "Those, and what they could still get",
+	             fill.capacity_bytes);
+	append_heading(out, (struct telemetry_label){"knob", "The knobs in force"}, "", "gauge");
+	for (enum knob i = 0; i < knob_count; i++)
+		text_printf(out, "stoker_knob{name=\"%s\"} %" PRIu64 "\n", knob_name(i), knob(i));
+}
+
+yields void admin_show_metrics_token(struct admin_call *call)
+{
+	struct str token = s3_metrics_token(call->identity, call->arena);
+	admin_reply(call, 200, json_pack("{so}", "token", admin_string(token)));
+}
+
+/* Any key may read these, so they name buckets and other tenants only to the root key. */
 yields void admin_show_metrics(struct admin_call *call)
 {
 	struct text out = {0};
@@ -203,6 +224,8 @@ yields void admin_show_metrics(struct admin_call *call)
 	             call->admin->memory_bytes);
 	append_savings(call, &out);
 	append_tiers(call, &out);
+	append_state(call, &out);
+	admin_append_usage_metrics(call, &out);
 	for (enum counter counter = 0; counter < counter_count; counter++) {
 		struct telemetry_label label = telemetry_counter_label(counter);
 		append_heading(&out, label, "_total", "counter");

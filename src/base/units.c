@@ -131,3 +131,23 @@ struct units_text units_format_size(uint64_t bytes)
 		snprintf(out.text, sizeof(out.text), "%u %s", tenths / 10, names[unit]);
 	return out;
 }
+
+struct units_text units_format_duration(uint64_t duration_ns)
+{
+	static const struct {
+		const char *name;
+		double most, next; /* where the next unit takes over, and its size in this one */
+	} units[] = {{"us", 999.5, 1000},
+	             {"ms", 999.5, 1000},
+	             {"s", 119.5, 60},
+	             {"min", 119.5, 60},
+	             {"h"}};
+	double value = (double)duration_ns / 1000;
+	size_t unit = 0;
+	for (; unit + 1 < COUNT_OF(units) && value >= units[unit].most; unit++)
+		value /= units[unit].next;
+	struct units_text out;
+	snprintf(out.text, sizeof(out.text), value < 9.95 ? "%.2g %s" : "%.0f %s", value,
+	         units[unit].name);
+	return out;
+}

@@ -21,3 +21,6 @@ struct units_text {
 
 /* "1.5 GiB" */
 struct units_text units_format_size(uint64_t bytes);
+
+/* "850 us", "1.5 ms", "12 s", "30 min" */
+struct units_text units_format_duration(uint64_t duration_ns);

@@ -38,6 +38,7 @@ int serve_main(int argc, char **argv);
 int key_main(int argc, char **argv);
 int bucket_main(int argc, char **argv);
 int status_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
 int clone_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
 int checkpoint_main(int argc, char **argv);

@@ -1,14 +1,12 @@
 #include "cli/host.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <malloc.h>
-#include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/str.h"
 #include "http/http.h"
+#include "monitor/cgroup.h"
 #include "store/store.h"
 
 #define DEFAULT_MEMORY_BYTES_MAX (8 * GIB)
@@ -22,61 +20,10 @@ enum {
 	open_files_max = 8192,
 };
 
-static uint64_t read_limit(const char *mount, const char *controller, struct str group,
-                           const char *name)
-{
-	char path[PATH_MAX], line[32];
-	snprintf(path, sizeof(path), "%s%s%.*s/%s", mount, controller, STR_ARG(group), name);
-	FILE *file = fopen(path, "re");
-	if (!file)
-		return UINT64_MAX;
-	uint64_t limit;
-	bool limited =
-		fgets(line, sizeof(line), file) && str_to_u64(str_trim(str_from(line)), &limit);
-	fclose(file);
-	return limited ? limit : UINT64_MAX;
-}
-
-/* In a container the group's own folder may be the mount itself, so this ends there. */
-static uint64_t least_limit(const char *mount, const char *controller, struct str group,
-                            const char *name)
-{
-	uint64_t least = read_limit(mount, controller, group, name);
-	while (group.size) {
-		const char *slash = memrchr(group.data, '/', group.size);
-		group.size = slash ? (size_t)(slash - group.data) : 0;
-		least = min_u64(least, read_limit(mount, controller, group, name));
-	}
-	return least;
-}
-
-uint64_t host_cgroup_limit_bytes(const char *membership, const char *mount)
-{
-	uint64_t least = UINT64_MAX;
-	FILE *file = fopen(membership, "re");
-	if (!file)
-		return least;
-	char line[PATH_MAX];
-	while (fgets(line, sizeof(line), file)) {
-		struct str group = str_trim(str_from(line));
-		str_cut(&group, ':');
-		struct str controllers = str_cut(&group, ':');
-		if (!controllers.size) {
-			least = min_u64(least, least_limit(mount, "", group, "memory.max"));
-			least = min_u64(least, least_limit(mount, "", group, "memory.high"));
-		} else if (str_find(controllers, STR("memory")) >= 0) {
-			least = min_u64(least, least_limit(mount, "/memory", group,
-			                                   "memory.limit_in_bytes"));
-		}
-	}
-	fclose(file);
-	return least;
-}
-
 uint64_t host_memory_bytes(void)
 {
 	uint64_t ram = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-	return min_u64(ram, host_cgroup_limit_bytes("/proc/self/cgroup", "/sys/fs/cgroup"));
+	return min_u64(ram, cgroup_read_limits(CGROUP_OWN).memory_bytes);
 }
 
 uint64_t host_default_memory_bytes(uint64_t host_bytes)

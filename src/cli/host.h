@@ -6,9 +6,6 @@
 /* The RAM, or the least limit of the process's cgroup and those above it. */
 uint64_t host_memory_bytes(void);
 
-/* `membership` stands for /proc/self/cgroup and `mount` for /sys/fs/cgroup. UINT64_MAX if none. */
-uint64_t host_cgroup_limit_bytes(const char *membership, const char *mount);
-
 uint64_t host_default_memory_bytes(uint64_t host_bytes);
 
 /* Comes on top of --memory, out of the 128 MiB by which the process may exceed it. */

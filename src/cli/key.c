@@ -102,9 +102,9 @@ static int collect_pages(struct remote *remote, json_t *keys)
 		const char *after = json_string_value(json_object_get(last, "name"));
 		if (!truncated)
 			return EXIT_DONE;
-		if (!after || (call.after && strcmp(after, call.after) <= 0))
+		if (!after || str_compare(str_from(after), call.query.value) <= 0)
 			return cli_fail(EXIT_FAILED, "the server's list of keys does not advance");
-		call.after = after;
+		call.query = (struct sigv4_field){STR("after"), str_from(after)};
 	}
 }
 
@@ -170,6 +170,34 @@ static int list_main(int argc, char **argv)
 	return remote_main(&command, &(struct remote){0}, argc, argv);
 }
 
+static void print_token(json_t *answer)
+{
+	struct text line = {0};
+	cli_append_printable(&line, str_from(json_string_value(json_object_get(answer, "token"))));
+	puts(line.data);
+	text_free(&line);
+}
+
+static int show_token(struct remote *remote)
+{
+	return remote_show(remote, &(struct remote_call){"GET", "metrics-token"}, print_token);
+}
+
+static int token_main(int argc, char **argv)
+{
+	static const struct remote_command command = {
+		{"stoker key token",
+	         "Prints a bearer token with which Prometheus reads the metrics as the key in "
+	         "use,\n"
+	         "which may be any. It opens nothing else, and ends with that key's secret.",
+	         plain_options, COUNT_OF(plain_options),
+	         "Example:\n  stoker key token >/etc/prometheus/stoker.token"},
+		0,
+		0,
+		show_token};
+	return remote_main(&command, &(struct remote){0}, argc, argv);
+}
+
 int key_main(int argc, char **argv)
 {
 	static const struct command commands[] = {
@@ -177,6 +205,7 @@ int key_main(int argc, char **argv)
 		{"list", "List the keys", list_main},
 		{"set", "Change a key's class, weight, limits, grants or secret", set_main},
 		{"delete", "Delete a key", delete_main},
+		{"token", "Print a token that opens only the metrics", token_main},
 	};
 	return cli_dispatch("stoker key", "Manages tenants' access keys. Needs the root key.",
 	                    commands, COUNT_OF(commands), argc, argv);

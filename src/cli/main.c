@@ -11,6 +11,7 @@
 static const struct command commands[] = {
 	{"serve", "Serve S3 from one or more drives", serve_main},
 	{"status", "Print a running server's state", status_main},
+	{"doctor", "Say what requests wait for, and check the host", doctor_main},
 	{"key", "Create, list, change and delete access keys", key_main},
 	{"bucket", "Show and change a bucket's settings", bucket_main},
 	{"clone", "Fork a folder without moving its data", clone_main},

@@ -79,7 +79,6 @@ static bool send_call(struct s3client *client, const struct remote_call *call)
 {
 	static const struct sigv4_field type = {STR_INIT("content-type"),
 	                                        STR_INIT("application/json")};
-	struct sigv4_field after = {STR("after"), str_from(call->after)};
 	char *body = call->body ? json_dumps(call->body, JSON_COMPACT) : NULL;
 	struct text path = {0};
 	text_printf(&path, "/_stoker/%s%s%s", call->path, call->name ? "/" : "",
@@ -87,8 +86,8 @@ static bool send_call(struct s3client *client, const struct remote_call *call)
 	struct s3client_request request = {
 		.method = call->method,
 		.path = text_str(&path),
-		.query = &after,
-		.query_count = call->after != NULL,
+		.query = &call->query,
+		.query_count = call->query.name.size > 0,
 		.headers = &type,
 		.header_count = body != NULL,
 		.body = {str_from(body).size, body},

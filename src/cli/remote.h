@@ -44,10 +44,10 @@ int remote_main(const struct remote_command *command, struct remote *remote, int
 
 struct remote_call {
 	const char *method;
-	const char *path; /* after /_stoker/ */
-	const char *name; /* ends the path, or NULL */
-	json_t *body;     /* or NULL; the call takes the reference */
-	const char *after;
+	const char *path;          /* after /_stoker/ */
+	const char *name;          /* ends the path, or NULL */
+	json_t *body;              /* or NULL; the call takes the reference */
+	struct sigv4_field query;  /* or zeroed */
 	struct s3client_sink sink; /* takes an answer that is not JSON; `answer` may then be NULL */
 	struct s3client *client;   /* another thread's own, or NULL */
 };

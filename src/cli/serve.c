@@ -8,6 +8,7 @@
 #include "auth/root_key.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/log_queue.h"
 #include "base/units.h"
 #include "cli/cli.h"
 #include "cli/greeting.h"
@@ -18,6 +19,7 @@
 #include "monitor/monitor.h"
 #include "resp/resp.h"
 #include "runtime/account.h"
+#include "runtime/request_log.h"
 #include "telemetry/knobs.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:9000"
@@ -57,6 +59,15 @@ static const char *absolute_path(const char *path, struct arena *arena)
 		path = arena_printf(arena, "%s/%s", folder, path).data;
 	free(folder);
 	return path;
+}
+
+static bool open_log(const struct settings *settings, struct problem *problem)
+{
+	bool every = settings->log_requests == CHOICE_ON;
+	uint64_t slow_ms = settings->log_slow_ms == SETTING_OFF ? 0 : settings->log_slow_ms;
+	log_configure(settings->log_format, account_id);
+	request_log_configure(every, slow_ms);
+	return (!every && !slow_ms) || log_queue_start(problem);
 }
 
 static bool size_to_host(struct server *server, struct problem *problem)
@@ -184,6 +195,7 @@ static bool open_doors(struct server *server, struct problem *problem)
 		.id = server->id,
 		.local_socket = server->local ? local_door_address(server->local) : NULL,
 	};
+	mutex_init(&server->admin.diagnosing);
 	server->service = (struct s3_service){
 		.store = server->store,
 		.tier = server->tier,
@@ -297,13 +309,14 @@ static int serve(struct server *server, int argc, char **argv)
 
 	/* The port comes first: if it is busy, no folder has been made or formatted. */
 	sigset_t signals = take_signals();
-	bool started = size_to_host(server, &problem) && bind_local_door(server, &problem) &&
-	               bind_listener(server, &problem) && open_store(server, &problem) &&
-	               load_keys(server, &problem) && start_threads(server, &problem) &&
-	               open_doors(server, &problem);
+	bool started = open_log(&server->settings, &problem) && size_to_host(server, &problem) &&
+	               bind_local_door(server, &problem) && bind_listener(server, &problem) &&
+	               open_store(server, &problem) && load_keys(server, &problem) &&
+	               start_threads(server, &problem) && open_doors(server, &problem);
 	if (started)
 		serve_until_stopped(server, &signals);
 	stop(server);
+	log_queue_flush();
 	return started ? EXIT_DONE : cli_fail(EXIT_FAILED, "%s", problem.text);
 }
 

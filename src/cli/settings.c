@@ -60,6 +60,23 @@ static bool parse_timeout(void *field, const struct option_value *value, struct 
 	return true;
 }
 
+static bool parse_log_slow(void *field, const struct option_value *value, struct problem *problem)
+{
+	if (!str_equal_nocase(value->text, STR("off")))
+		return parse_timeout(field, value, problem);
+	*(uint64_t *)field = SETTING_OFF;
+	return true;
+}
+
+static bool parse_log_format(void *field, const struct option_value *value, struct problem *problem)
+{
+	bool json = spelling_equal(value->text, STR("json"));
+	if (!json && !spelling_equal(value->text, STR("text")))
+		return problem_set(problem, "expected text or json");
+	*(enum log_format *)field = json ? LOG_FORMAT_JSON : LOG_FORMAT_TEXT;
+	return true;
+}
+
 static bool parse_threads(void *field, const struct option_value *value, struct problem *problem)
 {
 	uint64_t count = 0;
@@ -223,6 +240,12 @@ static const struct option_spec options[] = {
          parse_timeout, AT(stall_timeout_ms)},
 	{"stop-timeout", "TIME", "How long requests may go on after SIGTERM; default 5s",
          parse_timeout, AT(stop_timeout_ms)},
+	{"log-format", "text|json", "Of the log on standard error; default text", parse_log_format,
+         AT(log_format)},
+	{"log-requests", "on|off", "Log every request; default off", parse_choice,
+         AT(log_requests)},
+	{"log-slow", "TIME", "Log requests that take this long; default off", parse_log_slow,
+         AT(log_slow_ms)},
 	{"telemetry", "on|off", "Keep time by cause and its history; default on", parse_choice,
          AT(telemetry)},
 	{"json", NULL, "Announce the address as one line of JSON", option_switch, AT(json)},

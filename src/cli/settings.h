@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/log.h"
 #include "cli/options.h"
 #include "runtime/runtime.h"
 
@@ -31,6 +32,9 @@ struct settings {
 	unsigned threads;
 	enum runtime_backend io;
 	uint64_t idle_timeout_ms, stall_timeout_ms, stop_timeout_ms;
+	enum log_format log_format;
+	enum setting_choice log_requests;
+	uint64_t log_slow_ms; /* or SETTING_OFF */
 	bool json;
 
 	uint64_t given; /* a bit for each row of the table that a stronger source has set */

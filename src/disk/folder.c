@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LABEL_FILE "label"
 #define DRAFT_FILE "label.draft"
 
 /* The verdict is that of the content, if the file could be read; else `*error` is set. */
@@ -46,7 +45,7 @@ static bool check_empty(struct folder *folder, struct problem *problem)
 static bool identify(struct folder *folder, struct problem *problem)
 {
 	folder->has_index = !faccessat(folder->file, FOLDER_INDEX, F_OK, 0);
-	enum label_verdict verdict = read_label(folder, LABEL_FILE, &folder->error);
+	enum label_verdict verdict = read_label(folder, FOLDER_LABEL, &folder->error);
 	if (verdict == LABEL_TOO_NEW)
 		return problem_set(problem,
 		                   "%s has a format version or feature that this release does not "
@@ -193,20 +192,20 @@ bool folder_draft(struct folder *folder, const struct label *label, struct probl
 
 bool folder_finish(struct folder *folder, struct problem *problem)
 {
-	bool failed =
-		renameat(folder->file, DRAFT_FILE, folder->file, LABEL_FILE) || fsync(folder->file);
+	bool failed = renameat(folder->file, DRAFT_FILE, folder->file, FOLDER_LABEL) ||
+	              fsync(folder->file);
 	folder->state = FOLDER_LABELLED;
 	return report(folder, failed ? errno : 0, problem);
 }
 
 int folder_open_label(const struct folder *folder)
 {
-	return openat(folder->file, LABEL_FILE, O_RDONLY | O_CLOEXEC);
+	return openat(folder->file, FOLDER_LABEL, O_RDONLY | O_CLOEXEC);
 }
 
 bool folder_supports_direct_io(const struct folder *folder)
 {
-	int file = openat(folder->file, LABEL_FILE, O_RDONLY | O_DIRECT | O_CLOEXEC);
+	int file = openat(folder->file, FOLDER_LABEL, O_RDONLY | O_DIRECT | O_CLOEXEC);
 	if (file < 0)
 		return errno != EINVAL;
 	close(file);

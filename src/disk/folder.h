@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "disk/label.h"
 
+#define FOLDER_LABEL "label"
 #define FOLDER_INDEX "index"
 #define FOLDER_BLOBS "blobs"
 #define FOLDER_PACKS "packs"

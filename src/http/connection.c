@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "http/peer.h"
+#include "runtime/request_log.h"
 #include "telemetry/telemetry.h"
 
 enum {
@@ -155,6 +156,21 @@ static void dismiss(struct http_connection *connection)
 	connection->seated_tenant = 0;
 }
 
+/* Without the query, where a presigned address has its signature. */
+static void log_request(const struct http_connection *connection)
+{
+	const struct http_request *request = &connection->head.request;
+	struct str host = http_header(request, STR("host"));
+	const struct log_field fields[] = {
+		{"door", STR("s3")},
+		{"method", request->method},
+		{"host", host.data ? host : STR("")},
+		{"path", request->path},
+		{"status", .number = connection->reply.status},
+	};
+	request_log_write(&connection->account, fields, COUNT_OF(fields));
+}
+
 static void close_account(struct http_connection *connection)
 {
 	struct account *account = &connection->account;
@@ -163,6 +179,8 @@ static void close_account(struct http_connection *connection)
 	account_close(account);
 	if (accounts_are_kept())
 		telemetry_observe(HISTOGRAM_REQUEST_NS, account->until_ns - account->began_ns);
+	if (request_log_wants(account))
+		log_request(connection);
 }
 
 static yields enum next answer(struct http_connection *connection)

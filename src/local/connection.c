@@ -11,6 +11,7 @@
 #include "http/peer.h"
 #include "runtime/account.h"
 #include "runtime/net.h"
+#include "runtime/request_log.h"
 
 enum {
 	/* A client that has stalled keeps its turn at the drive no longer than this. */
@@ -73,6 +74,19 @@ static yields bool run_request(struct local_connection *connection)
 	return true;
 }
 
+static void log_request(const struct account *account, const struct local_request *request)
+{
+	const struct log_field fields[] = {
+		{"door", STR("local")},
+		{"command", request->kind == LOCAL_OPEN   ? STR("open")
+	                    : request->kind == LOCAL_READ ? STR("read")
+	                                                  : STR("check")},
+		{"bucket", request->bucket.data ? request->bucket : STR("")},
+		{"key", request->key.data ? request->key : STR("")},
+	};
+	request_log_write(account, fields, COUNT_OF(fields));
+}
+
 static yields void take_message(struct local_connection *connection, struct str bytes)
 {
 	struct peer *peer = connection->peer;
@@ -90,6 +104,8 @@ static yields void take_message(struct local_connection *connection, struct str 
 	if (answers)
 		send_answer(connection);
 	account_close(&account);
+	if (account.tenant.number && request_log_wants(&account))
+		log_request(&account, &connection->request);
 	arena_clear(&connection->arena);
 	peer->idle_since_ms = clock_steady_ms();
 	/* Closing it would take its leases away. */

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/wait.h"
 #include "runtime/account.h"
 
 /* A sample is kept without its unused tenants, which are most of its size. */
@@ -50,11 +50,9 @@ static void extend(struct monitor *monitor, enum resolution resolution)
 /* False once it should stop. */
 static bool rest_until(struct monitor *monitor, uint64_t deadline_ms)
 {
-	struct timespec deadline = {(time_t)(deadline_ms / 1000),
-	                            (long)(deadline_ms % 1000 * 1000000)};
 	pthread_mutex_lock(&monitor->lock);
-	while (!monitor->stopping && !pthread_cond_clockwait(&monitor->stop_wanted, &monitor->lock,
-	                                                     CLOCK_MONOTONIC, &deadline))
+	while (!monitor->stopping &&
+	       wait_until_ms(&monitor->stop_wanted, &monitor->lock, deadline_ms))
 		;
 	bool goes_on = !monitor->stopping;
 	pthread_mutex_unlock(&monitor->lock);

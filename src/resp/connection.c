@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "http/peer.h"
 #include "resp/reply.h"
+#include "runtime/request_log.h"
 #include "telemetry/telemetry.h"
 
 enum {
@@ -93,6 +94,17 @@ static void close_account(struct resp_connection *connection)
 	connection->has_account = false;
 	transport_probe(&connection->peer->transport, &connection->account);
 	account_close(&connection->account);
+	/* None of the client's words: any of them could be a secret. */
+	if (request_log_wants(&connection->account)) {
+		const struct log_field fields[] = {
+			{"door", STR("redis")},
+			{"command",
+		         connection->command ? str_from(connection->command->name) : STR("")},
+			{"errors", .number = connection->account.usage.counts[USAGE_ERRORS]},
+		};
+		request_log_write(&connection->account, fields, COUNT_OF(fields));
+	}
+	connection->command = NULL;
 }
 
 static yields void hang_up(struct resp_connection *connection, const char *reason)

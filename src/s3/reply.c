@@ -1,5 +1,7 @@
 #include "s3/reply.h"
 
+#include <endian.h>
+
 #include "base/log.h"
 #include "codec/date.h"
 #include "codec/encoding.h"
@@ -13,8 +15,8 @@ enum {
 static struct phrase format_id(const struct s3_request *request)
 {
 	struct phrase text = {0};
-	hex_encode(phrase_extend(&text, 2 * sizeof(request->id)), &request->id,
-	           sizeof(request->id));
+	uint64_t id = htobe64(request->id); /* so it reads as in the log */
+	hex_encode(phrase_extend(&text, 2 * sizeof(id)), &id, sizeof(id));
 	return text;
 }
 

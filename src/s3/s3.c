@@ -4,6 +4,7 @@
 #include "codec/encoding.h"
 #include "runtime/account.h"
 #include "runtime/runtime.h"
+#include "s3/metrics_token.h"
 #include "s3/payload.h"
 #include "s3/reply.h"
 
@@ -21,7 +22,8 @@ static yields enum s3_error serve_reserved(struct s3_request *request)
 		return S3_OK;
 	}
 	struct s3_signed_request verified = {http, &request->identity, request->address.key};
-	enum s3_error error = s3_authenticate(request);
+	enum s3_error error = s3_brings_metrics_token(request) ? s3_check_metrics_token(request)
+	                                                       : s3_authenticate(request);
 	if (!error)
 		fiber_set_ticket(request->identity.ticket);
 	if (!error && !request->service->extension)

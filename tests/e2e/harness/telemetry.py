@@ -34,3 +34,14 @@ def await_requests(server, tenant, count):
     """load_of(), once that many of the tenant's requests have been sampled."""
     wait_until(lambda: load_of(server, tenant).get("requests", 0) >= count, "a sample")
     return load_of(server, tenant)
+
+
+def tenant(server, name, *flags):
+    """A RawClient with a new key that may do anything to objects."""
+    key = server.run_json("key", "create", name, "--allow=*:rw", *flags)
+    return server.raw(key["access_key"], key["secret_key"])
+
+
+def as_tenant(client):
+    """The `env` with which a command uses that RawClient's key."""
+    return {"AWS_ACCESS_KEY_ID": client.access_key, "AWS_SECRET_ACCESS_KEY": client.secret_key}

@@ -2,11 +2,13 @@
 
 #include "auth/scratch.h"
 #include "cli/host.h"
+#include "monitor/cgroup.h"
 
 static uint64_t limit_of(struct scratch *scratch, const char *membership)
 {
-	return host_cgroup_limit_bytes(scratch_write(scratch, "cgroup", membership),
-	                               scratch_path(scratch, "mount"));
+	return cgroup_read_limits(scratch_write(scratch, "cgroup", membership),
+	                          scratch_path(scratch, "mount"))
+	        .memory_bytes;
 }
 
 static void the_least_limit_above_the_process_counts(void **state)
