@@ -30,3 +30,10 @@ if(STOKER_TESTS)
   add_executable(round_trip ../examples/round_trip.c)
   target_link_libraries(round_trip libstoker)
 endif()
+
+# For `pip install .`: a wheel cannot hold the links of a versioned library.
+if(SKBUILD)
+  set_property(TARGET libstoker PROPERTY VERSION)
+  set_property(TARGET libstoker PROPERTY SOVERSION)
+  install(PROGRAMS $<TARGET_FILE:libstoker> DESTINATION stoker COMPONENT python)
+endif()

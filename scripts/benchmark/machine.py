@@ -1,13 +1,17 @@
 """What the comparison asks of the operating system."""
 
+import contextlib
+import mmap
 import os
 import platform
 import re
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 DROP_CACHES = Path("/proc/sys/vm/drop_caches")
+MADV_POPULATE_WRITE = 23
 
 
 class BenchError(Exception):
@@ -42,8 +46,7 @@ def free_ports(offsets: tuple[int, ...]) -> int:
 
 def cpu_seconds(pid: int) -> float:
     """User and system time of every thread of a process, io_uring's workers included."""
-    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(after_name[11]) + int(after_name[12])) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(~pid << 3 | 2)  # the clock that clock_getcpuclockid() names
 
 
 def may_drop_caches() -> bool:
@@ -68,6 +71,13 @@ def evict_files(folder: Path) -> None:
                 os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
             finally:
                 os.close(descriptor)
+
+
+def touch_free_memory(size: int) -> None:
+    """A virtual machine may lend free pages to its host, and then wait long for each to return."""
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory, contextlib.suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory.madvise(MADV_POPULATE_WRITE)
 
 
 def make_certificate(folder: Path) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import clones, codec, compression, dedup, telemetry, train
+from . import clones, codec, compression, dedup, pytorch, telemetry, train
 from .runs import Runner
-from .stores import Store
+from .stores import MinIO, Store
 from .table import Table
 
 
@@ -28,4 +28,5 @@ PARTS = {
     "compression": Part(
         "real weights, compressed beside plain", compression.new_table, compression.run
     ),
+    "torch": Part("the Python package with a real model", pytorch.new_table, pytorch.run, (MinIO,)),
 }

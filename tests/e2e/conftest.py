@@ -14,12 +14,16 @@ garage        a one-node cluster.garage.Garage that tests share
 backing       an empty store from harness.backing: `garage_backing`, then `folder_backing`
 start_tiered  starts a server with one backed bucket, which `stoker check` must pass in the end
 tiered        such a bucket, in front of `backing`
+built_library has the Python package, here and in children, use the libstoker beside the server
+client        a stoker.Client for `server`, on each `route`: "local", then "s3"
+torch         PyTorch, seeded
 
 Every server must end with status 0 and no sanitizer report. A test that fails shows what its
 servers logged. The tests see no proxy, no AWS settings and an empty home folder.
 """
 
 import contextlib
+import os
 from pathlib import Path
 
 import pytest
@@ -29,6 +33,7 @@ pytest.register_assert_rewrite("harness")
 from cluster.garage import Garage  # noqa: E402
 from harness import Authority, Server, environment  # noqa: E402
 from harness.backing import FolderBacking, S3Backing, garage_client  # noqa: E402
+from harness.package import client_of  # noqa: E402
 from harness.stopped import Store  # noqa: E402
 from harness.tiers import Tiered, stop_and_check  # noqa: E402
 from harness.volumes import SERVER_FLAGS  # noqa: E402
@@ -223,3 +228,27 @@ def start_tiered(start_server):
 @pytest.fixture
 def tiered(backing, start_tiered):
     return start_tiered(backing)
+
+
+@pytest.fixture
+def built_library(monkeypatch):
+    monkeypatch.setenv("STOKER_LIBRARY", str(environment.BINARY.with_name("libstoker.so")))
+    monkeypatch.setenv("PYTHONPATH", str(environment.REPOSITORY / "python"), prepend=os.pathsep)
+
+
+@pytest.fixture(params=["local", "s3"])
+def route(request):
+    return request.param
+
+
+@pytest.fixture
+def client(built_library, server, route):
+    with client_of(server, local=route == "local") as made:
+        yield made
+
+
+@pytest.fixture
+def torch():
+    module = environment.require(module="torch")
+    module.manual_seed(0)
+    return module
