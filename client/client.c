@@ -1,6 +1,7 @@
 #include "client.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "device/device.h"
@@ -10,8 +11,8 @@ enum {
 	workers_default = 16,
 	timeout_default_ms = 120 * 1000,
 	connect_timeout_max_ms = 10 * 1000,
-	buffer_step = 1024 * 1024,
-	kept_buffer_size_max = 9 * 1024 * 1024,
+	huge_page_size = 2 * 1024 * 1024,
+	kept_buffer_size_max = 10 * 1024 * 1024,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -235,8 +236,11 @@ char *worker_buffer(struct worker *worker, size_t size)
 	if (worker->buffer && size <= worker->buffer_size)
 		return worker->buffer;
 	drop_buffer(worker);
-	size = align_up(max_u64(size, 1), buffer_step);
-	worker->buffer = aligned_alloc(STOKER_ALIGNMENT, size);
+	size = align_up(max_u64(size, 1), huge_page_size);
+	worker->buffer = aligned_alloc(huge_page_size, size);
+	/* With small pages, a direct read pins each one, and a drive takes only so many at once. */
+	if (worker->buffer)
+		madvise(worker->buffer, size, MADV_HUGEPAGE);
 	worker->buffer_size = worker->buffer ? size : 0;
 	return worker->buffer;
 }
