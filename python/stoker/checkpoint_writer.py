@@ -162,19 +162,25 @@ class StorageWriter(Located, storage.StorageWriter):
         metadata.storage_data = {one.index: one.storage_data for rank in results for one in rank}
         metadata.storage_meta = self.storage_meta()
         marker = self._folder + marker_name(None if self._use_collectives else self._rank)
-        # The server counts a copied marker at once. One that is put may be ahead of its shards.
-        self._client.write(f"{marker}.tmp", pickle.dumps(metadata), report=self.report)
-        self._client.copy(f"{marker}.tmp", marker)
-        try:
-            self._client.delete(f"{marker}.tmp")
-            if self._use_collectives:
-                self._delete_all_but({one.relative_path for one in metadata.storage_data.values()})
-        except Error as error:
-            warnings.warn(f"{self.url} is saved, but older files are left: {error}", stacklevel=2)
+        client, pickled = self._client, pickle.dumps(metadata)
+        client.write(f"{marker}.tmp", pickled, report=self.report)
+        if self._use_collectives and (replaced := self._replaced_by(metadata)):
+            # The server takes a delete for damage once a checkpoint counts, so these go before.
+            # It counts a marker at once only if that is copied.
+            client.write(marker, pickled, report=self.report)
+            self._delete(replaced)
+        client.copy(f"{marker}.tmp", marker)
+        self._delete([f"{marker}.tmp"])
 
-    def _delete_all_but(self, shards: set[str]) -> None:
-        folder = self._folder
-        for entry in list(self._client.list(f"{folder}__")):
-            name = entry.url.rpartition("/")[2]
-            if REPLACED.fullmatch(name) and name not in shards:
-                self._client.delete(entry.url)
+    def _replaced_by(self, metadata: Metadata) -> list[str]:
+        """What older saves have left in the folder, whether they ended or not."""
+        folder, shards = self._folder, {one.relative_path for one in metadata.storage_data.values()}
+        names = (entry.url.rpartition("/")[2] for entry in self._client.list(f"{folder}__"))
+        return [folder + name for name in names if REPLACED.fullmatch(name) and name not in shards]
+
+    def _delete(self, urls: list[str]) -> None:
+        try:
+            for url in urls:
+                self._client.delete(url)
+        except Error as error:
+            warnings.warn(f"needless files are left in {self.url}: {error}", stacklevel=2)

@@ -199,8 +199,10 @@ def test_latest_checkpoint_skips_a_torn_save(torch, dcp, server, s3, bucket):
 def test_a_save_over_another_replaces_it_in_one_step(
     torch, dcp, server, bucket, url, proxy, first, keep
 ):
-    def loaded():
-        dcp.load(tensors := filled(torch, 0.0), storage_reader=stoker.StorageReader(url))
+    run = url.rpartition("/")[0]
+
+    def loaded(source=url):
+        dcp.load(tensors := filled(torch, 0.0), storage_reader=stoker.StorageReader(source))
         return torch.cat(list(tensors.values())).unique().tolist()
 
     server.run("bucket", "set", bucket, f"keep-checkpoints={keep}")
@@ -216,17 +218,30 @@ def test_a_save_over_another_replaces_it_in_one_step(
     gate.cut()
     assert isinstance(failure_of(dcp, saving.result), stoker.UnavailableError)
     assert loaded() == [1]
+    if keep != "off":
+        assert loaded(stoker.latest_checkpoint(run)) == [1]
 
     dcp.save(filled(torch, 3.0), storage_writer=stoker.StorageWriter(url))
     assert loaded() == [3]
     left = [Path(entry.url).suffix for entry in stoker.default_client().list(f"{url}/")]
     assert left == ["", ".distcp", ".txt"]
-    assert keep == "off" or stoker.latest_checkpoint(url.rpartition("/")[0]).rstrip("/") == url
+    assert keep == "off" or stoker.latest_checkpoint(run).rstrip("/") == url
     for overwrite, use_collectives in (False, True), (True, False):
         writer = stoker.StorageWriter(url, overwrite=overwrite)
         with pytest.raises((stoker.ExistsError, dcp.CheckpointException), match="is a checkpoint"):
             dcp.save({"a": 1}, storage_writer=writer, use_collectives=use_collectives)
     assert loaded() == [3]
+
+
+def test_an_overwritten_checkpoint_drains_whole(torch, dcp, start_tiered, folder_backing):
+    tiered = start_tiered(folder_backing, "keep-checkpoints=1")
+    url, client = f"s3://{tiered.name}/run/last", client_of(tiered.server)
+    for value in 1.0, 2.0:
+        dcp.save(filled(torch, value), storage_writer=stoker.StorageWriter(url, client=client))
+        tiered.flush()
+        dcp.load(loaded := filled(torch, 0.0), checkpoint_id=folder_backing.folder / "run/last")
+        assert_same_tensors(loaded, filled(torch, value))
+        assert stoker.latest_checkpoint(url, client=client).rstrip("/") == url
 
 
 class Intruder:

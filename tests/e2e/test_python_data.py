@@ -93,6 +93,7 @@ def test_batches_are_read_while_a_sample_is_in_use(samples, server):
         assert len(list(epoch)) == 60 and len(proxy.seen("POST")) == 8
 
 
+@pytest.mark.filterwarnings("ignore:this epoch goes on without prefetching")
 def test_a_backed_bucket_is_fetched_ahead_of_the_reader(
     torch, start_tiered, folder_backing, monkeypatch
 ):
@@ -112,8 +113,8 @@ def test_a_backed_bucket_is_fetched_ahead_of_the_reader(
     assert tiered.counter("fetched_bytes") == 40 * size
     with folder_backing.outage():
         read += [next(epoch) for _ in range(31)]
+        epoch.close()
     assert all(data == random_bytes(size, url.rpartition("/")[2]) for url, data in read)
-    epoch.close()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

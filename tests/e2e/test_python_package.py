@@ -26,9 +26,10 @@ def test_pip_installs_a_package_that_works_outside_the_checkout(bucket, tmp_path
     require(module="scikit_build_core")
     target = tmp_path / "site"
     install = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-index"]
-    done = subprocess.run(
-        [*install, "--target", target, REPOSITORY], capture_output=True, text=True
-    )
+    # Other tests compile the kernels and optimise the rest.
+    install += ["-Ccmake.define.STOKER_NVCC=OFF", "-Ccmake.build-type=Debug"]
+    install += ["--target", target, REPOSITORY]
+    done = subprocess.run(install, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     version = _library.library().stoker_version().decode()
     assert {path.name for path in target.iterdir()} == {"stoker", f"stoker-{version}.dist-info"}
