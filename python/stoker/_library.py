@@ -10,7 +10,7 @@ from typing import Any
 
 from . import errors
 
-NO_LOCAL, NO_VERIFY, IF_ABSENT, RECURSIVE = 1, 2, 4, 16
+NO_LOCAL, NO_VERIFY, IF_ABSENT, COMPRESS_ON_BUS, RECURSIVE = 1, 2, 4, 8, 16
 HOST = 0
 ALIGNMENT = 4096
 PATHS = {"local": 1, "s3": 2, "cufile": 4, "pinned": 8}

@@ -22,6 +22,13 @@ CACHE_LINE = 64
 RANGES_MAX = 1 << 20  # in one batch
 SCRATCH_SIZE_MAX = 256 << 20  # of one batch, give or take a tensor
 RUN_SPACING_MIN = 2048  # closer runs are read with their gaps, and picked out by PyTorch
+TYPES = {  # as `stoker_type`
+    torch.bfloat16: 1,
+    torch.float16: 2,
+    torch.float32: 3,
+    torch.float8_e4m3fn: 4,
+    torch.float8_e5m2: 5,
+}
 
 
 class Stored(NamedTuple):
@@ -70,6 +77,10 @@ def is_plain(tensor: torch.Tensor) -> bool:
         and tensor.layout == torch.strided
         and not (tensor.is_quantized or tensor.is_nested or tensor.is_conj() or tensor.is_neg())
     )
+
+
+def type_of(tensor: torch.Tensor) -> int:
+    return TYPES.get(tensor.dtype, 0)
 
 
 def place_of(tensor: torch.Tensor) -> int:

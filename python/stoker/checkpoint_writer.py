@@ -19,7 +19,7 @@ from torch.futures import Future
 
 from . import _library as c
 from ._archive import frame
-from ._tensors import is_plain, place_of, wait_for
+from ._tensors import is_plain, place_of, type_of, wait_for
 from .client import Client, Report, as_folder, default_client, host_piece
 from .errors import Error, ExistsError, InvalidError
 
@@ -88,7 +88,8 @@ class _File:
                 self.append(*host_piece(bytes(-(start + len(head)) % c.ALIGNMENT)))
                 start = self.size
             self.append(*host_piece(head))
-            self.append(c.Piece(tensor.data_ptr(), tensor.nbytes, place_of(tensor)), tensor)
+            piece = c.Piece(tensor.data_ptr(), tensor.nbytes, place_of(tensor), type_of(tensor))
+            self.append(piece, tensor)
             self.append(*host_piece(tail))
         else:
             torch.save(tensor.cpu().clone(), saved := io.BytesIO())
@@ -104,10 +105,16 @@ class StorageWriter(Located, storage.StorageWriter):
     """
 
     def __init__(
-        self, url: str | None = None, *, overwrite: bool = True, client: Client | None = None
+        self,
+        url: str | None = None,
+        *,
+        overwrite: bool = True,
+        compress_on_bus: bool = False,
+        client: Client | None = None,
     ) -> None:
         super().__init__(url, client)
         self.overwrite = overwrite
+        self._flags = c.COMPRESS_ON_BUS if compress_on_bus else 0
         self.save_id = str(uuid.uuid4())
         self._rank, self._use_collectives, self._is_coordinator = 0, True, True
 
@@ -151,7 +158,7 @@ class StorageWriter(Located, storage.StorageWriter):
                 place = filesystem._StorageInfo(file.name, start, file.size - start)
                 results.append(storage.WriteResult(item.index, place.length, place))
             wait_for(piece.place for piece in file.pieces)
-            self._client._write(self._folder + file.name, file.pieces, 0, self.report)
+            self._client._write(self._folder + file.name, file.pieces, self._flags, self.report)
             number += 1
         done: Future[list[storage.WriteResult]] = Future()
         done.set_result(results)

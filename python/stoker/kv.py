@@ -9,17 +9,10 @@ import torch
 
 from . import _library as c
 from ._library import encode, library
-from ._tensors import copy, is_plain, place_of, usable_device, wait_for
+from ._tensors import copy, is_plain, place_of, type_of, usable_device, wait_for
 from .client import Client, Report, default_client, reporting
 from .errors import ChangedError, DamagedError, InvalidError, NotFoundError, TooSmallError
 
-TYPES = {
-    torch.bfloat16: 1,
-    torch.float16: 2,
-    torch.float32: 3,
-    torch.float8_e4m3fn: 4,
-    torch.float8_e5m2: 5,
-}
 LABEL = re.compile(r"torch\.(\w+) \[((?:\d{1,18}(?:, \d{1,18})*)?)\]")
 ATTEMPTS_MAX = 8  # at a value that keeps being replaced by larger ones
 
@@ -47,7 +40,7 @@ def put_tensor(
         place=place_of(tensor),
         memory=tensor.data_ptr(),
         size=tensor.nbytes,
-        type=TYPES.get(tensor.dtype, 0),
+        type=type_of(tensor),
         label=label.encode(),
     )
     wait_for([described.place])
