@@ -44,7 +44,6 @@ TOOLS = {
         "valkey",
         "prometheus",
         "gpt2",
-        "smollm2",
         "nvidia",
         "orbax",
     ],
@@ -126,7 +125,9 @@ def build_sanitized() -> Result:
 
 
 def build_optimised() -> Result:
-    result = configure(OPTIMISED)
+    # Some of GCC's warnings need -O2. A user's own build is not made to fail on them.
+    strict = "ON" if os.environ.get("CI") == "true" else "OFF"
+    result = configure(OPTIMISED, f"-DSTOKER_WERROR={strict}")
     return (
         result
         if result.failed

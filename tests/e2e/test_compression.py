@@ -23,10 +23,15 @@ SAVED_ROW = b"compression_saved"
 
 @functools.cache
 def model(size=None):
-    """A safetensors file of SmolLM2's layers, about that large, or the whole model."""
+    """A safetensors file of GPT-2's layers cut to BF16, about that large, or all of SmolLM2."""
     if not size:
         return (require_model("smollm2", "smollm2") / "model.safetensors").read_bytes()
-    return safetensors_file(real_tensors(size, "smollm2", "smollm2"))
+    return safetensors_file(
+        {
+            name: ("BF16", shape, memoryview(data).cast("H")[1::2].tobytes())
+            for name, (_, shape, data) in real_tensors(2 * size, "gpt2", "gpt2", ".c_").items()
+        }
+    )
 
 
 def weights(size, start=1):

@@ -40,7 +40,7 @@ def bytes_on_drives(server):
     return total
 
 
-def real_tensors(size_max, model="resnet-50", tool="model"):
+def real_tensors(size_max, model="resnet-50", tool="model", named=""):
     """Some tensors of a pretrained model, as (dtype, shape, bytes) by name."""
     tensors, room = {}, size_max
     with open(require_model(model, tool) / "model.safetensors", "rb") as file:
@@ -49,7 +49,7 @@ def real_tensors(size_max, model="resnet-50", tool="model"):
         data_start = file.tell()
         for name, entry in header.items():
             start, end = entry["data_offsets"]
-            if end - start <= min(room, size_max / 8):
+            if named in name and end - start <= min(room, size_max / 8):
                 file.seek(data_start + start)
                 tensors[name] = (entry["dtype"], entry["shape"], file.read(end - start))
                 room -= end - start

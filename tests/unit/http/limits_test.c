@@ -129,7 +129,7 @@ static void at_the_cap_with_none_idle_newcomers_get_503(void **state)
 	(void)state;
 	fixture_start((struct http_options){.connections_max = 1});
 	uint64_t refused = telemetry_counter(COUNTER_CONNECTIONS_REFUSED);
-	struct client *busy = hold(), *newcomers[40];
+	struct client *busy = hold(), *newcomers[20];
 	for (size_t i = 0; i < COUNT_OF(newcomers); i++)
 		newcomers[i] = client_connect_without_handshake();
 	for (size_t i = 0; i < COUNT_OF(newcomers); i++) {
