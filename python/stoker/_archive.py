@@ -120,6 +120,11 @@ class _Describer(pickle.Unpickler):
         return identity
 
 
+@functools.lru_cache(maxsize=1024)
+def _describe(pickled: bytes) -> Any:
+    return _Describer(io.BytesIO(pickled)).load()
+
+
 def _record_starts(head: bytes) -> dict[bytes, int]:
     """PyTorch writes a record's size after it, so the next one is found by its signature."""
     starts: dict[bytes, int] = {}
@@ -136,8 +141,8 @@ def locate(head: bytes, offset: int, size: int) -> Stored | None:
     """The tensor of the archive of `size` bytes at `offset`, or None if it takes torch.load."""
     try:
         starts = _record_starts(head)
-        pickled = io.BytesIO(head[starts[PICKLE_NAME] : starts[BYTEORDER_NAME]])
-        (_, unit, key, _, count), first, shape, strides, _, _, *rest = _Describer(pickled).load()
+        pickled = head[starts[PICKLE_NAME] : starts[BYTEORDER_NAME]]
+        (_, unit, key, _, count), first, shape, strides, _, _, *rest = _describe(pickled)
         (dtype,) = rest or [unit]
         start = starts[DATA_NAME] + first * dtype.itemsize
         end = starts[DATA_NAME] + count * unit.itemsize

@@ -170,8 +170,8 @@ class Rounds:
         for load in in_turn(loads, number):
             load()
         savers = (LOCAL, 0), (PEER, 1), (PEER_THREADED, CONNECTOR_THREADS)
-        for name, call in (SAVE, "save"), (RESTORE, "restore"):
-            for column, threads in in_turn(savers, number):
+        for name, call, clients in (SAVE, "save", savers), (RESTORE, "restore", savers[:2]):
+            for column, threads in in_turn(clients, number):
                 step = 100 * number + threads
                 self.measure(name, column, call, step=step, connector_threads=threads)
 
