@@ -144,3 +144,14 @@ def test_a_waiting_call_lets_python_run_and_outlasts_close(server, s3, bucket):
             source.close()
             client.close()
         assert reading.result() == b"value"
+
+
+def test_a_server_that_falls_silent_is_an_error_and_leaves_zeros(server, s3, bucket):
+    s3.put_object(Bucket=bucket, Key="key", Body=b"x" * MIB)
+    with contextlib.closing(Proxy(server.port)) as proxy:
+        client, room = client_of(server, proxy.endpoint, local=False, timeout=1), bytearray(MIB)
+        source = client.open(f"s3://{bucket}/key")
+        proxy.hold("GET", answer=True, after=MIB // 2)
+        with pytest.raises(stoker.UnavailableError):
+            source.read_into(room)
+    assert not any(room)
