@@ -77,7 +77,8 @@ static bool ask_diagnosis(struct doctor *doctor, json_t *answer, struct remote_f
 	if (!doctor->last_ms && isatty(STDERR_FILENO))
 		fprintf(stderr, "Watching for %s...\n",
 		        units_format_duration(span_ms * 1000000).text);
-	watch_gpus(doctor->gpus, doctor->last_ms ? 0 : span_ms);
+	/* The sample under way began before this command did. */
+	watch_gpus(doctor->gpus, doctor->last_ms ? 0 : span_ms + monitor_fine_ms);
 	struct str seconds = arena_printf(&remote->arena, "%u", (unsigned)(span_ms / 1000));
 	struct remote_call call = {"GET", "diagnosis", .query = {STR("seconds"), seconds}};
 	json_t *diagnosis;

@@ -56,7 +56,7 @@ static void print_tenant(json_t *tenant)
 	json_t *share;
 	json_object_foreach(json_object_get(tenant, "shares"), cause, share) text_printf(
 		&line, "%s%s %.0f%%", line.size ? ", " : "", cause, 100 * json_number_value(share));
-	print_wrapped("  Time: ", line.data);
+	print_wrapped("  Its time in the server: ", line.data);
 	text_free(&line);
 }
 

@@ -43,7 +43,7 @@ static void count_io(const struct transfer *transfer, uint64_t duration_ns)
 		return;
 	telemetry_observe(read ? HISTOGRAM_DRIVE_READ_NS : HISTOGRAM_DRIVE_WRITE_NS, duration_ns);
 	account_drive(transfer->ticket, read ? USAGE_DRIVE_READ_BYTES : USAGE_DRIVE_WRITTEN_BYTES,
-	              bytes);
+	              bytes, duration_ns);
 	transfer->drive->ios++;
 	transfer->drive->io_bytes += bytes;
 	transfer->drive->io_ns += duration_ns;

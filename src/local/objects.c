@@ -135,7 +135,6 @@ static yields void grant_read(struct local_connection *connection, struct tier_r
 	telemetry_add(COUNTER_LOCAL_READS, 1);
 	telemetry_add(COUNTER_LOCAL_BYTES, direct->size);
 	account_count(USAGE_SENT_BYTES, direct->size);
-	account_drive(ticket, USAGE_DRIVE_READ_BYTES, direct->size);
 	connection->answer = (struct local_answer){
 		.size = direct->size,
 		.file_offset = direct->file_offset,

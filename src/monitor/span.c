@@ -75,35 +75,38 @@ static uint64_t take_of(const struct usage *usage, enum trouble trouble)
 	}
 }
 
-/* Whoever has most of something that is idle is in no one's way. */
-static bool is_contended(const struct sample *sample, const struct usage *victim,
-                         const struct usage *neighbour, enum trouble trouble)
+/* One who was there for a moment, however much it moved, was in no one's way for long. */
+static bool keeps_it_busy(const struct sample *sample, const struct usage *usage,
+                          enum trouble trouble)
 {
-	uint64_t busy_ns = 0, enough_ns = sample->duration_ms * MS / 4;
-	if (trouble == TROUBLE_CPU)
-		return victim->spent_ns[WAIT_THREAD] > victim->spent_ns[WAIT_CPU] &&
-		       neighbour->spent_ns[WAIT_CPU] >= enough_ns;
-	for (size_t i = 0; i < store_drives_max; i++)
-		busy_ns += sample->drives[i].busy_ns;
-	return trouble == TROUBLE_MEMORY || busy_ns >= enough_ns;
+	uint64_t busy_ns = trouble == TROUBLE_DRIVE || trouble == TROUBLE_COMMIT
+	                           ? usage->counts[USAGE_DRIVE_US] * US
+	                           : take_of(usage, trouble);
+	return busy_ns >= sample->duration_ms * MS / 4;
 }
 
 static const struct tenant_load *
 find_neighbour(const struct sample *sample, const struct tenant_load *victim, enum trouble trouble)
 {
-	const struct tenant_load *most = victim;
-	uint64_t total = 0;
+	const struct usage *own = &victim->load.usage;
+	if (trouble == TROUBLE_CPU && own->spent_ns[WAIT_THREAD] <= own->spent_ns[WAIT_CPU])
+		return NULL;
+	const struct tenant_load *most = NULL;
+	uint64_t total = take_of(own, trouble), most_take = 0;
 	for (const struct tenant_load *one = sample->tenants;
 	     one < sample->tenants + sample->tenant_count; one++) {
-		total += take_of(&one->load.usage, trouble);
-		if (take_of(&one->load.usage, trouble) > take_of(&most->load.usage, trouble))
+		if (one == victim || !keeps_it_busy(sample, &one->load.usage, trouble))
+			continue;
+		uint64_t take = take_of(&one->load.usage, trouble);
+		total += take;
+		if (take > most_take) {
 			most = one;
+			most_take = take;
+		}
 	}
-	uint64_t take = take_of(&most->load.usage, trouble);
-	bool noisy = most != victim && take >= total / 2 &&
-	             take / neighbour_times >= take_of(&victim->load.usage, trouble) &&
-	             is_contended(sample, &victim->load.usage, &most->load.usage, trouble);
-	return noisy ? most : NULL;
+	return most_take >= total / 2 && most_take / neighbour_times >= take_of(own, trouble)
+	               ? most
+	               : NULL;
 }
 
 static struct span_tenant *place_of(struct span *span, const struct tally_tenant *tenant)

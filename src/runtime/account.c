@@ -142,7 +142,8 @@ uint64_t account_id(void)
 	return account ? account->id : 0;
 }
 
-void account_drive(struct ticket ticket, enum usage_count direction, uint64_t bytes)
+void account_drive(struct ticket ticket, enum usage_count direction, uint64_t bytes,
+                   uint64_t duration_ns)
 {
 	if (turned_off)
 		return;
@@ -150,6 +151,7 @@ void account_drive(struct ticket ticket, enum usage_count direction, uint64_t by
 	struct usage *usage =
 		this_worker ? &line_of(ticket.tenant, ticket.class)->tally.usage : &apart;
 	usage->counts[USAGE_DRIVE_IOS]++;
+	usage->counts[USAGE_DRIVE_US] += duration_ns / 1000;
 	usage->counts[direction] += bytes;
 	if (!this_worker)
 		tally_post(&(struct tally_tenant){ticket.tenant, ticket.class}, usage, NULL);

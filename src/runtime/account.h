@@ -32,7 +32,8 @@ void account_count(enum usage_count count, uint64_t amount);
 uint64_t account_id(void);
 
 /* One I/O at a drive, whether or not a request waits for it. */
-void account_drive(struct ticket ticket, enum usage_count direction, uint64_t bytes);
+void account_drive(struct ticket ticket, enum usage_count direction, uint64_t bytes,
+                   uint64_t duration_ns);
 
 /* Brings runtime/tally.h up to date, also with the time so far of requests that are under way. */
 yields void accounts_gather(void);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "runtime/account.h"
 #include "store/stream.h"
 #include "telemetry/telemetry.h"
 
@@ -155,8 +156,10 @@ yields void direct_await_turn(struct direct *direct, struct ticket ticket)
 void direct_close(struct direct *direct)
 {
 	if (direct->has_turn) {
-		sched_leave(direct->drive->queue, &direct->turn, direct->started_ns,
-		            clock_steady_ns());
+		uint64_t now_ns = clock_steady_ns();
+		sched_leave(direct->drive->queue, &direct->turn, direct->started_ns, now_ns);
+		account_drive(direct->turn.ticket, USAGE_DRIVE_READ_BYTES, direct->turn.bytes,
+		              now_ns - direct->started_ns);
 		telemetry_add(COUNTER_DRIVE_READS, 1);
 		telemetry_add(COUNTER_DRIVE_READ_BYTES, direct->turn.bytes);
 	}

@@ -41,6 +41,7 @@
 	X(SENT_BYTES, "sent_bytes")                                                                \
 	X(RECEIVED_BYTES, "received_bytes")                                                        \
 	X(DRIVE_IOS, "drive_ios")                                                                  \
+	X(DRIVE_US, "drive_us") /* of those I/Os, whether or not anyone waited */                  \
 	X(DRIVE_READ_BYTES, "drive_read_bytes")                                                    \
 	X(DRIVE_WRITTEN_BYTES, "drive_written_bytes")                                              \
 	/* A sample of the answers, and TCP's estimate of their way from the socket on. */         \

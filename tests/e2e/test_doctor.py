@@ -79,7 +79,7 @@ def throttled(start_server, folder, bytes_per_second):
 
 def test_an_idle_and_a_healthy_server_raise_no_alarm(start_server):
     server = start_server(*SERVER_FLAGS)
-    assert server.run_json("doctor", "--watch=1s")["verdict"] == "idle"
+    assert server.run_json("doctor", "--last=1s")["verdict"] == "idle"
     client, bucket = tenant(server, "light"), server.new_bucket()
     for _ in range(3):
         assert client.request("HEAD", f"/{bucket}/missing").status == 404
@@ -134,7 +134,7 @@ def test_a_slow_network_is_named(start_server, direction):
             with reading(client, [(path, {})], 2):
                 report = examine(server, "remote")
         else:
-            upload = in_background(client.request, "PUT", path, body=bytes(8 * MIB))
+            upload = in_background(client.request, "PUT", path, body=bytes(10 * MIB))
             report = examine(server, "remote")
             succeeded(upload.result())
         assert first_of(report) == ("remote", "network")

@@ -242,3 +242,15 @@ def test_a_stock_prometheus_scrapes_with_the_documented_settings(server, bucket,
                 assert int(wait_until(scraped, "a scrape", 60)[0]["value"][1]) >= 1
             finally:
                 prometheus.kill()
+
+
+@pytest.mark.soak
+def test_a_coarse_sample_sums_the_fine_ones(start_server):
+    server = start_server(*SERVER_FLAGS)
+    server.new_bucket()
+    raw = server.raw()
+    coarse = wait_until(lambda: telemetry(raw, "resolution=coarse")["samples"], "a sample", 90)[0]
+    fine = telemetry(raw)["samples"][:30]
+    assert coarse["duration_ms"] == pytest.approx(sum(one["duration_ms"] for one in fine), abs=500)
+    assert coarse["classes"]["training"]["requests"] == 1
+    assert sum(one["classes"]["training"]["requests"] for one in fine) == 1

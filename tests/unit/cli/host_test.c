@@ -23,6 +23,24 @@ static void the_least_limit_above_the_process_counts(void **state)
 	assert_int_equal(limit_of(*state, "0::/jobs/a/b\n"), 2000);
 }
 
+static void a_quota_and_a_throttle_are_found_in_both_versions(void **state)
+{
+	const char *mount = scratch_path(*state, "mount");
+	scratch_write(*state, "mount/a/cpu.max", "max 100000\n");
+	scratch_write(*state, "mount/b/cpu.max", "150000 100000\n");
+	scratch_write(*state, "mount/b/io.max", "8:0 rbps=1000 wbps=max\n");
+	scratch_write(*state, "mount/cpu/cpu.cfs_quota_us", "-1\n");
+	scratch_write(*state, "mount/cpu/c/cpu.cfs_quota_us", "25000\n");
+	scratch_write(*state, "mount/cpu/c/cpu.cfs_period_us", "50000\n");
+	struct cgroup_limits limits =
+		cgroup_read_limits(scratch_write(*state, "a", "0::/a\n"), mount);
+	assert_true(limits.cpu_percent == UINT64_MAX && !limits.throttles_io);
+	limits = cgroup_read_limits(scratch_write(*state, "b", "0::/b\n"), mount);
+	assert_true(limits.cpu_percent == 150 && limits.throttles_io);
+	limits = cgroup_read_limits(scratch_write(*state, "c", "2:cpu,cpuacct:/c\n"), mount);
+	assert_int_equal(limits.cpu_percent, 50);
+}
+
 static void a_container_finds_its_limit_at_the_mount(void **state)
 {
 	scratch_write(*state, "mount/memory/memory.limit_in_bytes", "7000\n");
@@ -62,6 +80,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		SCRATCH_TEST(the_least_limit_above_the_process_counts),
 		SCRATCH_TEST(a_container_finds_its_limit_at_the_mount),
+		SCRATCH_TEST(a_quota_and_a_throttle_are_found_in_both_versions),
 		cmocka_unit_test(memory_defaults_to_a_quarter_within_bounds),
 		cmocka_unit_test(descriptors_are_never_promised_twice),
 	};
