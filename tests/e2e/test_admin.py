@@ -248,7 +248,9 @@ def test_any_key_reads_the_metrics(server, raw, bucket, name):
     assert len(samples) == len(lines) and len(set(families)) == len(families)
     assert all(sample.startswith(tuple(families)) for sample in samples)
     assert samples["stoker_requests_total"] >= 3
-    counts = [value for sample, value in samples.items() if "request_seconds_bucket" in sample]
+    counts = [
+        value for sample, value in samples.items() if "stoker_request_seconds_bucket" in sample
+    ]
     assert counts == sorted(counts) and counts[-1] == samples["stoker_request_seconds_count"] >= 3
 
 
