@@ -38,6 +38,7 @@ static void settle(struct batch *batch, size_t index, const struct failure *fail
 	if (batch->allocated[index]) {
 		free(item->memory);
 		item->memory = NULL;
+		item->capacity = 0;
 	}
 	pthread_mutex_lock(&batch->lock);
 	if (index < batch->first_failed) {
@@ -60,6 +61,7 @@ static bool make_room(struct batch *batch, size_t index, uint64_t size, struct f
 	free(item->memory);
 	batch->allocated[index] = true;
 	item->memory = size < TIB ? malloc(size + 1) : NULL;
+	item->capacity = item->memory ? size : 0;
 	return item->memory || failure_no_memory(failure);
 }
 

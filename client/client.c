@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/fork_guard.h"
 #include "device/device.h"
 #include "s3client/local.h"
 
@@ -60,6 +61,8 @@ static void start_library(void)
 {
 	s3client_set_local_finder(local_find);
 	pthread_atfork(client_lock, client_unlock, start_afresh_in_child);
+	/* The last comes first, so that nobody waits for the lock while a fork waits for them. */
+	pthread_atfork(fork_guard_close, fork_guard_open_in_parent, fork_guard_open_in_child);
 }
 
 static bool find_config(const struct stoker_options *options, struct s3client_config *config,

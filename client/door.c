@@ -8,13 +8,20 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fork_guard.h"
 #include "base/unix_socket.h"
 
 enum {
-	send_timeout_max_ms = 5000
+	/* For what the server does at once: taking a message, and shaking hands. */
+	short_timeout_max_ms = 5000
 };
 
-/* The static functions return 0 or an errno. */
+static uint64_t short_timeout_ms(const struct worker *worker)
+{
+	return min_u64(worker->client->config.stall_timeout_ms, short_timeout_max_ms);
+}
+
+/* An int is 0 or an errno. */
 
 static int send_request(int door, const struct local_request *request)
 {
@@ -65,13 +72,13 @@ static int receive_answer(int door, struct door_reply *reply)
 	return EPROTO;
 }
 
-static int exchange(struct worker *worker, const struct local_request *request,
+static int exchange(struct worker *worker, const struct local_request *request, uint64_t timeout_ms,
                     struct door_reply *reply)
 {
 	reply->file = -1;
 	int error = send_request(worker->door, request);
 	if (!error)
-		error = await_answer(worker->door, worker->client->config.stall_timeout_ms);
+		error = await_answer(worker->door, timeout_ms);
 	if (!error)
 		error = receive_answer(worker->door, reply);
 	if (reply->file >= 0 && request->kind != LOCAL_READ) {
@@ -90,10 +97,20 @@ static int obstruct(struct door_reply *reply, const char *before, struct str wor
 
 static int step(struct worker *worker, struct local_request request, struct door_reply *reply)
 {
-	int error = exchange(worker, &request, reply);
+	int error = exchange(worker, &request, short_timeout_ms(worker), reply);
 	if (!error && reply->answer.result)
 		return obstruct(reply, "the local door refuses: ", reply->answer.text);
 	return error ? error : reply->answer.token.size == local_token_size ? 0 : EPROTO;
+}
+
+static struct local_token prove(const struct worker *worker,
+                                const struct local_challenge *challenge, enum local_side side)
+{
+	fork_guard_enter();
+	struct local_token proof =
+		local_prove(challenge, side, str_from(worker->client->config.secret_key));
+	fork_guard_leave();
+	return proof;
 }
 
 /* With EACCES, the obstacle is set. */
@@ -112,13 +129,12 @@ static int shake_hands(struct worker *worker, const struct server *server, struc
 		return obstruct(reply, "another server has the socket ", str_from(server->socket));
 	memcpy(challenge.server_nonce.bytes, reply->answer.token.data, local_token_size);
 
-	struct local_token proof =
-		local_prove(&challenge, LOCAL_CLIENT, str_from(config->secret_key));
+	struct local_token proof = prove(worker, &challenge, LOCAL_CLIENT);
 	request = (struct local_request){LOCAL_PROVE, .access_key = access_key,
 	                                 .token = local_token_str(&proof)};
 	if ((error = step(worker, request, reply)))
 		return error;
-	proof = local_prove(&challenge, LOCAL_SERVER, str_from(config->secret_key));
+	proof = prove(worker, &challenge, LOCAL_SERVER);
 	return local_token_matches(&proof, reply->answer.token)
 	               ? 0
 	               : obstruct(reply, "the key is not known at ", str_from(server->socket));
@@ -126,7 +142,7 @@ static int shake_hands(struct worker *worker, const struct server *server, struc
 
 static int dial(struct worker *worker, const char *name)
 {
-	uint64_t timeout_ms = min_u64(worker->client->config.stall_timeout_ms, send_timeout_max_ms);
+	uint64_t timeout_ms = short_timeout_ms(worker);
 	struct timeval timeout = {(time_t)(timeout_ms / 1000), (long)(timeout_ms % 1000) * 1000};
 	pthread_mutex_lock(&worker->door_lock);
 	client_lock(); /* a child must find every socket that it has inherited */
@@ -154,9 +170,8 @@ static int enter(struct worker *worker, const struct server *server, struct door
 	worker_close_door(worker);
 	if (!reply->obstacle.text[0])
 		snprintf(reply->obstacle.text, sizeof(reply->obstacle.text), "%s: %.120s: %s",
-		         error == ECONNREFUSED || error == ENOENT
-		                 ? "the server is on another host or in another container"
-		                 : "the local door cannot be used",
+		         error == ECONNREFUSED || error == ENOENT ? SERVER_ELSEWHERE
+		                                                  : "the local door cannot be used",
 		         server->socket, strerror(error));
 	return error;
 }
@@ -169,7 +184,10 @@ static bool fail_silent(struct worker *worker, struct failure *failure)
 	                   (double)config->stall_timeout_ms / 1000);
 }
 
-/* A server that has restarted has another id, so a failure is worth a second question. */
+/*
+ * A server that has restarted has another id, and anyone may have taken its old socket. So any
+ * failure, even silence, is worth a second question.
+ */
 static bool connect_door(struct worker *worker, struct door_reply *reply, struct failure *failure)
 {
 	struct server server;
@@ -177,11 +195,8 @@ static bool connect_door(struct worker *worker, struct door_reply *reply, struct
 		if (!server_learn(worker, attempt, &server, failure))
 			return false;
 		reply->obstacle = server.obstacle;
-		int error = reply->obstacle.text[0] ? 0 : enter(worker, &server, reply);
-		if (!error)
+		if (reply->obstacle.text[0] || !enter(worker, &server, reply))
 			return true;
-		if (error == ETIMEDOUT)
-			return fail_silent(worker, failure);
 	}
 	server_note_obstacle(worker, &reply->obstacle);
 	return true;
@@ -197,7 +212,8 @@ bool door_ask(struct worker *worker, const struct local_request *request, struct
 			return false;
 		if (worker->door < 0)
 			break;
-		int error = exchange(worker, request, reply);
+		int error =
+			exchange(worker, request, worker->client->config.stall_timeout_ms, reply);
 		if (!error)
 			return true;
 		worker_close_door(worker);

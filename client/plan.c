@@ -45,8 +45,13 @@ static bool find_memory(struct plan *plan, struct failure *failure)
 		uint64_t size;
 		count = count_neighbours(targets, plan->target_count - first, &size);
 		struct device_memory run;
-		bool whole = place_find(&check, targets->memory, size, targets->place, &run,
-		                        &(struct failure){0});
+		struct failure fault;
+		bool whole =
+			place_find(&check, targets->memory, size, targets->place, &run, &fault);
+		if (!whole && fault.code != STOKER_INVALID) {
+			*failure = fault;
+			return false;
+		}
 		for (struct target *target = targets; target < targets + count; target++) {
 			if (!whole &&
 			    !place_find(&check, target->memory, target->end - target->start,

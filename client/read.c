@@ -33,12 +33,14 @@ static bool read_over_s3(struct reading *reading, struct worker *worker, struct 
 	                        (struct s3client_sink){scatter_write, &scatter});
 	if (!scatter_finish(&scatter))
 		return false;
-	if (got) {
+	/* A server or a proxy may ignore If-Match. */
+	struct str etag = s3client_header(s3, STR("etag"));
+	if (got && (!etag.size || str_equal(etag, range.if_match))) {
 		tally_s3(&reading->tally, range.size);
 		return true;
 	}
 	unsigned status = s3client_error(s3)->status;
-	if (status == 404 || status == 412 || status == 416)
+	if (got || status == 404 || status == 412 || status == 416)
 		return failure_set(failure, STOKER_CHANGED, "it was %s after it was opened",
 		                   status == 404 ? "deleted" : "replaced");
 	return failure_from_s3(failure, s3);
@@ -129,7 +131,7 @@ static bool read_planned(struct reading *reading, struct failure *failure)
 		plan_cut(plan, reading->lease.id ? local_read_size_max : s3_span_size, failure) &&
 		crew_run(reading->object->client,
 	                 (struct crew_job){read_span, reading, plan->span_count}, failure);
-	/* cuFile's bytes arrive before they are verified. */
+	/* A half-filled tensor would look like a whole one. */
 	for (size_t i = 0; !done && i < plan->target_count; i++)
 		if (plan->targets[i].run.device &&
 		    !target_run_offset(&plan->targets[i], plan->targets[i].start))

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/unix_socket.h"
 #include "client.h"
 #include "codec/encoding.h"
 
@@ -22,28 +23,49 @@ static const char *member(const json_t *object, const char *name)
 	return json_string_value(json_object_get(object, name));
 }
 
+/* Any other refusal only shows that the server lacks the call. */
+static bool would_refuse_anything(const struct s3client *s3, struct failure *failure)
+{
+	const char *code = s3client_error(s3)->code;
+	struct failure found;
+	failure_from_s3(&found, s3);
+	if (found.code != STOKER_UNAVAILABLE && strcmp(code, "InvalidAccessKeyId") &&
+	    strcmp(code, "SignatureDoesNotMatch") && strcmp(code, "RequestTimeTooSkewed"))
+		return false;
+	*failure = found;
+	return true;
+}
+
+/*
+ * Out of the server's scope, another user could listen at its socket's name, pass the handshake on
+ * to the real door, and then both use our key there and give us files of their own.
+ */
+static struct reason find_socket(const json_t *answer, const char *chosen, struct server *server)
+{
+	const char *socket = member(answer, "socket"), *scope = member(answer, "scope");
+	if (!server->is_stoker)
+		return (struct reason){"the server is not Stoker"};
+	if (!socket)
+		return (struct reason){"the server's local door is off"};
+	if (!chosen && (!scope || !*scope || strcmp(scope, unix_socket_scope(socket).text)))
+		return (struct reason){SERVER_ELSEWHERE};
+	snprintf(server->socket, sizeof(server->socket), "%s", chosen ? chosen : socket);
+	return (struct reason){""};
+}
+
 static bool ask(struct worker *worker, struct server *server, struct failure *failure)
 {
 	struct s3client *s3 = worker_s3(worker);
 	bool answered = s3client_send(s3, &(struct s3client_request){"GET", STR("/_stoker/local")});
-	const struct s3client_error *error = s3client_error(s3);
-	if (!answered && (!error->status || !strcmp(error->code, "InvalidAccessKeyId") ||
-	                  !strcmp(error->code, "SignatureDoesNotMatch")))
-		return failure_from_s3(failure, s3);
+	if (!answered && would_refuse_anything(s3, failure))
+		return false;
 	json_t *answer = answered ? parse_answer(s3) : NULL;
-	const char *socket = member(answer, "socket");
 	*server = (struct server){UINT64_MAX};
 	server->is_stoker =
 		hex_decode(str_from(member(answer, "server")), server->id.bytes, local_token_size);
-	if (server->is_stoker && socket) {
-		const char *chosen = worker->client->local_socket;
-		snprintf(server->socket, sizeof(server->socket), "%s", chosen ? chosen : socket);
-	} else {
+	server->obstacle = find_socket(answer, worker->client->local_socket, server);
+	if (server->obstacle.text[0])
 		server->until_ms = clock_steady_ms() + obstacle_lasts_ms;
-		server->obstacle = server->is_stoker
-		                           ? (struct reason){"the server's local door is off"}
-		                           : (struct reason){"the server is not Stoker"};
-	}
 	json_decref(answer);
 	return true;
 }

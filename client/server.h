@@ -7,6 +7,8 @@
 #include "codec/local_message.h"
 #include "failure.h"
 
+#define SERVER_ELSEWHERE "the server is on another host or in another container"
+
 struct worker;
 
 struct reason {

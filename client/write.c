@@ -157,11 +157,15 @@ static bool prepare_body(struct part *part, struct worker *worker, struct s3clie
 	return true;
 }
 
+static bool fail_exists(struct failure *failure)
+{
+	return failure_set(failure, STOKER_EXISTS, "it exists already");
+}
+
 static bool fail_commit(const struct s3client *s3, struct failure *failure)
 {
-	return s3client_error(s3)->status == 412
-	               ? failure_set(failure, STOKER_EXISTS, "it exists already")
-	               : failure_from_s3(failure, s3);
+	return s3client_error(s3)->status == 412 ? fail_exists(failure)
+	                                         : failure_from_s3(failure, s3);
 }
 
 static bool put_whole(void *context, size_t index, struct worker *worker, struct failure *failure)
@@ -244,9 +248,30 @@ static uint64_t part_size_of(const struct stoker_client *client, const struct wr
 		max_u64(usual, (writing->size + s3client_parts_max - 1) / s3client_parts_max), MIB);
 }
 
+/*
+ * Some servers ignore If-None-Match, and none looks at it before the last part has been sent. A key
+ * that may not look finds out by writing.
+ */
+static bool check_absent(struct stoker_client *client, const struct writing *writing,
+                         struct failure *failure)
+{
+	if (!(writing->request->flags & STOKER_IF_ABSENT))
+		return true;
+	struct server server;
+	struct worker *worker = worker_take(client);
+	bool answered = server_learn(worker, false, &server, failure);
+	bool exists = answered && (!server.is_stoker || writing->size > writing->part_size) &&
+	              s3client_head(worker_s3(worker), writing->request->name,
+	                            &(struct s3client_object){0});
+	worker_give(worker);
+	return exists ? fail_exists(failure) : answered;
+}
+
 static bool send_all(struct stoker_client *client, struct writing *writing, struct failure *failure)
 {
 	writing->part_size = part_size_of(client, writing);
+	if (!check_absent(client, writing, failure))
+		return false;
 	if (writing->size <= writing->part_size)
 		return crew_run(client, (struct crew_job){put_whole, writing, 1}, failure);
 	size_t count = (writing->size - 1) / writing->part_size + 1;

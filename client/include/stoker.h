@@ -11,7 +11,8 @@
  *   when it fails. What a failed read leaves there is undefined. GPU work that uses the memory must
  *   have ended before the call.
  * - A struct that begins with `struct_size` may grow: zero it, and set that to its sizeof.
- * - The library prints nothing and handles no signal.
+ * - The library prints nothing and handles no signal. Lacking memory for data is STOKER_NO_MEMORY;
+ *   lacking it for the library's own small records aborts the process.
  */
 #ifndef STOKER_H
 #define STOKER_H
@@ -120,8 +121,8 @@ struct stoker_object;
 
 /*
  * All reads of an object see the version that was opened. Flags: STOKER_NO_LOCAL, STOKER_NO_VERIFY.
- * Over the local socket that version stays readable until it is closed. Over S3, a read of one that
- * was replaced or deleted gives STOKER_CHANGED.
+ * Over the local socket that version stays readable until it is closed or the connection breaks.
+ * Otherwise, a read of one that was replaced or deleted gives STOKER_CHANGED.
  */
 int stoker_open(struct stoker_client *client, const char *url, uint32_t flags,
                 struct stoker_object **opened);
@@ -154,9 +155,9 @@ int stoker_read(struct stoker_object *object, uint64_t offset, uint64_t size, vo
 struct stoker_item {
 	const char *url;
 	void *memory; /* of the host. If NULL, it is allocated, and the caller's to stoker_free */
-	uint64_t capacity;
-	uint64_t size; /* set to the object's, also with STOKER_TOO_SMALL */
-	int32_t code;  /* set */
+	uint64_t capacity; /* set if the memory is allocated */
+	uint64_t size;     /* set to the object's, also with STOKER_TOO_SMALL */
+	int32_t code;      /* set */
 	uint32_t reserved;
 };
 
@@ -231,8 +232,7 @@ int stoker_list(struct stoker_client *client, const char *url, uint32_t flags,
 int stoker_list_next(struct stoker_listing *listing, const struct stoker_entry **entry);
 void stoker_list_close(struct stoker_listing *listing);
 
-/* The address of the newest complete checkpoint under `url`, which is the caller's to stoker_free.
- */
+/* The address of the newest complete checkpoint under `url`: the caller's to stoker_free. */
 int stoker_latest_checkpoint(struct stoker_client *client, const char *url, char **found_url);
 
 #ifdef __cplusplus

@@ -1,5 +1,6 @@
 #include "admin/call.h"
 #include "base/text.h"
+#include "base/unix_socket.h"
 #include "codec/encoding.h"
 
 enum {
@@ -18,8 +19,12 @@ static yields void show_local_door(struct admin_call *call)
 	const struct admin *admin = call->admin;
 	char id[2 * local_token_size];
 	hex_encode(id, admin->id.bytes, local_token_size);
-	json_t *socket = admin->local_socket ? admin_string(str_from(admin->local_socket)) : NULL;
-	admin_reply(call, 200, json_pack("{ss% so?}", "server", id, sizeof(id), "socket", socket));
+	const char *name = admin->local_socket;
+	json_t *socket = name ? admin_string(str_from(name)) : NULL;
+	json_t *scope = name ? json_string(unix_socket_scope(name).text) : NULL;
+	admin_reply(call, 200,
+	            json_pack("{ss% so? so?}", "server", id, sizeof(id), "socket", socket, "scope",
+	                      scope));
 }
 
 static const struct route routes[] = {

@@ -10,6 +10,10 @@
 
 #include "base/str.h"
 
+enum {
+	boot_id_size = 36
+};
+
 static int attach(int socket, const char *name, bool binds)
 {
 	struct sockaddr_un address = {AF_UNIX};
@@ -55,4 +59,20 @@ int unix_socket_bind(int socket, const char *name)
 int unix_socket_connect(int socket, const char *name)
 {
 	return attach_at_any_depth(socket, name, false);
+}
+
+struct unix_socket_scope unix_socket_scope(const char *name)
+{
+	struct unix_socket_scope scope = {""};
+	int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+	if (file < 0)
+		return scope;
+	bool known = read(file, scope.text, boot_id_size) == boot_id_size;
+	close(file);
+	if (known && name[0] == '@') {
+		scope.text[boot_id_size] = ' ';
+		known = readlink("/proc/thread-self/ns/net", scope.text + boot_id_size + 1,
+		                 sizeof(scope.text) - boot_id_size - 2) > 0;
+	}
+	return known ? scope : (struct unix_socket_scope){""};
 }

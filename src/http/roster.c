@@ -276,6 +276,13 @@ void roster_expire(struct roster *roster)
 		         now_ms >= peer->idle_since_ms + roster->options.idle_timeout_ms)
 			close_if_quiet(roster, peer);
 	}
+	for (struct list *link = roster->lasting.next, *next; link != &roster->lasting;
+	     link = next) {
+		next = link->next;
+		struct peer *peer = peer_of(link);
+		if (peer->review_ms && now_ms >= peer->review_ms)
+			wake(roster, peer);
+	}
 	pthread_mutex_unlock(&roster->lock);
 }
 

@@ -32,6 +32,7 @@ struct peer {
 	bool refused; /* it came over the cap */
 	/* Its client would not connect again, so however idle it is, only a stop closes it. */
 	atomic_bool lasting;
+	uint64_t review_ms;   /* when a lasting one is woken although it is idle; or 0 */
 	struct ticket ticket; /* of its last request: the best guess for its next */
 	_Atomic uint64_t idle_since_ms;
 	uint64_t head_deadline_ms; /* 0 until a head begins to arrive */

@@ -16,6 +16,7 @@
 enum {
 	/* A client that has stalled keeps its turn at the drive no longer than this. */
 	turn_max_ms = 100,
+	review_interval_ms = 3000,
 	/* The kernel counts a packet at this or more, and one that is being read at 1 for a moment.
 	 */
 	unread_size_min = 64,
@@ -112,6 +113,19 @@ static yields void take_message(struct local_connection *connection, struct str 
 	peer->lasting = connection->session->leases.count > 0;
 }
 
+/* A client whose key has gone could otherwise keep its leases, and their space, by saying nothing.
+ */
+static bool review_key(struct local_connection *connection)
+{
+	uint64_t now_ms = clock_steady_ms();
+	if (!connection->peer->lasting || now_ms < connection->peer->review_ms)
+		return false;
+	connection->peer->review_ms = now_ms + review_interval_ms;
+	local_identify(connection);
+	arena_clear(&connection->arena);
+	return true;
+}
+
 /* -ETIMEDOUT if it should park. The roster may dismiss it meanwhile. */
 static yields ssize_t await_message(struct local_connection *connection, bool just_woken)
 {
@@ -119,8 +133,11 @@ static yields ssize_t await_message(struct local_connection *connection, bool ju
 	int socket = peer->transport.socket;
 	char *input = connection->input;
 	size_t size = sizeof(connection->input);
+	bool reviewed = review_key(connection);
+	if (connection->closing)
+		return 0;
 	if (just_woken)
-		return net_receive(socket, input, size, peer_park_after_ms);
+		return net_receive(socket, input, size, reviewed ? 1 : peer_park_after_ms);
 	if (connection->direct.has_turn)
 		return net_await(socket, input, size, turn_max_ms);
 	atomic_store(&peer->between_requests, true);

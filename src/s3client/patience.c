@@ -1,7 +1,8 @@
-/* All of a client's waiting. */
+/* All of a client's waiting, during which the program may fork. */
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/fork_guard.h"
 #include "s3client/client.h"
 
 enum {
@@ -71,7 +72,10 @@ static CURLcode run(struct s3client *client, uint64_t stall_timeout_ms)
 			if (is_cancelled(client))
 				return CURLE_ABORTED_BY_CALLBACK;
 		}
-		if (curl_multi_poll(client->multi, NULL, 0, cancel_interval_ms, NULL))
+		fork_guard_leave();
+		CURLMcode error = curl_multi_poll(client->multi, NULL, 0, cancel_interval_ms, NULL);
+		fork_guard_enter();
+		if (error)
 			break;
 	}
 	return CURLE_OUT_OF_MEMORY;
@@ -102,7 +106,9 @@ bool client_back_off(const struct s3client *client, unsigned failures)
 	uint64_t left_ms = longest_ms / 2 + random % (longest_ms / 2);
 	while (left_ms && !is_cancelled(client)) {
 		uint64_t step_ms = min_u64(left_ms, cancel_interval_ms);
+		fork_guard_leave();
 		nanosleep(&(struct timespec){0, (long)step_ms * 1000000}, NULL);
+		fork_guard_enter();
 		left_ms -= step_ms;
 	}
 	return !left_ms;

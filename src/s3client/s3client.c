@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/fork_guard.h"
 #include "base/pairs.h"
 #include "codec/encoding.h"
 #include "s3client/client.h"
@@ -102,11 +103,13 @@ static void start_libcurl(void)
 struct s3client *s3client_open(const struct s3client_config *config)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	pthread_once(&once, start_libcurl);
 	struct s3client *client = must_calloc(1, sizeof(*client));
 	client->config = config;
+	fork_guard_enter();
+	pthread_once(&once, start_libcurl);
 	CURL *curl = client->curl = curl_easy_init();
 	client->multi = curl_multi_init();
+	fork_guard_leave();
 	if (!curl)
 		return client; /* every request says so */
 
@@ -137,8 +140,10 @@ void s3client_close(struct s3client *client)
 {
 	if (!client)
 		return;
+	fork_guard_enter();
 	curl_easy_cleanup(client->curl);
 	curl_multi_cleanup(client->multi);
+	fork_guard_leave();
 	arena_clear(&client->arena);
 	text_free(&client->url);
 	text_free(&client->title);
@@ -337,7 +342,9 @@ bool s3client_send(struct s3client *client, const struct s3client_request *reque
 	text_append(&client->title, str_from(request->method));
 	text_append_char(&client->title, ' ');
 	text_append(&client->title, request->path);
+	fork_guard_enter();
 	bool done = send_with_retries(client, request);
+	fork_guard_leave();
 	arena_clear(&last_results);
 	return done;
 }

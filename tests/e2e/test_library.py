@@ -325,6 +325,8 @@ def test_another_s3_server_serves_all_but_the_extras(garage, garage_backing):
         client.put(f"{top}/a/large", LARGE)
         client.put(f"{top}/small", SMALL)
         call("copy", client, f"{top}/small", f"{top}/a/copy")
+        with fails(Code.EXISTS):
+            client.put(f"{top}/a/large", SMALL, flags=IF_ABSENT)
         assert client.get(f"{top}/a/large") == LARGE
         assert client.report.reason == b"the server is not Stoker"
         assert client.get_many([f"{top}/a/copy", f"{top}/b"]) == [SMALL, Code.NOT_FOUND]

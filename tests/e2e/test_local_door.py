@@ -78,6 +78,17 @@ def test_a_new_secret_ends_the_sessions_of_the_old(server, bucket):
         assert_turned_away(door, door.ask(READ, lease, 0, 1, url), "new secret")
 
 
+def test_a_deleted_key_loses_its_leases_although_it_says_nothing(server, bucket, door):
+    key, url = server.run_json("key", "create", bucket, "--allow=*:r"), put(server)
+    kept = door.ask(OPEN, url=url).lease
+    with Door(server) as idle:
+        idle.prove(key["access_key"], key["secret_key"])
+        lease = idle.ask(OPEN, url=url).lease
+        server.run("key", "delete", bucket)
+        assert idle.answer() is None
+    assert [door.ask(READ, each, 0, 0, url).result for each in (lease, kept)] == [NO_LEASE, OK]
+
+
 def test_each_descriptor_is_new_read_only_and_holds_only_its_object(server, door):
     url = put(server)
     lease = door.ask(OPEN, url=url).lease

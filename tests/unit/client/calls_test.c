@@ -2,6 +2,8 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "client.h"
 #include "client/served.h"
@@ -130,6 +132,47 @@ static void threads_share_an_object_and_fewer_workers(void **state)
 	stoker_close(object);
 }
 
+struct visit {
+	atomic_bool began, ended;
+};
+
+static bool linger_in_libcurl(void *context, uint64_t offset, const void *data, size_t size)
+{
+	(void)offset, (void)data, (void)size;
+	struct visit *visit = context;
+	visit->began = true;
+	usleep(100 * 1000);
+	return visit->ended = true;
+}
+
+static void *get_slowly(void *visit)
+{
+	struct worker *worker = worker_take(served_client);
+	s3client_get(worker_s3(worker), (struct s3client_name){STR("test"), STR("weights")},
+	             (struct s3client_range){0, 1},
+	             (struct s3client_sink){linger_in_libcurl, visit});
+	worker_give(worker);
+	((struct visit *)visit)->began = true;
+	return NULL;
+}
+
+static void a_fork_waits_until_no_thread_is_within_libcurl(void **state)
+{
+	(void)state;
+	struct visit visit = {0};
+	pthread_t thread;
+	assert_int_equal(pthread_create(&thread, NULL, get_slowly, &visit), 0);
+	while (!visit.began)
+		usleep(1000);
+	pid_t child = fork();
+	if (!child)
+		_exit(!visit.ended || stoker_delete(served_client, "s3://test/absent"));
+	int status;
+	assert_int_equal(waitpid(child, &status, 0), child);
+	pthread_join(thread, NULL);
+	assert_int_equal(status, 0);
+}
+
 static void only_the_ends_are_copied_where_memory_lines_up(void **state)
 {
 	(void)state;
@@ -198,6 +241,19 @@ static void a_failed_read_leaves_a_gpu_no_plausible_bytes(void **state)
 	assert_fails(stoker_read(object, 0, sizeof(zeros), buffer.pointer, STOKER_CUDA(0), NULL),
 	             STOKER_CHANGED, "deleted");
 	buffer_expect(&buffer, zeros);
+	buffer_free(&buffer);
+	stoker_close(object);
+}
+
+static void a_failure_of_earlier_work_on_the_gpu_fails_the_read(void **state)
+{
+	(void)state;
+	struct stoker_object *object = served_open(WEIGHTS, 0);
+	struct buffer buffer = buffer_make(0, 1000, contents);
+	fake->fault = FAULT_ERROR;
+	fake->fault_call = "cuCtxSynchronize";
+	assert_fails(stoker_read(object, 0, 1000, buffer.pointer, STOKER_CUDA(0), NULL),
+	             STOKER_DEVICE, "earlier work");
 	buffer_free(&buffer);
 	stoker_close(object);
 }
@@ -304,6 +360,7 @@ static void each_item_of_a_batch_has_its_own_result(void **state)
 		if (items[i].code)
 			continue;
 		assert_int_equal(items[i].size, sizes[which]);
+		assert_true(items[i].capacity >= items[i].size);
 		assert_true(!memcmp(items[i].memory, contents + which, sizes[which]));
 		if (items[i].memory != room)
 			stoker_free(items[i].memory);
@@ -392,9 +449,11 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_ranges_read_right_by_every_path),
 		cmocka_unit_test(threads_share_an_object_and_fewer_workers),
+		cmocka_unit_test(a_fork_waits_until_no_thread_is_within_libcurl),
 		cmocka_unit_test(only_the_ends_are_copied_where_memory_lines_up),
 		device_test(a_gpu_gets_ranges_and_columns_by_every_path),
 		device_test(a_failed_read_leaves_a_gpu_no_plausible_bytes),
+		device_test(a_failure_of_earlier_work_on_the_gpu_fails_the_read),
 		device_test(pieces_from_host_and_gpu_make_one_object),
 		device_test(a_tensor_is_stored_smaller_and_comes_back_to_either_place),
 		cmocka_unit_test(each_item_of_a_batch_has_its_own_result),
