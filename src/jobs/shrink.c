@@ -147,7 +147,8 @@ static void serve_request(struct shift *shift)
 	shift->order = (struct shrink_order){request->bucket_id,
 	                                     {request->prefix, request->prefix_size},
 	                                     .proceed = proceed_on_request,
-	                                     .context = shift};
+	                                     .context = shift,
+.thorough = true};
 	enum status status = STATUS_CHANGED;
 	for (unsigned attempt = 0; status == STATUS_CHANGED && attempt < attempts_max; attempt++)
 		status = shrinker_run(shift->shrinker, &shift->order);

@@ -136,10 +136,8 @@ static enum status release_blob(struct index_txn *txn, struct extent extent, int
 		               ? status
 		               : chunk_rows_note_release(txn, id, false);
 	*shared_bytes += blob.size;
-	if ((status = chunk_rows_note_release(txn, id, true)))
-		return status;
-	status = count_bytes(txn, META_COMPRESSION_SAVED, 0, blob_saved_bytes(&blob));
-	if (!status)
+	if (!(status = count_bytes(txn, META_COMPRESSION_SAVED, 0, blob_saved_bytes(&blob))) &&
+	    !(status = chunk_rows_note_release(txn, id, true)))
 		status = index_delete(txn, TABLE_CONTENT, ROW(key_of_blob(id)));
 	return status ? status : content_release_place(txn, &blob.place);
 }

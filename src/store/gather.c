@@ -37,6 +37,7 @@ struct gather {
 	bool (*proceed)(void *context, uint64_t read_bytes);
 	void *context;
 	char *piece;
+	enum shrink_row_kind list;
 
 	/* The blob at hand. */
 	uint64_t blob_id, next_blob_id, end_blob_id;
@@ -61,12 +62,13 @@ static void push(struct text *list, const void *item, size_t size)
 	memcpy(text_extend(list, size), item, size);
 }
 
-static bool find_thinned(struct index_txn *txn, uint64_t bucket_id, uint64_t *blob_id)
+/* The rows of both lists start with a blob, and hold a bucket's id. */
+static bool find_listed(struct index_txn *txn, enum shrink_row_kind list, uint64_t bucket_id,
+                        uint64_t *blob_id)
 {
-	struct str prefix = SHRINK_KIND(SHRINK_ROW_THINNED);
+	struct str prefix = SHRINK_KIND((char)list);
 	struct index_row row;
-	for (enum status status =
-	             shrink_rows_seek(txn, prefix, SHRINK_ROW(SHRINK_ROW_THINNED, *blob_id), &row);
+	for (enum status status = shrink_rows_seek(txn, prefix, SHRINK_ROW(list, *blob_id), &row);
 	     !status; status = shrink_rows_next(txn, prefix, &row)) {
 		uint64_t owner;
 		*blob_id = shrink_key_number(row.key, 0);
@@ -78,7 +80,7 @@ static bool find_thinned(struct index_txn *txn, uint64_t bucket_id, uint64_t *bl
 
 bool gather_has_work(struct index_txn *txn, uint64_t bucket_id)
 {
-	return find_thinned(txn, bucket_id, &(uint64_t){0});
+	return find_listed(txn, SHRINK_ROW_THINNED, bucket_id, &(uint64_t){0});
 }
 
 static bool is_held_only_here(struct index_txn *txn, uint64_t bucket_id, uint64_t manifest_id)
@@ -152,8 +154,12 @@ static bool is_worth_copying(struct index_txn *txn, struct gather *gather)
 	if (ITEM_COUNT(gather->ranges, struct extent) != blob.references)
 		return false;
 	merge_ranges(gather);
-	return gather->used_bytes + max_u64(blob.size / unused_fraction, unused_size_min) <=
-	       blob.size;
+	/* The copy is plain, and stays so unless the bucket compresses. */
+	struct shrink_state state;
+	bool compresses = !shrink_rows_get_state(txn, gather->batch->bucket.id, &state) &&
+	                  (state.means & SHRINK_COMPRESS);
+	uint64_t size = compresses ? blob.size : blob_stored_size(&blob);
+	return gather->used_bytes + max_u64(size / unused_fraction, unused_size_min) <= size;
 }
 
 static uint64_t references_of(struct index_txn *txn, uint64_t blob_id)
@@ -167,7 +173,7 @@ static enum status survey_next(struct index_txn *txn, void *argument)
 {
 	struct gather *gather = argument;
 	gather->blob_id = gather->next_blob_id;
-	if (!find_thinned(txn, gather->batch->bucket.id, &gather->blob_id) ||
+	if (!find_listed(txn, gather->list, gather->batch->bucket.id, &gather->blob_id) ||
 	    gather->blob_id >= gather->end_blob_id)
 		return STATUS_NOT_FOUND;
 	gather->next_blob_id = gather->blob_id + 1;
@@ -404,11 +410,11 @@ static yields void collect_garbage(struct store *store)
 	store_wake_upkeep(store);
 }
 
-yields enum status gather_run(struct shrink_batch *batch,
+yields enum status gather_run(struct shrink_batch *batch, enum shrink_row_kind list,
                               bool (*proceed)(void *context, uint64_t read_bytes), void *context)
 {
 	struct gather *gather = must_calloc(1, sizeof(*gather));
-	*gather = (struct gather){batch, proceed, context, must_realloc(NULL, piece_size),
+	*gather = (struct gather){batch, proceed, context, must_realloc(NULL, piece_size), list,
 	                          .end_blob_id = batch->store->ledger.next_id};
 	enum status status = STATUS_OK;
 	while (!status && proceed(context, 0)) {

@@ -9,6 +9,9 @@
 
 bool gather_has_work(struct index_txn *txn, uint64_t bucket_id);
 
-/* Over the batch's bucket, which it leaves committed. `proceed` is as in shrink.h. */
-yields enum status gather_run(struct shrink_batch *batch,
+/*
+ * Over the batch's bucket, which it leaves committed. It looks at the blobs in `list`: those that
+ * were THINNED, or all that have a HOLDER. `proceed` is as in shrink.h.
+ */
+yields enum status gather_run(struct shrink_batch *batch, enum shrink_row_kind list,
                               bool (*proceed)(void *context, uint64_t read_bytes), void *context);

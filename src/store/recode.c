@@ -70,7 +70,7 @@ static yields enum status visit_blocks(struct recoding *recoding, uint64_t offse
 		stream_report_failure(&stream, recoding->order->name, read);
 	stream_close(&stream);
 	text_free(&whole);
-	return read ? read : status;
+	return stream_met_damage(&stream, read) ? STATUS_DAMAGED : read ? read : status;
 }
 
 /* The header tells only of those bytes of the blob that this extent has. */

@@ -35,7 +35,7 @@ yields enum status extents_read(struct store *store, struct str extents, char *o
 			out = mempcpy(out, chunk.pieces[i].iov_base, chunk.pieces[i].iov_len);
 	}
 	stream_close(&stream);
-	return status;
+	return stream_met_damage(&stream, status) ? STATUS_DAMAGED : status;
 }
 
 /* A salvage knows one name for each write, and the oldest is most likely the one written. */

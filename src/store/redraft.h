@@ -42,6 +42,8 @@ yields enum status redraft_close(struct redraft *draft);
 /* As extent_append, but it lengthens the last extent where it can. */
 void extent_join(struct text *extents, struct extent extent);
 
-/* Reads and verifies, past the cache, and holds no buffer afterwards. Unpinned blobs may be gone.
+/*
+ * Reads and verifies, past the cache, and holds no buffer afterwards. Unpinned blobs may be gone.
+ * That, and bytes that a drive cannot read, are STATUS_DAMAGED.
  */
 yields enum status extents_read(struct store *store, struct str extents, char *out, size_t size);

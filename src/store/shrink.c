@@ -21,6 +21,7 @@ struct shrinker {
 	uint64_t began_ms;
 	uint64_t task_end; /* what the tally's done bytes come to with the object at hand */
 	bool stopped, more;
+	bool task_is_void; /* its object has lost its keys, or its setting was turned off */
 
 	/* A pass over the queue. */
 	enum shrink_means means;
@@ -53,6 +54,27 @@ static bool proceed(void *context, uint64_t read_bytes)
 	tally->total_bytes = max_u64(tally->total_bytes, tally->done_bytes);
 	shrinker->stopped |= !order->proceed(order->context, read_bytes);
 	return !shrinker->stopped;
+}
+
+static enum status check_task(struct index_txn *txn, void *argument)
+{
+	const struct shrinker *shrinker = argument;
+	uint64_t id = shrinker->order->bucket_id;
+	struct shrink_state state;
+	bool wanted = !shrink_rows_get_state(txn, id, &state) && (state.means & shrinker->means) &&
+	              shrink_rows_exist(txn, SHRINK_ROW(SHRINK_ROW_KEY, id, shrinker->manifest_id));
+	return wanted ? STATUS_OK : STATUS_NOT_FOUND;
+}
+
+/* A large object can take hours, and its pin would keep its space that long after a delete. */
+static bool proceed_with_task(void *context, uint64_t read_bytes)
+{
+	struct shrinker *shrinker = context;
+	if (!proceed(shrinker, read_bytes))
+		return false;
+	shrinker->task_is_void =
+		store_read(shrinker->store, check_task, shrinker) == STATUS_NOT_FOUND;
+	return !shrinker->task_is_void;
 }
 
 /* A time to come was taken before the clock went back. */
@@ -214,8 +236,7 @@ static bool find_key(struct index_txn *txn, struct shrinker *shrinker, uint64_t 
 	return false;
 }
 
-/* The pass that compresses comes last, and also clears entries whose setting has been turned off.
- */
+/* The pass that compresses comes last, and also clears entries whose setting was turned off. */
 static bool is_for_pass(const struct shrinker *shrinker)
 {
 	bool needs_dedup = shrinker->entry.means & SHRINK_DEDUP;
@@ -271,6 +292,8 @@ static yields enum status end_task(struct shrinker *shrinker, enum status status
 	struct shrink_tally *tally = &shrinker->order->tally;
 	tally->done_bytes = shrinker->task_end;
 	tally->damaged_objects += status == STATUS_DAMAGED;
+	if (status == STATUS_BUSY && shrinker->task_is_void)
+		return STATUS_OK;
 	if (status && status != STATUS_DAMAGED)
 		return end_of_rows(status);
 	return shrink_batch_add(
@@ -303,6 +326,7 @@ static yields enum status run_pass(struct shrinker *shrinker, enum shrink_means 
 	enum status status = STATUS_OK, failure = STATUS_OK;
 	while (proceed(shrinker, 0) &&
 	       !(status = store_read(shrinker->store, find_task, shrinker))) {
+		shrinker->task_is_void = false;
 		status = shrinker->manifest_id ? work(shrinker, worker) : STATUS_OK;
 		failure = failure ? failure : status;
 		if (status == STATUS_NO_SPACE)
@@ -318,12 +342,14 @@ static yields enum status run_passes(struct shrinker *shrinker)
 	enum status results[4];
 	results[0] = run_pass(shrinker, SHRINK_ALL, count_task, NULL);
 
-	struct dedup *dedup = dedup_create(&shrinker->batch, proceed, shrinker);
+	struct dedup *dedup = dedup_create(&shrinker->batch, proceed_with_task, shrinker);
 	results[1] = run_pass(shrinker, SHRINK_DEDUP, dedup_task, dedup);
 	dedup_destroy(dedup);
-	results[2] = gather_run(&shrinker->batch, proceed, shrinker);
+	results[2] = gather_run(&shrinker->batch, SHRINK_ROW_THINNED, proceed, shrinker);
+	if (!results[2] && shrinker->order->thorough)
+		results[2] = gather_run(&shrinker->batch, SHRINK_ROW_HOLDER, proceed, shrinker);
 
-	struct compressor *compressor = compressor_create(shrinker->store, proceed, shrinker);
+	struct compressor *compressor = compressor_create(shrinker->store, proceed_with_task, shrinker);
 	results[3] = run_pass(shrinker, SHRINK_COMPRESS, compress_task, compressor);
 	compressor_destroy(compressor);
 	for (size_t i = 0; i < COUNT_OF(results); i++)

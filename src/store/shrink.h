@@ -24,6 +24,8 @@ struct shrink_order {
 	 */
 	bool (*proceed)(void *context, uint64_t read_bytes);
 	void *context;
+	/* Also looks again at blobs that were left, since nothing tells when a clone lets go. */
+	bool thorough;
 	struct shrink_tally tally;
 };
 

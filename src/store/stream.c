@@ -163,7 +163,7 @@ void stream_report_failure(const struct stream *stream, struct object_name name,
 	          STR_ARG(name.bucket->name), STR_ARG(name.key),
 	          stream->drive_is_missing ? "its drive is missing" : status_text(status),
 	          stream->blob_id);
-	if (!stream->drive_is_missing && (status == STATUS_DAMAGED || status == STATUS_IO_ERROR))
+	if (stream_met_damage(stream, status))
 		damage_note(stream->store, name, stream->layout.manifest_id, true);
 }
 

@@ -48,6 +48,12 @@ void stream_select(struct stream *stream, uint64_t offset, uint64_t size,
 /* The next verified window, or NULL at the end. After a failure, only report it and close. */
 yields enum status stream_next(struct stream *stream, const struct window **window);
 
+/* Whether the stored bytes are at fault, so that to read them again would be of no use. */
+static inline bool stream_met_damage(const struct stream *stream, enum status status)
+{
+	return !stream->drive_is_missing && (status == STATUS_DAMAGED || status == STATUS_IO_ERROR);
+}
+
 /* Logs it under the object's name, and lists the object if the stored bytes are at fault. */
 void stream_report_failure(const struct stream *stream, struct object_name name,
                            enum status status);

@@ -257,7 +257,7 @@ enum status fixture_shrink(struct fixture *fixture)
 {
 	struct shrinker *shrinker = shrinker_create(fixture->store);
 	enum status status = shrinker_run(
-		shrinker, &(struct shrink_order){fixture->bucket.id, STR(""), .proceed = always});
+		shrinker, &(struct shrink_order){fixture->bucket.id, STR(""), .proceed = always, .thorough = true});
 	shrinker_destroy(shrinker);
 	return status;
 }

@@ -1,6 +1,7 @@
 /* Deduplication against what happens to keys and buckets meanwhile. */
 #include "store/fixture.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,6 +9,7 @@
 #include "store/clone.h"
 #include "store/savings.h"
 #include "store/shrink.h"
+#include "store/simulated_disk.h"
 #include "telemetry/telemetry.h"
 
 #define OK(call) assert_int_equal(call, STATUS_OK)
@@ -25,6 +27,14 @@ static struct savings savings(struct fixture *fixture)
 	assert_int_equal(counted.clone_bytes, walked.clone_bytes);
 	assert_int_equal(counted.dedup_bytes, walked.dedup_bytes);
 	return counted;
+}
+
+static bool has_work(struct fixture *fixture, uint64_t age_ms)
+{
+	struct shrinker *shrinker = shrinker_create(fixture->store);
+	bool found = shrinker_find_work(shrinker, age_ms, &(uint64_t){0});
+	shrinker_destroy(shrinker);
+	return found;
 }
 
 static void an_insertion_changes_only_the_chunks_around_it(void **state)
@@ -65,12 +75,43 @@ static void unique_data_is_not_rewritten_and_done_work_is_not_read_again(void **
 	OK(fixture_copy(fixture, "a", "b", false));
 	OK(fixture_copy(fixture, "a", "c", true));
 	fixture_reopen(fixture);
-	struct shrinker *shrinker = shrinker_create(fixture->store);
-	assert_false(shrinker_find_work(shrinker, 0, &(uint64_t){0}));
+	assert_false(has_work(fixture, 0));
 	OK(fixture_put(fixture, "d", large));
-	assert_true(shrinker_find_work(shrinker, 0, &(uint64_t){0}));
-	assert_false(shrinker_find_work(shrinker, 3600 * 1000, &(uint64_t){0}));
-	shrinker_destroy(shrinker);
+	assert_true(has_work(fixture, 0));
+	assert_false(has_work(fixture, 3600 * 1000));
+}
+
+static int fail_when_due(void *commits_left)
+{
+	return (*(unsigned *)commits_left)-- ? 0 : EIO;
+}
+
+static void keys_that_a_failed_commit_left_behind_move_the_next_time(void **state)
+{
+	struct fixture *fixture = *state;
+	const struct content small = {1, 20000};
+	const char *const keys = "abcdefghijk";
+	OK(fixture_switch(fixture, "dedup", true));
+	for (unsigned moment = 0;; moment++) {
+		OK(fixture_put(fixture, "a", small));
+		OK(fixture_shrink(fixture));
+		OK(fixture_put(fixture, "b", small));
+		for (const char *key = keys + 2; *key; key++)
+			OK(fixture_copy(fixture, "b", (char[]){*key, 0}, false));
+		unsigned commits_left = moment;
+		index_set_commit_hook(store_index(fixture->store), fail_when_due, &commits_left);
+		fixture_shrink(fixture);
+		index_set_commit_hook(store_index(fixture->store), NULL, NULL);
+		bool met = commits_left > moment;
+		OK(fixture_shrink(fixture));
+		assert_in_range(savings(fixture).stored_bytes, small.size, small.size + KIB);
+		OK(fixture_verify(fixture, "k", small));
+		for (const char *key = keys; *key; key++)
+			OK(fixture_delete(fixture, (char[]){*key, 0}));
+		fixture_run_upkeep(fixture);
+		if (!met)
+			break;
+	}
 }
 
 static void many_clones_that_were_there_before_move_to_one_manifest(void **state)
@@ -161,6 +202,124 @@ static void a_change_or_a_stop_at_any_moment_of_a_run_wins(void **state)
 	fixture_expect_nothing_stored(fixture);
 }
 
+struct quitter {
+	struct fixture *fixture;
+	const char *setting; /* to turn off; NULL to delete the object */
+	uint64_t read_bytes;
+};
+
+static bool quit_early(void *context, uint64_t read_bytes)
+{
+	struct quitter *quitter = context;
+	if (read_bytes && !quitter->read_bytes)
+		OK(quitter->setting ? fixture_switch(quitter->fixture, quitter->setting, false)
+		                    : fixture_delete(quitter->fixture, "a"));
+	quitter->read_bytes += read_bytes;
+	return true;
+}
+
+static void work_on_an_object_ends_with_its_last_key_or_its_setting(void **state)
+{
+	struct fixture *fixture = *state;
+	struct shrinker *shrinker = shrinker_create(fixture->store);
+	for (unsigned round = 0; round < 4; round++) {
+		const char *setting = round < 2 ? "dedup" : "compress";
+		struct quitter quitter = {fixture, round % 2 ? setting : NULL};
+		OK(fixture_switch(fixture, setting, true));
+		OK(fixture_put(fixture, "a", (struct content){1 | WEIGHTS, 2 * MIB}));
+		OK(shrinker_run(shrinker, &(struct shrink_order){fixture->bucket.id, STR(""), 0,
+		                                                 quit_early, &quitter}));
+		assert_in_range(quitter.read_bytes, 1, MIB);
+	}
+	shrinker_destroy(shrinker);
+}
+
+static int64_t fail_reads(void *context, const struct drive *drive, const struct io *io)
+{
+	return io->operation == IO_READ ? -EIO : sparse_disk.execute(context, drive, io);
+}
+
+static const struct disk_seam unreadable_disk = {fail_reads};
+
+static void an_object_that_a_drive_cannot_read_is_not_tried_for_ever(void **state)
+{
+	struct fixture *fixture = *state;
+	for (unsigned round = 0; round < 2; round++) {
+		const char *setting = round ? "compress" : "dedup";
+		fixture->options.seam = &sparse_disk;
+		fixture_reopen(fixture);
+		OK(fixture_switch(fixture, setting, true));
+		OK(fixture_put(fixture, "a", (struct content){1 | WEIGHTS, 2 * MIB}));
+		fixture->options.seam = &unreadable_disk;
+		fixture_reopen(fixture);
+		OK(fixture_shrink(fixture));
+		assert_false(has_work(fixture, 0));
+		OK(fixture_switch(fixture, setting, false));
+	}
+}
+
+static void what_a_clone_elsewhere_kept_is_freed_on_request_once_that_is_gone(void **state)
+{
+	struct fixture *fixture = *state;
+	const struct content start = {1, 600000};
+	struct bucket own = fixture->bucket, away;
+	OK(store_bucket_create(fixture->store, STR("away")));
+	OK(store_bucket_find(fixture->store, STR("away"), &fixture->arena, &away));
+	OK(fixture_switch(fixture, "dedup", true));
+	OK(fixture_put(fixture, "a", large));
+	OK(fixture_put(fixture, "b", start));
+	OK(fixture_shrink(fixture));
+	OK(store_clone(fixture->store,
+	               &(struct clone_item){fixture_name(fixture, "b"), {&away, STR("b")}}, 1,
+	               false));
+	OK(fixture_delete(fixture, "a"));
+	OK(fixture_shrink(fixture));
+	fixture->bucket = away;
+	OK(fixture_delete(fixture, "b"));
+	fixture->bucket = own;
+	assert_true(savings(fixture).stored_bytes >= large.size);
+	OK(fixture_shrink(fixture));
+	assert_in_range(savings(fixture).stored_bytes, start.size, start.size + KIB);
+	OK(fixture_verify(fixture, "b", start));
+}
+
+static void a_compressed_blob_is_not_gathered_into_a_larger_plain_one(void **state)
+{
+	struct fixture *fixture = *state;
+	struct store_reader *reader;
+	struct upload_info upload = {0};
+	struct part_info part;
+	const struct content whole = {1 | WEIGHTS, 900000}, most = {whole.seed, 780000};
+	OK(fixture_put(fixture, "a", whole));
+	OK(fixture_compress(fixture, "a"));
+	OK(store_upload_create(fixture->store, fixture_name(fixture, "b"), &upload));
+	OK(store_reader_open(fixture->store, fixture_name(fixture, "a"), TEST_TICKET, &reader));
+	OK(store_upload_copy_part(fixture->store,
+	                          &(struct part_copy){.name = fixture_name(fixture, "b"),
+	                                              .upload_id = upload.id,
+	                                              .part_number = 1,
+	                                              .source = reader,
+	                                              .size = most.size},
+	                          &part));
+	store_reader_close(reader);
+	struct part_choice choice = {1};
+	memcpy(choice.etag, part.etag.bytes, etag_size);
+	OK(store_upload_complete(
+		fixture->store,
+		&(struct completion){fixture_name(fixture, "b"), upload.id, &choice, 1},
+		&(struct object_info){0}));
+	OK(fixture_delete(fixture, "a"));
+	uint64_t compressed = savings(fixture).stored_bytes;
+
+	OK(fixture_switch(fixture, "dedup", true));
+	OK(fixture_shrink(fixture));
+	assert_int_equal(savings(fixture).stored_bytes, compressed);
+	OK(fixture_switch(fixture, "compress", true));
+	OK(fixture_shrink(fixture));
+	assert_true(savings(fixture).stored_bytes < compressed * 9 / 10);
+	OK(fixture_verify(fixture, "b", most));
+}
+
 static void a_reader_keeps_the_bytes_that_it_began_with(void **state)
 {
 	struct fixture *fixture = *state;
@@ -248,6 +407,11 @@ int main(void)
 		FIXTURE_TEST(unique_data_is_not_rewritten_and_done_work_is_not_read_again),
 		FIXTURE_TEST(many_clones_that_were_there_before_move_to_one_manifest),
 		FIXTURE_TEST(a_change_or_a_stop_at_any_moment_of_a_run_wins),
+		FIXTURE_TEST(keys_that_a_failed_commit_left_behind_move_the_next_time),
+		FIXTURE_TEST(work_on_an_object_ends_with_its_last_key_or_its_setting),
+		FIXTURE_TEST(an_object_that_a_drive_cannot_read_is_not_tried_for_ever),
+		FIXTURE_TEST(what_a_clone_elsewhere_kept_is_freed_on_request_once_that_is_gone),
+		FIXTURE_TEST(a_compressed_blob_is_not_gathered_into_a_larger_plain_one),
 		FIXTURE_TEST(a_reader_keeps_the_bytes_that_it_began_with),
 		FIXTURE_TEST(a_deleted_bucket_takes_its_chunks_along_though_their_blobs_stay),
 		FIXTURE_TEST(random_changes_keep_every_object_and_every_count),
