@@ -148,7 +148,7 @@ static void serve_request(struct shift *shift)
 	                                     {request->prefix, request->prefix_size},
 	                                     .proceed = proceed_on_request,
 	                                     .context = shift,
-.thorough = true};
+	                                     .thorough = true};
 	enum status status = STATUS_CHANGED;
 	for (unsigned attempt = 0; status == STATUS_CHANGED && attempt < attempts_max; attempt++)
 		status = shrinker_run(shift->shrinker, &shift->order);

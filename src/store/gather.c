@@ -4,6 +4,7 @@
 
 #include "store/chunk_rows.h"
 #include "store/ingest.h"
+#include "store/moves.h"
 #include "store/redraft.h"
 #include "store/upkeep.h"
 #include "telemetry/telemetry.h"
@@ -19,13 +20,6 @@ enum {
 	unused_size_min = 16 * 1024, /* and this much */
 	piece_size = 1024 * 1024,
 	garbage_slices_max = 1024,
-};
-
-/* A used range of a blob, and where its copy is. */
-struct move {
-	struct extent from;
-	uint64_t to_blob;
-	uint32_t to_offset;
 };
 
 struct sighting {
@@ -46,7 +40,7 @@ struct gather {
 	struct ingest ingest;
 
 	/* The round. */
-	struct text moves;   /* struct move, in order of blob and offset */
+	struct moves moves;
 	struct text holders; /* uint64_t */
 	struct text seen;    /* struct sighting */
 	struct pin pins[round_blobs_max];
@@ -209,60 +203,6 @@ static yields enum status copy_ranges(struct gather *gather)
 	return status ? status : ingest_finish(&gather->ingest, &(struct ingest_summary){0});
 }
 
-/* The copy may be striped over several blobs. */
-static void note_moves(struct gather *gather)
-{
-	struct str copies = text_str(&gather->ingest.extents);
-	struct extent to = {0};
-	for (size_t i = 0; i < ITEM_COUNT(gather->ranges, struct extent); i++) {
-		struct extent rest = ITEMS(gather->ranges, struct extent)[i];
-		while (rest.size && (to.size || extent_next(&copies, &to))) {
-			uint32_t size = (uint32_t)min_u64(rest.size, to.size);
-			struct move move = {
-				{rest.blob_id, rest.offset, size}, to.blob_id, to.offset};
-			push(&gather->moves, &move, sizeof(move));
-			rest = (struct extent){rest.blob_id, rest.offset + size, rest.size - size};
-			to = (struct extent){to.blob_id, to.offset + size, to.size - size};
-		}
-	}
-}
-
-/* The first move that ends after the extent's start, or NULL if its blob has none. */
-static const struct move *find_move(const struct gather *gather, struct extent extent)
-{
-	const struct move *moves = ITEMS(gather->moves, struct move);
-	size_t count = ITEM_COUNT(gather->moves, struct move), low = 0;
-	for (size_t high = count; low < high;) {
-		struct extent from = moves[(low + high) / 2].from;
-		if (from.blob_id < extent.blob_id ||
-		    (from.blob_id == extent.blob_id && from.offset + from.size <= extent.offset))
-			low = (low + high) / 2 + 1;
-		else
-			high = (low + high) / 2;
-	}
-	return low < count && moves[low].from.blob_id == extent.blob_id ? &moves[low] : NULL;
-}
-
-/* Replaces `out` with the same bytes at their new places. What was not copied stays. */
-static void translate(const struct gather *gather, struct str extents, struct text *out)
-{
-	out->size = 0;
-	for (struct extent rest; extent_next(&extents, &rest);)
-		while (rest.size) {
-			const struct move *move = find_move(gather, rest);
-			struct extent piece = rest;
-			if (move && move->from.offset <= rest.offset) {
-				uint32_t into = rest.offset - move->from.offset;
-				piece = (struct extent){
-					move->to_blob, move->to_offset + into,
-					(uint32_t)min_u64(rest.size, move->from.size - into)};
-			}
-			extent_join(out, piece);
-			rest.offset += piece.size;
-			rest.size -= piece.size;
-		}
-}
-
 /* Chunks that were not copied go with the old blob. */
 static enum status move_chunks(struct index_txn *txn, const struct gather *gather)
 {
@@ -278,7 +218,7 @@ static enum status move_chunks(struct index_txn *txn, const struct gather *gathe
 	for (size_t at = 0; !status && at < hashes.size; at += chunk_hash_size) {
 		if (chunk_rows_get(txn, bucket_id, hashes.data + at, &old))
 			continue;
-		translate(gather, text_str(&old), &moved);
+		moves_translate(&gather->moves, text_str(&old), &moved);
 		status = chunk_rows_put(txn, bucket_id, hashes.data + at, text_str(&moved));
 	}
 	text_free(&hashes);
@@ -287,8 +227,7 @@ static enum status move_chunks(struct index_txn *txn, const struct gather *gathe
 	return status;
 }
 
-/* Until the holders have it, the copy belongs to a manifest in the garbage that only a pin keeps.
- */
+/* Until the holders have it, the copy belongs to a manifest that is pinned garbage. */
 static enum status claim_copy(struct index_txn *txn, void *argument)
 {
 	const struct gather *gather = argument;
@@ -305,10 +244,12 @@ static yields enum status copy_blob(struct gather *gather)
 	                                TICKET_BACKGROUND,
 	                                gather->used_bytes,
 	                                .gathered = true};
-	size_t moves_size = gather->moves.size;
+	size_t move_count = gather->moves.count;
 	enum status status = ingest_begin(&gather->ingest, store, &request);
 	if (!status && !(status = copy_ranges(gather))) {
-		note_moves(gather);
+		moves_add(&gather->moves, ITEMS(gather->ranges, struct extent),
+		          ITEM_COUNT(gather->ranges, struct extent),
+		          text_str(&gather->ingest.extents));
 		pins_add(&store->pins, &gather->pins[gather->pin_count++], gather->ingest.write_id);
 		status = index_commit(store->index, claim_copy, gather);
 	}
@@ -316,7 +257,7 @@ static yields enum status copy_blob(struct gather *gather)
 	gather->copied_bytes += gather->used_bytes;
 	telemetry_add(COUNTER_GATHERED_BYTES, status ? 0 : gather->used_bytes);
 	if (status)
-		gather->moves.size = moves_size;
+		gather->moves.count = move_count;
 	/* A blob that is damaged, or gone by now, stays as it is. */
 	return status == STATUS_DAMAGED ? STATUS_OK : status;
 }
@@ -329,7 +270,7 @@ static yields enum status move_holder(struct gather *gather, uint64_t manifest_i
 	while (!status && draft.offset < draft.object.info.size &&
 	       !(status = redraft_locate(&draft, draft.offset, draft.part_end - draft.offset,
 	                                 &old))) {
-		translate(gather, text_str(&old), &moved);
+		moves_translate(&gather->moves, text_str(&old), &moved);
 		status = redraft_append(&draft, text_str(&moved),
 		                        !str_equal(text_str(&old), text_str(&moved)));
 	}
@@ -348,7 +289,7 @@ static int compare_ids(const void *a, const void *b)
 static yields enum status move_holders(struct gather *gather)
 {
 	uint64_t *ids = ITEMS(gather->holders, uint64_t);
-	size_t count = gather->moves.size ? ITEM_COUNT(gather->holders, uint64_t) : 0;
+	size_t count = gather->moves.count ? ITEM_COUNT(gather->holders, uint64_t) : 0;
 	enum status status = STATUS_OK;
 	if (count)
 		qsort(ids, count, sizeof(*ids), compare_ids);
@@ -375,8 +316,7 @@ static enum status unlist_seen(struct index_txn *txn, void *argument)
 static bool round_has_room(const struct gather *gather)
 {
 	return ITEM_COUNT(gather->seen, struct sighting) < round_blobs_max &&
-	       gather->copied_bytes <= gather->bytes_max &&
-	       ITEM_COUNT(gather->moves, struct move) < round_rows_max &&
+	       gather->copied_bytes <= gather->bytes_max && gather->moves.count < round_rows_max &&
 	       ITEM_COUNT(gather->holders, uint64_t) < round_rows_max;
 }
 
@@ -385,7 +325,7 @@ static yields enum status run_round(struct gather *gather)
 {
 	struct store *store = gather->batch->store;
 	enum status status = STATUS_OK;
-	gather->moves.size = gather->holders.size = gather->seen.size = gather->copied_bytes = 0;
+	gather->moves.count = gather->holders.size = gather->seen.size = gather->copied_bytes = 0;
 	gather->bytes_max = min_u64(ROUND_BYTES_MAX, store_measure(store).free_bytes / 4);
 	while (!status && round_has_room(gather) &&
 	       !(status = store_read(store, survey_next, gather))) {
@@ -414,17 +354,18 @@ yields enum status gather_run(struct shrink_batch *batch, enum shrink_row_kind l
                               bool (*proceed)(void *context, uint64_t read_bytes), void *context)
 {
 	struct gather *gather = must_calloc(1, sizeof(*gather));
-	*gather = (struct gather){batch, proceed, context, must_realloc(NULL, piece_size), list,
-	                          .end_blob_id = batch->store->ledger.next_id};
+	*gather = (struct gather){batch,   proceed,
+	                          context, must_realloc(NULL, piece_size),
+	                          list,    .end_blob_id = batch->store->ledger.next_id};
 	enum status status = STATUS_OK;
 	while (!status && proceed(context, 0)) {
 		collect_garbage(batch->store);
 		status = run_round(gather);
 	}
-	if (gather->moves.size)
+	if (gather->moves.count)
 		collect_garbage(batch->store);
 	text_free(&gather->ranges);
-	text_free(&gather->moves);
+	free(gather->moves.items);
 	text_free(&gather->holders);
 	text_free(&gather->seen);
 	free(gather->piece);

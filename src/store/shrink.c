@@ -349,7 +349,8 @@ static yields enum status run_passes(struct shrinker *shrinker)
 	if (!results[2] && shrinker->order->thorough)
 		results[2] = gather_run(&shrinker->batch, SHRINK_ROW_HOLDER, proceed, shrinker);
 
-	struct compressor *compressor = compressor_create(shrinker->store, proceed_with_task, shrinker);
+	struct compressor *compressor =
+		compressor_create(shrinker->store, proceed_with_task, shrinker);
 	results[3] = run_pass(shrinker, SHRINK_COMPRESS, compress_task, compressor);
 	compressor_destroy(compressor);
 	for (size_t i = 0; i < COUNT_OF(results); i++)

@@ -148,7 +148,8 @@ static enum status apply(struct index_txn *txn, void *argument)
 	enum status status = tables_get_usage(txn, batch->bucket.id, &(struct bucket_usage){0});
 	if (!status)
 		status = index_check_room(txn);
-	/* A manifest whose keys take more commits to move leaves the queue with the last of them. */
+	/* A manifest whose keys take more commits to move leaves the queue with the last of them.
+	 */
 	for (size_t i = 0; !status && i < batch->count; i++)
 		if (!i || !batch->edits[i - 1].has_more_keys || batch->edits[i].kind != EDIT_DONE)
 			status = apply_edit(txn, batch, &batch->edits[i]);

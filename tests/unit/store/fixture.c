@@ -256,8 +256,9 @@ enum status fixture_switch(struct fixture *fixture, const char *setting, bool on
 enum status fixture_shrink(struct fixture *fixture)
 {
 	struct shrinker *shrinker = shrinker_create(fixture->store);
-	enum status status = shrinker_run(
-		shrinker, &(struct shrink_order){fixture->bucket.id, STR(""), .proceed = always, .thorough = true});
+	enum status status =
+		shrinker_run(shrinker, &(struct shrink_order){fixture->bucket.id, STR(""),
+	                                                      .proceed = always, .thorough = true});
 	shrinker_destroy(shrinker);
 	return status;
 }
