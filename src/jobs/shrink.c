@@ -15,9 +15,7 @@ enum {
 	setback_ms = 60 * 1000, /* after a failure that may pass */
 	requests_max = 64,
 	request_lease_ms = 15 * 1000,
-	attempts_max = 4,
-	/* While clients send more than this in a slice of work, the job rests many times as long.
-	 */
+	/* While clients send more than this in a slice of work, the job rests far longer. */
 	slice_ms = 20,
 	busy_bytes = 64 * 1024,
 	busy_rest_factor = 19,
@@ -149,9 +147,7 @@ static void serve_request(struct shift *shift)
 	                                     .proceed = proceed_on_request,
 	                                     .context = shift,
 	                                     .thorough = true};
-	enum status status = STATUS_CHANGED;
-	for (unsigned attempt = 0; status == STATUS_CHANGED && attempt < attempts_max; attempt++)
-		status = shrinker_run(shift->shrinker, &shift->order);
+	enum status status = shrinker_run(shift->shrinker, &shift->order);
 	/* Whoever asked will look at the free space next. */
 	store_wake_upkeep(job->store);
 	for (uint64_t began_ms = clock_steady_ms();

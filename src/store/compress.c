@@ -16,8 +16,7 @@ enum {
 
 struct compressor {
 	struct recoder recoder;
-	/* Blobs that gain too little. Their marks share a commit; a lost one costs only a sample.
-	 */
+	/* Blobs that gain too little. Their marks share a commit; a lost one costs a sample. */
 	uint64_t unmarked[marks_max];
 	size_t unmarked_count;
 	uint64_t marked_ms;

@@ -7,6 +7,7 @@
 #include "disk/blob_file.h"
 #include "runtime/runtime.h"
 #include "store/content.h"
+#include "store/origin.h"
 #include "telemetry/telemetry.h"
 
 enum {
@@ -14,7 +15,6 @@ enum {
 	blocks_per_sample = 16,
 	samples_min = 2,
 	samples_max = 16,
-	descriptor_read_size = trailer_size + disk_alignment,
 };
 
 _Static_assert((int)block_size == (int)tensor_block_size, "a frame holds one block");
@@ -146,37 +146,19 @@ static enum status load_record(struct index_txn *txn, void *argument)
 /* STATUS_NOT_FOUND if its file is gone. */
 static yields enum status read_descriptor(struct recoding *recoding)
 {
-	struct store *store = recoding->recoder->store;
-	const struct place *place = &recoding->old.place;
-	uint64_t start = blob_descriptor_offset(&recoding->old), lead = start % disk_alignment;
-	uint64_t end =
-		place->footprint + (is_packed(recoding) ? place->offset - pack_head_size : 0);
-	struct iovec piece = {
-		recoding->descriptor_bytes,
-		min_u64(align_up(lead + end - start, disk_alignment), descriptor_read_size)};
-	struct str bytes = str_skip((struct str){piece.iov_base, piece.iov_len}, lead);
-	struct open_file *file;
-	enum status status = open_files_get(store->open_files, recoding->drive, place->file, &file);
-	if (status)
+	uint64_t id = recoding->order->extent.blob_id;
+	enum status status = origin_read(recoding->recoder->store, id, &recoding->old,
+	                                 recoding->descriptor_bytes, &recoding->descriptor);
+	if (status != STATUS_DAMAGED)
 		return status;
-	struct transfer transfer = {recoding->drive, place->file, file->file, TICKET_BACKGROUND,
-	                            SCHED_READ,      &piece,      1,          start - lead};
-	transfer_start(&transfer);
-	status = transfer_wait(&transfer);
-	open_files_put(store->open_files, file);
-	if (status || (descriptor_decode(bytes, &recoding->descriptor) &&
-	               recoding->descriptor.blob_id == recoding->order->extent.blob_id &&
-	               recoding->descriptor.size == recoding->old.size))
-		return status;
-	log_error("the descriptor of blob %016" PRIx64 " is damaged, so it is not compressed",
-	          recoding->order->extent.blob_id);
+	log_error("the descriptor of blob %016" PRIx64 " is damaged, so it is not compressed", id);
 	return STATUS_TOO_LARGE;
 }
 
 /* The new place must say of the blob what the old one did, or a salvage would lose its name. */
 static yields enum status inherit_descriptor(struct recoding *recoding)
 {
-	recoding->descriptor_bytes = must_allocate_aligned(disk_alignment, descriptor_read_size);
+	recoding->descriptor_bytes = must_allocate_aligned(disk_alignment, origin_buffer_size);
 	enum status status;
 	while ((status = read_descriptor(recoding)) == STATUS_NOT_FOUND) {
 		uint64_t old_file = recoding->old.place.file.id;

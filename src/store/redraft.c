@@ -1,6 +1,9 @@
 #include "store/redraft.h"
 
+#include <stdlib.h>
+
 #include "store/keys.h"
+#include "store/origin.h"
 #include "store/stream.h"
 
 enum {
@@ -38,7 +41,7 @@ yields enum status extents_read(struct store *store, struct str extents, char *o
 	return stream_met_damage(&stream, status) ? STATUS_DAMAGED : status;
 }
 
-/* A salvage knows one name for each write, and the oldest is most likely the one written. */
+/* A salvage knows one name for each write, and a copy is younger than its source. */
 static enum status find_object(struct index_txn *txn, void *argument)
 {
 	struct redraft *draft = argument;
@@ -56,6 +59,7 @@ static enum status find_object(struct index_txn *txn, void *argument)
 			draft->name = name;
 			draft->object = object;
 		}
+		draft->has_other_keys = i > 0;
 		status = shrink_rows_next(txn, prefix, &row);
 	}
 	if (!draft->name.key.size)
@@ -64,6 +68,59 @@ static enum status find_object(struct index_txn *txn, void *argument)
 	object_keep(&draft->arena, &draft->object);
 	pins_add(&draft->batch->store->pins, &draft->old_pin, id);
 	return STATUS_OK;
+}
+
+struct origin_call {
+	struct redraft *draft;
+	uint64_t blob_id;
+	struct blob_record blob;
+	struct text lists;
+	struct descriptor descriptor;
+};
+
+/* A manifest ends with its write's last blob, its recipe or its list of parts. */
+static enum status find_last_blob(struct index_txn *txn, void *argument)
+{
+	struct origin_call *call = argument;
+	struct manifest_record manifest;
+	enum status status = tables_get_manifest(txn, call->draft->object.manifest_id, &manifest);
+	for (struct extent extent; !status && extent_next(&manifest.extents, &extent);)
+		call->blob_id = extent.blob_id;
+	if (!status && !(status = tables_get_blob(txn, call->blob_id, &call->blob)))
+		blob_keep(&call->blob, &call->lists);
+	return status;
+}
+
+static enum status take_described_key(struct index_txn *txn, void *argument)
+{
+	struct origin_call *call = argument;
+	struct redraft *draft = call->draft;
+	struct object_record object;
+	enum status status = keys_get_object(
+		txn, (struct object_name){draft->name.bucket, call->descriptor.key}, &object);
+	if (status || object.manifest_id != draft->object.manifest_id)
+		return status;
+	draft->name.key = arena_copy(&draft->arena, call->descriptor.key);
+	draft->object = object;
+	object_keep(&draft->arena, &draft->object);
+	return STATUS_OK;
+}
+
+/*
+ * A clone is as old as its source. Were the recipes under its name, a salvage would leave the
+ * written key empty, or give it an older version whose blobs are still shared.
+ */
+static yields void prefer_written_key(struct redraft *draft)
+{
+	struct store *store = draft->batch->store;
+	struct origin_call call = {draft};
+	char *buffer = must_allocate_aligned(disk_alignment, origin_buffer_size);
+	if (!store_read(store, find_last_blob, &call) &&
+	    !origin_read(store, call.blob_id, &call.blob, buffer, &call.descriptor) &&
+	    key_is_valid(call.descriptor.key))
+		store_read(store, take_described_key, &call);
+	text_free(&call.lists);
+	free(buffer);
 }
 
 struct part_call {
@@ -186,6 +243,8 @@ static yields enum status end_part(struct redraft *draft)
 		if ((status = ledger_new_ids(&store->ledger, 1, &id)))
 			return status;
 		pins_add(&store->pins, &draft->new_pin, draft->new_id = id);
+		if (draft->has_other_keys)
+			prefer_written_key(draft);
 	}
 	while (!status && draft->new_id && draft->parts_built < draft->part) {
 		uint32_t number = ++draft->parts_built;

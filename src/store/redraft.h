@@ -12,7 +12,8 @@ struct redraft {
 	struct shrink_batch *batch;
 	unsigned means; /* that this applies, or 0 if it only moves the bytes */
 	struct arena arena;
-	struct object_name name; /* the oldest of the keys */
+	struct object_name name; /* the key that was written, or else the oldest */
+	bool has_other_keys;
 	struct object_record object;
 	struct pin old_pin, new_pin;
 	struct layout layout; /* of the old manifest */

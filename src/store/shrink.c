@@ -10,7 +10,8 @@
 #include "store/keys.h"
 
 enum {
-	rows_per_slice = 1024
+	rows_per_slice = 1024,
+	attempts_max = 8,
 };
 
 struct shrinker {
@@ -78,9 +79,9 @@ static bool proceed_with_task(void *context, uint64_t read_bytes)
 }
 
 /* A time to come was taken before the clock went back. */
-static bool is_of_age(const struct shrink_entry *entry, uint64_t age_ms, uint64_t now_ms)
+static bool is_of_age(const struct shrink_entry *entry, uint64_t age_ms, uint64_t at_ms)
 {
-	return entry->queued_ms > now_ms || entry->queued_ms + age_ms <= now_ms;
+	return entry->queued_ms + age_ms <= at_ms || entry->queued_ms > clock_wall_ms();
 }
 
 static bool bucket_is_gone(struct index_txn *txn, uint64_t bucket_id)
@@ -339,6 +340,8 @@ static yields enum status run_pass(struct shrinker *shrinker, enum shrink_means 
 
 static yields enum status run_passes(struct shrinker *shrinker)
 {
+	struct shrink_tally *tally = &shrinker->order->tally;
+	shrinker->task_end = tally->total_bytes = tally->done_bytes;
 	enum status results[4];
 	results[0] = run_pass(shrinker, SHRINK_ALL, count_task, NULL);
 
@@ -363,8 +366,7 @@ yields enum status shrinker_run(struct shrinker *shrinker, struct shrink_order *
 {
 	shrinker->order = order;
 	shrinker->stopped = false;
-	shrinker->task_end = order->tally.done_bytes;
-	order->tally.total_bytes = order->tally.done_bytes;
+	shrinker->task_end = 0;
 	enum status status = store_read(shrinker->store, load_bucket, shrinker);
 	if (status == STATUS_NO_BUCKET) {
 		shrinker->more = true;
@@ -373,5 +375,10 @@ yields enum status shrinker_run(struct shrinker *shrinker, struct shrink_order *
 	if (status || (status = commit_slices(shrinker, enlist_slice)))
 		return end_of_rows(status);
 	shrinker->began_ms = clock_wall_ms();
-	return run_passes(shrinker);
+	/* Later attempts take no newer objects, so clients that go on writing cannot foil them all.
+	 */
+	status = STATUS_CHANGED;
+	for (unsigned attempt = 0; status == STATUS_CHANGED && attempt < attempts_max; attempt++)
+		status = run_passes(shrinker);
+	return status;
 }

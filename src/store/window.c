@@ -5,8 +5,7 @@
 #include "telemetry/telemetry.h"
 
 enum {
-	/* Frames that did not shrink need a block more than their data, and a little for alignment.
-	 */
+	/* Frames that did not shrink need a block more than their data, and some alignment. */
 	compressed_room = pool_buffer_size_max - 2 * block_size
 };
 

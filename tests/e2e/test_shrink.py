@@ -232,6 +232,23 @@ def test_a_deduplicated_store_is_exported_and_salvaged_without_its_index(dedupli
         assert store.server.run_json("status")["space"]["stored_bytes"] < 10 * MIB
 
 
+def test_a_salvage_finds_a_deduplicated_object_under_its_own_key_and_not_a_clones(tmp_path):
+    store = Store(tmp_path)
+    old, new = FILE[: 2 * MIB], FILE[: 2 * MIB] + random_bytes(MIB, 2)
+    with store.serving() as s3:
+        s3.create_bucket(Bucket=BUCKET)
+        store.server.run("bucket", "set", BUCKET, "dedup=on")
+        s3.put_object(Bucket=BUCKET, Key="holder", Body=old)
+        s3.put_object(Bucket=BUCKET, Key="set/whole", Body=new)
+        Upload.begin(s3, BUCKET, "set/parts").complete_with(new)
+        for fork in "abcz":
+            store.server.run("clone", f"s3://{BUCKET}/set", f"s3://{BUCKET}/{fork}")
+        assert store.server.run_json("shrink", BUCKET)["dedup_saved_bytes"] > 3 * MIB
+    shutil.rmtree(store.without_index_copy().index.parent)
+    store.repair()
+    assert store.exported() == {"holder": old, "set/whole": new, "set/parts": new}
+
+
 def test_a_backup_from_before_deduplication_still_leads_to_the_objects(tmp_path):
     store = Store(tmp_path)
     store.objects = dict.fromkeys("ab", FILE[: 2 * MIB])

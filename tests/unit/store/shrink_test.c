@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "store/chunker.h"
 #include "store/clone.h"
 #include "store/savings.h"
@@ -185,7 +186,7 @@ static void a_change_or_a_stop_at_any_moment_of_a_run_wins(void **state)
 			shrinker_run(shrinker, &(struct shrink_order){fixture->bucket.id, STR(""),
 		                                                      0, meddle, &meddler});
 		shrinker_destroy(shrinker);
-		assert_true(!status || status == (deed == 3 ? STATUS_BUSY : STATUS_CHANGED));
+		assert_true(!status || (deed == 3 && status == STATUS_BUSY));
 		bool met = meddler.calls_left > moment;
 		OK(fixture_shrink(fixture));
 		OK(fixture_verify(fixture, met && deed == 2 ? "c" : "b",
@@ -200,6 +201,37 @@ static void a_change_or_a_stop_at_any_moment_of_a_run_wins(void **state)
 		}
 	}
 	fixture_expect_nothing_stored(fixture);
+}
+
+struct latecomer {
+	struct fixture *fixture;
+	bool came;
+};
+
+static bool write_late(void *context, uint64_t read_bytes)
+{
+	struct latecomer *latecomer = context;
+	if (!read_bytes || latecomer->came)
+		return true;
+	for (uint64_t began_ms = clock_wall_ms(); clock_wall_ms() == began_ms;)
+		;
+	OK(fixture_switch(latecomer->fixture, "dedup", false));
+	OK(fixture_put(latecomer->fixture, "late", (struct content){2 | WEIGHTS, 70000}));
+	return latecomer->came = true;
+}
+
+static void what_is_written_during_a_run_is_left_for_the_next(void **state)
+{
+	struct fixture *fixture = *state;
+	OK(fixture_switch(fixture, "dedup", true));
+	OK(fixture_switch(fixture, "compress", true));
+	OK(fixture_put(fixture, "a", other));
+	struct shrinker *shrinker = shrinker_create(fixture->store);
+	OK(shrinker_run(shrinker, &(struct shrink_order){fixture->bucket.id, STR(""), 0, write_late,
+	                                                 &(struct latecomer){fixture}}));
+	shrinker_destroy(shrinker);
+	assert_int_equal(savings(fixture).compression_bytes, 0);
+	assert_true(has_work(fixture, 0));
 }
 
 struct quitter {
@@ -408,6 +440,7 @@ int main(void)
 		FIXTURE_TEST(many_clones_that_were_there_before_move_to_one_manifest),
 		FIXTURE_TEST(a_change_or_a_stop_at_any_moment_of_a_run_wins),
 		FIXTURE_TEST(keys_that_a_failed_commit_left_behind_move_the_next_time),
+		FIXTURE_TEST(what_is_written_during_a_run_is_left_for_the_next),
 		FIXTURE_TEST(work_on_an_object_ends_with_its_last_key_or_its_setting),
 		FIXTURE_TEST(an_object_that_a_drive_cannot_read_is_not_tried_for_ever),
 		FIXTURE_TEST(what_a_clone_elsewhere_kept_is_freed_on_request_once_that_is_gone),
