@@ -97,7 +97,10 @@ static double count_factor(struct str unit)
 	return NAN;
 }
 
-/* A small b means bits in "Gb/s" and "gbps". In "gb/s" it is only a lazy "GB/s". */
+/*
+ * A small b means bits in "Gb/s" and "gbps". In "gb/s" it is only a lazy "GB/s". A bare
+ * "100G" is bits to those who buy networks and bytes to those who buy drives, so it is refused.
+ */
 static double bandwidth_factor(struct str unit)
 {
 	bool abbreviated = take_suffix(&unit, "ps");
@@ -107,7 +110,18 @@ static double bandwidth_factor(struct str unit)
 	               (abbreviated || isupper((unsigned char)unit.data[0]));
 	if (take_suffix(&unit, small_b ? "b" : "bits|bit|be"))
 		return one_of(units_parse_size, unit, "B") / 8;
-	return one_of(units_parse_size, unit, "");
+	return units_is_one_of(unit, "k|m|g|t|p|e") ? NAN : one_of(units_parse_size, unit, "");
+}
+
+static double time_factor(struct str unit)
+{
+	static const struct scale rare[] = {{"us|\u00b5s|\u03bcs|usec|microseconds", 1e-6},
+	                                    {"month|months", 365.25 * 86400 / 12},
+	                                    {"y|yr|year|years", 365.25 * 86400}};
+	for (size_t i = 0; i < COUNT_OF(rare); i++)
+		if (units_is_one_of(unit, rare[i].names))
+			return rare[i].factor;
+	return one_of(units_parse_duration, unit, "") / 1000;
 }
 
 /* The number before `rest` is `first`. */
@@ -116,15 +130,13 @@ static double total_seconds(double first, struct str rest)
 	double seconds = 0;
 	for (double number = first;;) {
 		size_t length = 0;
-		while (length < rest.size && isalpha((unsigned char)rest.data[length]))
+		while (length < rest.size && !is_one_at(rest, length, "0123456789. "))
 			length++;
-		if (!length && (rest.size || seconds > 0))
-			return NAN;
-		seconds += number * one_of(units_parse_duration, str_head(rest, length), "") / 1000;
+		seconds += number * time_factor(str_head(rest, length));
 		rest = str_trim(str_skip(rest, length));
 		if (!rest.size)
 			return seconds;
-		if (!take_number(&rest, &number))
+		if (!length || !take_number(&rest, &number) || !rest.size)
 			return NAN;
 	}
 }

@@ -98,10 +98,14 @@ static bool read_options(int argc, char **argv, struct bench_options *options,
 {
 	if (!bench_options_parse(argc, argv, options, problem))
 		return false;
-	if (options->help || options->workload != WORKLOAD_CHECKPOINT ||
-	    !(options->phases & PHASE_WRITE))
+	if (options->help || !(options->phases & PHASE_WRITE))
 		return true;
-	return shape_settle(options, NULL, problem) && checkpoint_check(options, problem);
+	if (options->workload == WORKLOAD_TRAIN)
+		return shape_settle(options, NULL, problem) && train_check(options, problem);
+	if (options->workload == WORKLOAD_KV)
+		return shape_settle(options, NULL, problem) && kv_blocks_check(options, problem);
+	return options->workload != WORKLOAD_CHECKPOINT ||
+	       (shape_settle(options, NULL, problem) && checkpoint_check(options, problem));
 }
 
 int bench_main(int argc, char **argv)

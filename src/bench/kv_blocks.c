@@ -133,15 +133,22 @@ static bool run_gets(struct blocks *blocks)
 	return true;
 }
 
+static uint64_t block_count(const struct bench_options *options)
+{
+	uint64_t bytes = options_scaled(options, (uint64_t)full_tokens * token_bytes);
+	return max_u64(bytes / options->shape[SHAPE_BLOCK_SIZE], 1);
+}
+
+bool kv_blocks_check(const struct bench_options *options, struct problem *problem)
+{
+	return block_count(options) <= blocks_max ||
+	       problem_set(problem, "that is over %d blocks: raise --block-size", blocks_max);
+}
+
 bool kv_blocks_run(const struct bench *bench)
 {
 	const struct bench_options *options = bench->options;
-	struct blocks blocks = {bench, .size = options->shape[SHAPE_BLOCK_SIZE]};
-	blocks.count = max_u64(
-		options_scaled(options, (uint64_t)full_tokens * token_bytes) / blocks.size, 1);
-	if (blocks.count > blocks_max)
-		return problem_set(bench->problem, "that is over %d blocks: raise --block-size",
-		                   blocks_max);
+	struct blocks blocks = {bench, block_count(options), options->shape[SHAPE_BLOCK_SIZE]};
 	results_say(bench->results, "%" PRIu64 " blocks of %s, %" PRIu64 " at a time", blocks.count,
 	            units_format_size(blocks.size).text, options->concurrency);
 	results_number(bench->results, "blocks", blocks.count);

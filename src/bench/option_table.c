@@ -7,7 +7,7 @@ const struct workload_text workload_texts[] = {
 	{"isolation", "tests whether one tenant suffers from another, and gives a verdict", "--burst load"},
 	{"train", "emulates accelerators that load samples and save checkpoints", "--workload resnet50 --scale 1% --find-max"},
 	{"weights", "loads a model's weights into serving replicas", "--scale 10% --replicas 4"},
-	{"kv", "offloads, looks up and loads blocks of KV cache", "--scale 10% --bucket kv-cache"},
+	{"kv", "offloads, looks up and loads blocks of KV cache", "--scale 10% --block-size 8MiB"},
 	{0},
 };
 /* clang-format on */

@@ -1,6 +1,7 @@
 /* `stoker bench train`: one run, or a search for the most accelerators that pass. */
 #include <inttypes.h>
 #include <jansson.h>
+#include <math.h>
 
 #include "base/units.h"
 #include "bench/training.h"
@@ -8,6 +9,7 @@
 enum {
 	writers = 32,
 	large_sample_writers = 4,
+	steady_steps_min = 20,
 };
 
 static double seconds_of(uint64_t duration_ns)
@@ -22,7 +24,18 @@ static bool passes(const struct training *training)
 
 static bool client_was_limit(const struct training *training)
 {
-	return !passes(training) && results_client_was_limit(&training->measure, crew_core_count());
+	return !passes(training) && training_client_was_limit(training, crew_core_count());
+}
+
+/* Rounded down, so that a run that fails never shows the pass mark. */
+static double shown_utilisation(const struct training *training)
+{
+	return floor(1000 * training_utilisation(training)) / 10;
+}
+
+static double demand_of(const struct job *job)
+{
+	return (double)(job->batch * job->sample_size) * 1e6 / (double)job->step_us;
 }
 
 static void describe_job(struct results *results, const struct job *job)
@@ -35,14 +48,22 @@ static void describe_job(struct results *results, const struct job *job)
 	results_number(results, "dataset_bytes", job_dataset_size(job));
 	results_number(results, "checkpoint_bytes", job->save_size);
 	results_real(results, "pass_mark", job->pass_mark);
+	results_real(results, "accelerator_bytes_per_second", demand_of(job));
 	results_say(results, "%s: %s", job->name, note);
 	results_say(results,
-	            "each accelerator reads %" PRIu64 " samples of %s in %g s; a save is %s",
+	            "each accelerator reads %" PRIu64
+	            " samples of %s in %g s, %.1f MiB/s; a save is %s",
 	            job->batch, units_format_size(job->sample_size).text,
-	            (double)job->step_us / 1e6, units_format_size(job->save_size).text);
+	            (double)job->step_us / 1e6, demand_of(job) / MIB,
+	            units_format_size(job->save_size).text);
 	results_say(results,
-	            "the dataset is %s: a server with that much RAM may not use its drives",
+	            "the dataset is %s: a server with that much RAM need not read its drives",
 	            units_format_size(job_dataset_size(job)).text);
+	if (job->steps < steady_steps_min)
+		results_say(results,
+		            "in %" PRIu64
+		            " steps one slow request can decide a run: raise --duration",
+		            job->steps);
 }
 
 static void report(struct results *results, const struct training *training)
@@ -70,13 +91,16 @@ static void report(struct results *results, const struct training *training)
 	results_say(results, "accelerators     %" PRIu64 ", for %" PRIu64 " steps",
 	            training->accelerators, training->steps);
 	results_say(results, "utilisation      %.1f%%: %s the pass mark of %.0f%%",
-	            100 * training_utilisation(training), passes(training) ? "meets" : "below",
+	            shown_utilisation(training), passes(training) ? "meets" : "below",
 	            100 * training->job->pass_mark);
 	results_say(results, "I/O overhead     %.1f%%: %.3f s of waiting for samples",
 	            100 * waiting / judged, waiting);
 	results_say(results, "checkpoint time  %.3f s, the mean of %" PRIu64 ": %.1f%%", save,
 	            training->saves, 100 * saving / judged);
 	results_say(results, "end to end       %.3f s", seconds_of(training->total_ns));
+	if (training->measure.retries)
+		results_say(results, "requests that had to be sent again: %" PRIu64,
+		            training->measure.retries);
 }
 
 static void report_limit(struct results *results, const struct training *failed)
@@ -86,6 +110,16 @@ static void report_limit(struct results *results, const struct training *failed)
 		results_say(results,
 		            "at %" PRIu64
 		            " the client's CPU was the limit: the server may feed more",
+		            failed->accelerators);
+	else if (!passes(failed) && failed->waiting_ns > failed->saving_ns)
+		results_say(results,
+		            "at %" PRIu64 " a request took %.1f ms, with %" PRIu64
+		            " in flight for each: if the server was not busy, raise --streams",
+		            failed->accelerators,
+		            (double)latency_percentile_ns(&failed->measure.latency, 0.5) / 1e6,
+		            failed->job->streams);
+	else if (!passes(failed))
+		results_say(results, "at %" PRIu64 " the saves lost more time than the samples",
 		            failed->accelerators);
 }
 
@@ -97,8 +131,11 @@ static void report_trial(struct results *results, const struct training *trial)
 	                         (json_int_t)trial->measure.bytes, "accelerator_utilisation",
 	                         training_utilisation(trial), "passed", passes(trial),
 	                         "client_limited", client_was_limit(trial)));
-	results_say(results, "%4" PRIu64 ": %.1f%%, %s", trial->accelerators,
-	            100 * training_utilisation(trial), passes(trial) ? "pass" : "fail");
+	results_say(results, "trial with %4" PRIu64 ": %5.1f%% utilisation, %s",
+	            trial->accelerators, shown_utilisation(trial),
+	            passes(trial)                      ? "pass"
+	            : trial->steps < trial->job->steps ? "fail, ended early"
+	                                               : "fail");
 }
 
 /* Doubles until a run fails, and then halves the gap. Each run goes on where the last one ended. */
@@ -129,15 +166,22 @@ static bool find_max(const struct job *job, uint64_t count)
 	return true;
 }
 
+bool train_check(const struct bench_options *options, struct problem *problem)
+{
+	struct job job = job_of(&(struct bench){options});
+	return options->accelerators <= training_accelerators_max(&job) ||
+	       problem_set(problem,
+	                   "one client emulates at most %" PRIu64 " accelerators of %" PRIu64
+	                   " streams each",
+	                   training_accelerators_max(&job), job.streams);
+}
+
 bool train_run(const struct bench *bench)
 {
 	const struct bench_options *options = bench->options;
 	struct job job = job_of(bench);
-	if (options->accelerators > training_accelerators_max(&job))
-		return problem_set(bench->problem,
-		                   "one client emulates at most %" PRIu64
-		                   " accelerators of %" PRIu64 " streams each",
-		                   training_accelerators_max(&job), job.streams);
+	if (!train_check(options, bench->problem)) /* a kept run's job is known only now */
+		return false;
 	describe_job(bench->results, &job);
 	if (options->phases & PHASE_WRITE &&
 	    !bench_with_crew(bench, job.sample_size > 8 * MIB ? large_sample_writers : writers,

@@ -129,11 +129,12 @@ static void compute(struct run *run, uint64_t step, uint64_t until_ns, const str
 static void await_save(struct run *run, const struct worker *worker)
 {
 	struct training *training = run->training;
-	uint64_t began_ns = clock_steady_ns();
+	uint64_t began_ns = clock_steady_ns(), cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
 	queue_allow(&run->saves, training->saves + 1, false);
 	queue_await(&run->saves, training->saves++, worker);
 	uint64_t taken_ns = clock_steady_ns() - began_ns;
 	training->saving_ns += taken_ns;
+	training->saving_cpu_ns += clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns;
 	training->longest_save_ns = max_u64(training->longest_save_ns, taken_ns);
 }
 
@@ -196,7 +197,7 @@ static bool run_with_crew(struct run *run, const struct bench *bench)
 		*shards = (struct shards){
 			bench, folders[i], job->sample_count + i * training_save_streams,
 			training_save_streams, job->save_size / training_save_streams};
-		done = done && shards_prepare(shards);
+		done = done && (i >= job->saves || shards_prepare(shards));
 	}
 	struct task task = {"training",
 	                    0,
@@ -233,4 +234,18 @@ bool training_run(struct training *training)
 	free(run.loads);
 	crew_close(bench.crew);
 	return done;
+}
+
+/* Saves are short, and late wake-ups cost no CPU, so the run's mean use of it shows neither. */
+bool training_client_was_limit(const struct training *training, unsigned core_count)
+{
+	uint64_t storage_ns = training->waiting_ns + training->saving_ns;
+	bool woke_late = training->judged_ns - training->compute_ns > 2 * storage_ns;
+	struct measure saves = {.elapsed_ns = training->saving_ns,
+	                        .client_cpu_ns = training->saving_cpu_ns,
+	                        .busiest_thread_cpu_ns =
+	                                training->saving_cpu_ns / training_save_streams};
+	return woke_late || results_client_was_limit(&training->measure, core_count) ||
+	       (training->saving_ns > training->waiting_ns &&
+	        results_client_was_limit(&saves, core_count));
 }

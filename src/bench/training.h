@@ -19,6 +19,7 @@ struct training {
 	/* Results. The first step, which fills the loaders' queues, counts only in `total_ns`. */
 	uint64_t steps, saves, samples;
 	uint64_t total_ns, judged_ns, compute_ns, waiting_ns, saving_ns, longest_save_ns;
+	uint64_t saving_cpu_ns; /* of the whole client */
 	struct measure measure;
 };
 
@@ -28,6 +29,9 @@ static inline uint64_t training_accelerators_max(const struct job *job)
 }
 
 bool training_run(struct training *training);
+
+/* Of a run that lost time: whether that was for lack of the client's CPU. */
+bool training_client_was_limit(const struct training *training, unsigned core_count);
 
 static inline double training_utilisation(const struct training *training)
 {

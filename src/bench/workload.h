@@ -37,6 +37,10 @@ void bench_abort_upload(struct s3client *client, const struct s3client_upload *u
 /* False if these options need more parts than S3 allows. */
 bool checkpoint_check(const struct bench_options *options, struct problem *problem);
 
+/* Likewise, more threads or blocks than one client can have. */
+bool train_check(const struct bench_options *options, struct problem *problem);
+bool kv_blocks_check(const struct bench_options *options, struct problem *problem);
+
 bool checkpoint_run(const struct bench *bench);
 bool small_run(const struct bench *bench);
 bool weights_run(const struct bench *bench);

@@ -105,6 +105,8 @@ static bool check_inputs(const struct plan_inputs *in, struct problem *problem)
 		                   "give one of --mtbf, --gpu-mtbf and --failures-per-day");
 	if (!isnan(in->gpu_mtbf) && isnan(in->gpus))
 		return problem_set(problem, "--gpu-mtbf needs --gpus");
+	if (in->save_time > in->interval)
+		return problem_set(problem, "--save-time is longer than --interval");
 	return in->copies >= 1 || problem_set(problem, "--copies must be at least 1");
 }
 

@@ -32,14 +32,23 @@ static void leave_open(struct advice *advice, const char *question)
 	json_array_append_new(advice->not_judged, json_string(question));
 }
 
-static void judge_load(struct advice *advice, const struct demand *demand)
+static void judge_load(struct advice *advice, const struct plan_inputs *in,
+                       const struct demand *demand)
 {
 	double load = sum_known(demand->training_load, demand->serving_load);
+	bool lacks_reads = isnan(demand->read_rate / in->read_bandwidth);
+	bool lacks_writes = !isnan(demand->sustained_rate) && isnan(in->write_bandwidth);
+	const char *without = lacks_reads    ? ", without the reads"
+	                      : lacks_writes ? ", without the saves"
+	                                     : "";
+	if (lacks_reads)
+		leave_open(advice, "The load from reads: give --read-bandwidth, and "
+		                   "--samples-per-second with --sample-size.");
 	if (isnan(load))
-		leave_open(advice, "The steady load: give --read-bandwidth and --write-bandwidth.");
-	else if (load <= LOAD_MAX)
-		conclude(advice, ONE_SYSTEM, "The steady load is %s of the system.",
-		         AS_SHARE(load));
+		return;
+	if (load <= LOAD_MAX)
+		conclude(advice, ONE_SYSTEM, "The steady load is %s of the system%s.",
+		         AS_SHARE(load), without);
 	else if (demand->training_load <= LOAD_MAX && demand->serving_load <= LOAD_MAX)
 		conclude(advice, TWO_SYSTEMS,
 		         "Training (%s) and serving (%s) each fit this system, but together they "
@@ -47,12 +56,14 @@ static void judge_load(struct advice *advice, const struct demand *demand)
 		         AS_SHARE(demand->training_load), AS_SHARE(demand->serving_load),
 		         AS_SHARE(LOAD_MAX));
 	else
-		conclude(
-			advice, TWO_TIERS,
-			"The steady load is %s of the system, over the %s that leaves room. A tier "
-			"on the nodes' drives takes repeated reads off it; else buy more "
-		        "bandwidth.",
-			AS_SHARE(load), AS_SHARE(LOAD_MAX));
+		conclude(advice, TWO_TIERS,
+		         "The steady load is %s of the system%s, over the %s that leaves room. %s",
+		         AS_SHARE(load), without, AS_SHARE(LOAD_MAX),
+		         demand->write_load > load / 2
+		                 ? "Most is saves, which a tier only delays: keep some on the "
+		                   "nodes' drives alone, save less often, or buy more bandwidth."
+		                 : "A tier on the nodes' drives takes repeated reads off it; else "
+		                   "buy more bandwidth.");
 }
 
 static void judge_burst(struct advice *advice, const struct plan_inputs *in,
@@ -76,8 +87,7 @@ static void judge_burst(struct advice *advice, const struct plan_inputs *in,
 	else if (shared_save > demand->save_allowed)
 		conclude(advice, TWO_TIERS,
 		         "Beside serving a burst was measured at %s of its speed, so a save takes "
-		         "%s "
-		         "and may take %s. The nodes' drives can take it instead.",
+		         "%s and may take %s. The nodes' drives can take it instead.",
 		         AS_SHARE(in->isolation.burst_share), AS_TIME(shared_save),
 		         AS_TIME(demand->save_allowed));
 	else
@@ -121,20 +131,33 @@ static void judge_capacity(struct advice *advice, const struct plan_inputs *in,
 	else
 		conclude(advice, TWO_TIERS,
 		         "The peak of %s does not fit in %s. Keep what is in use there, and the "
-		         "rest "
-		         "in a backing store.",
+		         "rest in a backing store.",
 		         AS_BYTES(demand->peak_bytes), AS_BYTES(in->capacity));
+}
+
+/* An input that led to no figure must not look as if it had been weighed. */
+static void name_unused(struct advice *advice, const struct plan_inputs *in,
+                        const struct demand *demand)
+{
+	bool asks_losses = !isnan(in->gpus) || !isnan(in->gpu_price) || !isnan(in->mtbf) ||
+	                   !isnan(in->failures_per_day);
+	if (asks_losses && isnan(demand->save_seconds) && isnan(in->save_time))
+		leave_open(advice, "What saves and failures cost: give --params and "
+		                   "--write-bandwidth, or --save-time.");
+	if (demand->lacks_kv_shape)
+		leave_open(advice, "The KV cache: give --layers and --kv-heads.");
 }
 
 json_t *plan_advise(const struct plan_inputs *inputs, const struct demand *demand)
 {
 	static const char *const names[] = {"one shared system", "two tiers", "two systems"};
 	struct advice advice = {{json_array(), json_array(), json_array()}, json_array()};
-	judge_load(&advice, demand);
+	judge_load(&advice, inputs, demand);
 	judge_burst(&advice, inputs, demand);
 	if (demand->serves)
 		judge_isolation(&advice, inputs);
 	judge_capacity(&advice, inputs, demand);
+	name_unused(&advice, inputs, demand);
 
 	const char *layout = NULL;
 	json_t *reasons = json_array();

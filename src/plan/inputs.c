@@ -19,6 +19,11 @@ static double p99_of(const json_t *results, const char *phase)
 	       1000;
 }
 
+static double share_of_budget(const struct plan_inputs *inputs, const struct plan_isolation *seen)
+{
+	return seen->burst_p99 / known_or(inputs->serving_budget, seen->allowed_p99);
+}
+
 bool plan_read_bench(struct plan_inputs *inputs, const json_t *results)
 {
 	double write = positive(json_object_get(results, "save"), "bytes_per_second");
@@ -34,7 +39,8 @@ bool plan_read_bench(struct plan_inputs *inputs, const json_t *results)
 		                  STR("load"));
 		*(loads ? &read : &write) = positive(results, "burst_alone_bytes_per_second");
 		double share = fmin(fmin(seen.burst_share, inputs->isolation.burst_share), 1);
-		if (seen.burst_p99 > known_or(inputs->isolation.burst_p99, 0))
+		if (share_of_budget(inputs, &seen) >
+		    known_or(share_of_budget(inputs, &inputs->isolation), 0))
 			inputs->isolation = seen;
 		inputs->isolation.burst_share = share;
 	}

@@ -41,9 +41,10 @@ static inline double sum_known(double a, double b)
 /* What the advice rests on. A load is a share of the storage system's time. */
 struct demand {
 	double save_seconds, save_allowed, burst_rate, sustained_rate;
-	double training_load, serving_load, burst_load;
+	double read_rate; /* of training and serving */
+	double write_load, training_load, serving_load, burst_load;
 	double peak_bytes, hot_bytes;
-	bool serves;
+	bool serves, lacks_kv_shape;
 };
 
 json_t *plan_advise(const struct plan_inputs *inputs, const struct demand *demand);

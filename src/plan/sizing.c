@@ -9,6 +9,7 @@
 struct sizing {
 	struct sheet sheet;
 	double weights, checkpoint, restore_seconds, read_floor, kv_bytes, serving_rate;
+	double pause_seconds; /* of training, for each save */
 	struct demand demand;
 };
 
@@ -36,6 +37,7 @@ static void size_checkpoints(struct sizing *sizing, const struct plan_inputs *in
 	    "%s / %s", AS_RATE(demand->burst_rate), AS_BYTES(in->request_size));
 	demand->save_seconds = ADD("save_seconds", "A save", SECONDS, bytes / in->write_bandwidth,
 	                           "%s / %s", AS_BYTES(bytes), AS_RATE(in->write_bandwidth));
+	sizing->pause_seconds = known_or(demand->save_seconds, in->save_time);
 	sizing->restore_seconds =
 		ADD("restore_seconds", "A restore", SECONDS, bytes / in->read_bandwidth, "%s / %s",
 	            AS_BYTES(bytes), AS_RATE(in->read_bandwidth));
@@ -78,14 +80,16 @@ static void size_serving(struct sizing *sizing, const struct plan_inputs *in)
 		ADD("kv_read_bytes_per_s", "Reads of it", BANDWIDTH, token * in->token_rate,
 	            "%s x %s tokens a second", AS_BYTES(token), AS_COUNT(in->token_rate));
 	sizing->serving_rate = sum_known(kv_rate, in->serving_bandwidth);
-	sizing->demand.serves = !isnan(sizing->serving_rate) || !isnan(sizing->kv_bytes) ||
+	bool caches = !isnan(in->context) || !isnan(in->token_rate);
+	sizing->demand.lacks_kv_shape = caches && isnan(token);
+	sizing->demand.serves = caches || !isnan(in->serving_bandwidth) ||
 	                        !isnan(in->serving_budget) || !isnan(in->isolation.burst_p99);
 }
 
 static void size_losses(struct sizing *sizing, const struct plan_inputs *in)
 {
 	sizing->sheet.section = "Lost to saves that stop training";
-	double save = sizing->demand.save_seconds, waiting = save / in->interval;
+	double save = sizing->pause_seconds, waiting = save / in->interval;
 	waiting = ADD("save_overhead", "Share of the time", SHARE, waiting > 1 ? 1 : waiting,
 	              "%s / %s%s", AS_TIME(save), AS_TIME(in->interval),
 	              waiting > 1 ? ": the saves never end" : "");
@@ -112,7 +116,7 @@ static double size_mtbf(struct sizing *sizing, const struct plan_inputs *in)
 static void size_waste(struct sizing *sizing, const char *name, const char *label, double interval,
                        double mtbf)
 {
-	double save = sizing->demand.save_seconds, restore = known_or(sizing->restore_seconds, 0);
+	double save = sizing->pause_seconds, restore = known_or(sizing->restore_seconds, 0);
 	double waste = save / interval + (interval / 2 + restore) / mtbf;
 	ADD(name, label, SHARE, waste > 1 ? 1 : waste, "%s / %s + (%s / 2 + %s) / %s%s",
 	    AS_TIME(save), AS_TIME(interval), AS_TIME(interval), AS_TIME(restore), AS_TIME(mtbf),
@@ -122,7 +126,7 @@ static void size_waste(struct sizing *sizing, const char *name, const char *labe
 static void size_failures(struct sizing *sizing, const struct plan_inputs *in)
 {
 	sizing->sheet.section = "Failures";
-	double save = sizing->demand.save_seconds, mtbf = size_mtbf(sizing, in);
+	double save = sizing->pause_seconds, mtbf = size_mtbf(sizing, in);
 	double best = ADD("best_interval_seconds", "Best interval", SECONDS, sqrt(2 * save * mtbf),
 	                  "sqrt(2 x %s x %s), by Young's formula", AS_TIME(save), AS_TIME(mtbf));
 	size_waste(sizing, "lost_share", "Time lost in all", in->interval, mtbf);
@@ -135,8 +139,8 @@ static void size_peak(struct sizing *sizing, const struct plan_inputs *in)
 	sizing->sheet.section = "At the peak";
 	double checkpoints = (in->keep + 1) * sizing->checkpoint;
 	double stored = sum_known(sum_known(checkpoints, in->dataset_size), sizing->weights);
-	demand->hot_bytes =
-		sum_known(sum_known(sizing->checkpoint, sizing->weights), sizing->kv_bytes);
+	demand->hot_bytes = sum_known(sum_known(sizing->checkpoint, sizing->weights) * in->copies,
+	                              sizing->kv_bytes);
 	demand->peak_bytes =
 		ADD("peak_capacity_bytes", "Capacity", BYTES,
 	            sum_known(stored * in->copies, sizing->kv_bytes),
@@ -152,7 +156,9 @@ static void size_peak(struct sizing *sizing, const struct plan_inputs *in)
 	demand->serving_load = ADD("serving_load", "Load from serving", SHARE,
 	                           sizing->serving_rate / in->read_bandwidth, "%s / %s",
 	                           AS_RATE(sizing->serving_rate), AS_RATE(in->read_bandwidth));
-	demand->training_load = sum_known(reading, demand->sustained_rate / in->write_bandwidth);
+	demand->read_rate = sum_known(sizing->read_floor, sizing->serving_rate);
+	demand->write_load = demand->sustained_rate / in->write_bandwidth;
+	demand->training_load = sum_known(reading, demand->write_load);
 	double reads = known_or(sum_known(reading, demand->serving_load), 0);
 	demand->burst_load =
 		ADD("burst_load", "Load during a save", SHARE,

@@ -103,13 +103,15 @@ def test_a_planted_delay_lands_in_its_own_figure(bucket, proxy, request_line, bl
         "--workload=whisper",
         "--sample-size=100",
         "--scale=0.0005",
+        "--save-size=8KiB",
+        "--prefix=p",
         "--step-time=1ms",
         "--duration=4ms",
     )
     with proxy.hold(request_line) as gate:
         running = in_background(bench, bucket, "train", *flags, "--endpoint", proxy.endpoint)
         gate.wait()
-        wait_until(lambda: proxy.seen("PUT .*/checkpoint-a/"), "the step before")
+        wait_until(lambda: len(sizes_under(bucket, "checkpoint-a/")) == 8, "the save before")
         time.sleep(1.5)
     run = running.result()
     assert run[blamed] > 0.1 and not run["passed"]
@@ -122,6 +124,18 @@ def test_the_search_ends_between_a_pass_and_a_failure(bucket):
     most = found["max_accelerators"]
     assert passed[most + 1] is False and passed.get(most, most == 0)
     assert most == max((count for count in passed if passed[count]), default=0)
+
+
+def test_the_text_gives_the_demand_and_the_retries(bucket, proxy):
+    flags = ("--step-time=1ms", "--duration=4ms", "--bucket", bucket.name)
+    with proxy.hold("GET .*/samples/", answer=True, after=50, times=1) as gate:
+        running = in_background(
+            bucket.server.run, "bench", "train", *TINY, *flags, "--endpoint", proxy.endpoint
+        )
+        gate.wait()
+        gate.cut()
+    for words in "in 0.001 s, 6.8 MiB/s", "raise --duration", "sent again: 1":
+        assert words in running.result().stdout
 
 
 def test_a_damaged_sample_fails_the_run(bucket):
@@ -148,10 +162,11 @@ def test_an_interrupt_in_mid_save_leaves_nothing_of_its_own(bucket, proxy):
         proxy.endpoint,
     ]
     env = with_changes(bucket.server.client_environment())
+    gate = proxy.hold("POST .*uploads", answer=True)
     with subprocess.Popen(
         command, env=env, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL
     ) as run:
-        with proxy.hold("POST .*uploads", answer=True) as gate:
+        with gate:
             gate.wait()
             run.send_signal(signal.SIGINT)
         assert run.communicate()[1] == b"stoker bench: interrupted\n"
@@ -185,6 +200,7 @@ def test_an_evicted_block_is_a_miss(bucket):
 
 
 def test_bad_options_name_their_cause(bucket):
+    assert "raise --block-size" in bench(bucket, "kv", "--scale=100", "--block-size=4KiB", status=2)
     said = run_stoker("bench", "train", "--workload=bert", status=2).stderr
     assert "resnet50, unet3d, retinanet or whisper" in said
     assert (
@@ -192,5 +208,5 @@ def test_bad_options_name_their_cause(bucket):
         in run_stoker("bench", "weights", "--replicas=256", "--streams=17", status=2).stderr
     )
     assert "at most 63" in bench(
-        bucket, "train", "--workload=retinanet", "--accelerators=64", status=1
+        bucket, "train", "--workload=retinanet", "--accelerators=64", status=2
     )

@@ -99,7 +99,9 @@ def test_the_text_shows_the_arithmetic():
     [
         ("--serving-budget 5ms", (1, 4), "one shared system", "steady load"),
         ("--write-bandwidth 5GB/s", None, "two tiers", "drain it at 544 MB/s"),
-        ("--write-bandwidth 100MB/s", None, "two tiers", "steady load"),
+        ("--write-bandwidth 100MB/s", None, "two tiers", "Most is saves"),
+        ("--read-bandwidth 1GB/s", None, "two tiers", "repeated reads"),
+        ("--capacity 2TB --copies 3", None, "two tiers", "even one checkpoint"),
         ("--capacity 2TB", None, "two tiers", "does not fit"),
         ("", (1, 2, 0.2), "two tiers", "20% of its speed"),
         ("--serving-budget 5ms", (1, 28), "two systems", "28 ms in a burst, over"),
@@ -117,6 +119,26 @@ def test_the_advice_gives_its_weightiest_reason_first(tmp_path, flags, measured,
 def test_the_worst_of_several_runs_counts_whatever_saved_them(tmp_path):
     runs = isolation(tmp_path, 1, 30, encoding="utf-16"), isolation(tmp_path, 1, 2, 1, "utf-8-sig")
     assert plan(ROOMY, *runs)["advice"]["layout"] == "two systems"
+
+
+def test_each_run_is_held_to_its_own_budget(tmp_path):
+    runs = isolation(tmp_path, 10, 15), isolation(tmp_path, 1, 8)
+    assert "8 ms in a burst, over" in plan(ROOMY, *runs)["advice"]["reasons"][0]
+
+
+def test_the_advice_names_what_it_could_not_weigh():
+    advice = plan(f"{EXAMPLE} --gpus 8 --tokens-per-second 10k")["advice"]
+    assert advice["reasons"] == ["The steady load is 10% of the system, without the saves."]
+    for option in "--save-time", "--kv-heads", "bench isolation":
+        assert option in " ".join(advice["not_judged"])
+    advice = plan(f"{MODEL} --write-bandwidth 40GB/s")["advice"]
+    assert "without the reads" in advice["reasons"][0]
+    assert "--read-bandwidth" in advice["not_judged"][0]
+
+
+def test_the_time_of_a_save_is_enough_for_its_cost():
+    made = plan("--save-time 1min --interval 1h --gpus 60 --gpu-mtbf 300h")
+    assert_figures(made, gpu_hours_lost_per_day=24, best_interval_seconds=math.sqrt(120 * 18000))
 
 
 def test_it_reads_what_the_benchmarks_print(shared_server, tmp_path):
@@ -145,6 +167,8 @@ def test_it_reads_what_the_benchmarks_print(shared_server, tmp_path):
         ("--params 70B --interval 0", "more than zero"),
         ("--params 1,5B", "--params"),
         ("--params 70B --read-bandwidth 10GB/h", "such as 10GB/s"),
+        ("--params 70B --read-bandwidth 100G", "such as 10GB/s or 80Gbit/s"),
+        ("--params 70B --interval 1m --save-time 2m", "longer than"),
         ("--params 70B --mtbf 1h --failures-per-day 2", "give one of"),
         ("--params 70B --gpu-mtbf 1h", "needs --gpus"),
         ("--params 70B --bench /nowhere", "cannot read /nowhere"),

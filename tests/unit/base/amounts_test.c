@@ -46,6 +46,9 @@ static void amounts_read_as_people_type_them(void **state)
 		{AMOUNT_SECONDS, "1800", 1800},
 		{AMOUNT_SECONDS, "1h 30min", 5400},
 		{AMOUNT_SECONDS, "2.5ms", 0.0025},
+		{AMOUNT_SECONDS, "500us", 0.0005},
+		{AMOUNT_SECONDS, "500 \u00b5s", 0.0005},
+		{AMOUNT_SECONDS, "2 years", 2 * 365.25 * 86400},
 		{AMOUNT_MONEY, "$2.50/h", 2.5},
 		{AMOUNT_MONEY, "2.5 EUR", 2.5},
 	};
@@ -63,7 +66,7 @@ static void what_is_ambiguous_or_no_amount_is_refused(void **state)
 	(void)state;
 	static const char *const texts[] = {"",     ".",     "-1",       "inf",  "nan",   "0x10",
 	                                    "1,5",  "0,500", "1,5000",   "1e22", "1e999", "1 2",
-	                                    "1..2", "1h30",  "3 apples", "GB",   "1.2.3"};
+	                                    "1..2", "1h30",  "3 apples", "GB",   "1.2.3", "0h30"};
 	double value;
 	for (size_t i = 0; i < COUNT_OF(texts); i++)
 		for (enum amount_kind kind = AMOUNT_COUNT; kind <= AMOUNT_SHARE; kind++)

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "bench/results.h"
+#include "bench/training.h"
 
 static void percentiles_are_within_one_percent(void **state)
 {
@@ -53,12 +53,38 @@ static void client_is_blamed_only_when_it_had_no_cpu_to_spare(void **state)
 	assert_false(limited(800, 200, 0));
 }
 
+/* Ten seconds of compute on four cores, and what was lost beside them. */
+static bool training_limited(uint64_t waiting_s, uint64_t saving_s, uint64_t saving_cpu_s,
+                             uint64_t late_s)
+{
+	const uint64_t second = 1000000000,
+		       judged_ns = (10 + waiting_s + saving_s + late_s) * second;
+	struct training training = {
+		.compute_ns = 10 * second,
+		.judged_ns = judged_ns,
+		.waiting_ns = waiting_s * second,
+		.saving_ns = saving_s * second,
+		.saving_cpu_ns = saving_cpu_s * second,
+		.measure = {.elapsed_ns = judged_ns, .client_cpu_ns = saving_cpu_s * second}};
+	return training_client_was_limit(&training, 4);
+}
+
+static void client_is_blamed_for_its_own_saves_and_late_steps(void **state)
+{
+	(void)state;
+	assert_true(training_limited(0, 2, 8, 0));
+	assert_true(training_limited(1, 0, 0, 3));
+	assert_false(training_limited(0, 2, 2, 0));
+	assert_false(training_limited(5, 2, 8, 1));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(percentiles_are_within_one_percent),
 		cmocka_unit_test(extreme_durations_fit),
 		cmocka_unit_test(client_is_blamed_only_when_it_had_no_cpu_to_spare),
+		cmocka_unit_test(client_is_blamed_for_its_own_saves_and_late_steps),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
