@@ -20,6 +20,7 @@ struct transfer {
 	struct s3client *client;
 	const struct s3client_request *request;
 	uint64_t sent, received;
+	bool in_headers;     /* their empty line has not come yet */
 	bool sunk;           /* the sink has had bytes */
 	const char *gave_up; /* why this side ended it */
 };
@@ -55,8 +56,11 @@ static size_t on_header(char *data, size_t size, size_t count, void *context)
 		str_cut(&rest, ' ');
 		client->status = str_to_u64(str_head(rest, 3), &status) ? (unsigned)status : 0;
 		client->headers.size = 0; /* those of "100 Continue" */
+		transfer->in_headers = true;
 		return size * count;
 	}
+	if (str_equal(rest, STR("\r\n")) || str_equal(rest, STR("\n")))
+		transfer->in_headers = false;
 	struct str name = str_cut(&rest, ':');
 	if (name.size > UINT16_MAX || client->headers.size > answer_headers_size_max) {
 		transfer->gave_up = "the answer's headers are too large";
@@ -277,6 +281,9 @@ static enum outcome attempt(struct s3client *client, const struct s3client_reque
 	curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
 	CURLcode result = client_perform(client);
+	/* libcurl takes a connection that closes amid the headers for an answer with no body. */
+	if (result == CURLE_OK && transfer.in_headers)
+		result = CURLE_PARTIAL_FILE;
 
 	bool repeatable = request->repeatable || strcmp(request->method, "POST");
 	if (transfer.gave_up) {

@@ -126,7 +126,7 @@ def test_the_search_ends_between_a_pass_and_a_failure(bucket):
     assert most == max((count for count in passed if passed[count]), default=0)
 
 
-def test_the_text_gives_the_demand_and_the_retries(bucket, proxy):
+def test_an_answer_cut_in_its_headers_is_retried_and_the_text_says_so(bucket, proxy):
     flags = ("--step-time=1ms", "--duration=4ms", "--bucket", bucket.name)
     with proxy.hold("GET .*/samples/", answer=True, after=50, times=1) as gate:
         running = in_background(
