@@ -11,6 +11,20 @@ enum {
 	rest_max_ms = 3000,
 };
 
+/* It has a thread of its own, since a huge bucket takes minutes. */
+void job_find_checkpoints(const struct job *job)
+{
+	do {
+		struct arena arena = {0};
+		struct bucket *buckets;
+		size_t count = 0;
+		store_bucket_list(job->store, &arena, &buckets, &count);
+		for (size_t i = 0; i < count && !job->signals->stopping; i++)
+			tier_find_checkpoints(job->tier, &buckets[i]);
+		arena_clear(&arena);
+	} while (job_rest(job, interval_ms, NULL));
+}
+
 static bool tend_buckets(const struct job *job, bool thorough)
 {
 	struct arena arena = {0};

@@ -29,6 +29,7 @@ void jobs_call_shrinker(struct jobs *jobs);
 /* Each runs on a thread of its own until the jobs stop. */
 void job_reclaim(const struct job *job);
 void job_shrink(const struct job *job);
+void job_find_checkpoints(const struct job *job);
 void job_tend_checkpoints(const struct job *job);
 void job_scrub(const struct job *job);
 void job_copy_index(const struct job *job);

@@ -31,6 +31,7 @@ static const struct job_kind {
 	{"stoker-expire", job_expire},
 	{"stoker-scrub", job_scrub},
 	{"stoker-shrink", job_shrink},
+	{"stoker-search", job_find_checkpoints},
 	{"stoker-retain", job_tend_checkpoints},
 	{"stoker-copy", job_copy_index},
 };

@@ -301,7 +301,7 @@ enum status checkpoint_begin_copy(struct index_txn *txn, const struct checkpoint
 	}
 	copy->record = checkpoint->record;
 	copy->record.state = CHECKPOINT_COPYING;
-	copy->record.flags &= CHECKPOINT_SHARDED;
+	copy->record.flags = (copy->record.flags & CHECKPOINT_SHARDED) | CHECKPOINT_KEPT;
 	return checkpoint_put(txn, copy);
 }
 

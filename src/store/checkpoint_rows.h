@@ -116,7 +116,7 @@ enum status checkpoint_forget_file(struct index_txn *txn, struct object_name nam
 enum file_role {
 	ROLE_MARKER,
 	ROLE_MEMBER,
-	ROLE_EXTRA,   /* it goes with the checkpoint, which is whole without it */
+	ROLE_EXTRA,   /* the checkpoint is whole without it */
 	ROLE_FOREIGN, /* of another checkpoint inside this one */
 };
 

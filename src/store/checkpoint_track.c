@@ -117,7 +117,8 @@ static enum status continue_save(struct event *event)
 	if (start == event->tick && record->state == CHECKPOINT_WAITING)
 		return overwrite(event);
 	record->since = start;
-	return record->kind == MARKER_RANK && record->state == CHECKPOINT_WAITING
+	/* A marker that the new save has not written must not stand over its files. */
+	return record->state == CHECKPOINT_WAITING
 	               ? checkpoint_withdraw(event->txn, checkpoint, start, STR_NONE)
 	               : STATUS_OK;
 }
@@ -152,7 +153,7 @@ static enum status write_file(struct event *event)
 struct comparison {
 	struct checkpoint source;
 	const struct checkpoint *target;
-	uint64_t compared, missing, differing;
+	uint64_t compared, missing, differing, stale;
 };
 
 static enum status compare_file(struct index_txn *txn, struct str key, struct str record,
@@ -168,6 +169,7 @@ static enum status compare_file(struct index_txn *txn, struct str key, struct st
 	                                                             : facts.vital;
 	if (status || !counts || object_decode(record, &original))
 		return status;
+	comparison->stale += facts.stale;
 	struct arena arena = {0};
 	struct str name = key_join(&arena, comparison->target->folder,
 	                           str_skip(key, comparison->source.folder.size));
@@ -211,9 +213,10 @@ static enum status judge_copied_marker(struct event *event, struct object_name s
 	}
 	bool is_sound = checkpoint_get(event->txn, from) || from->record.state == CHECKPOINT_TORN ||
 	                from->record.state == CHECKPOINT_COMPLETE;
-	from->record = (struct checkpoint_record){
-		.kind = target->record.kind,
-		.flags = has_shards(event->txn, from) ? CHECKPOINT_SHARDED : 0};
+	if (is_sound)
+		from->record = (struct checkpoint_record){0};
+	from->record.kind = target->record.kind;
+	from->record.flags = has_shards(event->txn, from) ? CHECKPOINT_SHARDED : 0;
 	struct census census;
 	enum status status = checkpoint_walk(event->txn, objects_space(source.bucket), from->folder,
 	                                     compare_file, &comparison);
@@ -222,7 +225,12 @@ static enum status judge_copied_marker(struct event *event, struct object_name s
 	target->record.files = comparison.missing
 	                               ? census.files + !event->state->occupied + comparison.missing
 	                               : 0;
-	event->completes = is_sound && !comparison.missing && !comparison.differing &&
+	if (comparison.stale) /* a copy of a mix is one too */
+		target->record.since = event->tick;
+	bool was_staged =
+		comparison.compared == 1 && census.files > event->state->occupied && !census.stale;
+	event->completes = (is_sound || was_staged) && !comparison.missing &&
+	                   !comparison.differing &&
 	                   !checkpoint_bucket_is_backed(event->txn, source.bucket);
 	return STATUS_OK;
 }
@@ -253,6 +261,18 @@ static enum status judge_renamed_rank_marker(struct event *event)
 	return status;
 }
 
+/* A run is cloned in the order of its names, in which step-9 comes after step-10. */
+static void inherit_order(struct event *event, struct object_name source)
+{
+	struct checkpoint from = {source.bucket, .folder = key_folder(source.key)};
+	struct object_record marker;
+	uint64_t *order = &event->checkpoint.record.order;
+	if (!checkpoint_get(event->txn, &from))
+		*order = min_u64(*order, from.record.order);
+	else if (!keys_get_object(event->txn, source, &marker))
+		*order = min_u64(*order, marker.info.modified_ms);
+}
+
 static enum status write_marker(struct event *event, enum marker_kind kind)
 {
 	struct checkpoint *checkpoint = &event->checkpoint;
@@ -275,6 +295,8 @@ static enum status write_marker(struct event *event, enum marker_kind kind)
 	const struct object_name *source = event->state->source;
 	if (!source)
 		return STATUS_OK;
+	if (event->state->with_its_run && !event->state->occupied && !record->since)
+		inherit_order(event, *source);
 	if (kind != MARKER_RANK)
 		return judge_copied_marker(event, *source);
 	return checkpoint_marker_kind(checkpoint->rules, source->key)

@@ -8,6 +8,7 @@
 
 void checkpoint_use_init(struct checkpoint_use *use)
 {
+	use->started_wall_ms = clock_wall_ms();
 	use->started_ms = clock_steady_ms();
 	pthread_mutex_init(&use->lock, NULL);
 	list_init(&use->arrivals);
@@ -61,7 +62,13 @@ enum status checkpoint_admit_read(struct store *store, struct object_name name, 
 	struct file_facts facts = {ROLE_FOREIGN};
 	struct index_txn *txn;
 	*note = NULL;
-	if (!checkpoint_rules_of(name.bucket->settings, &rules))
+	bool kept = checkpoint_rules_of(name.bucket->settings, &rules);
+	/* The setting may be about to be turned on, or the folder to be found. */
+	if (checkpoint_is_shard(name.key) || str_ends_with(name.key, ORBAX_STEP_FILE)) {
+		checkpoint.folder = key_folder(name.key);
+		checkpoint_note_read(*note = note_of(store, &checkpoint));
+	}
+	if (!kept)
 		return STATUS_OK;
 	enum status status = index_read_begin(store->index, &txn);
 	if (status)
@@ -82,8 +89,10 @@ enum status checkpoint_admit_read(struct store *store, struct object_name name, 
 
 bool checkpoint_is_being_read(struct store *store, const struct checkpoint *checkpoint)
 {
-	uint64_t read_ms = max_u64(*note_of(store, checkpoint), store->checkpoints.started_ms);
-	return clock_steady_ms() < read_ms + checkpoint->rules->grace_ms;
+	uint64_t read_ms = *note_of(store, checkpoint);
+	if (checkpoint->record.written_ms <= store->checkpoints.started_wall_ms)
+		read_ms = max_u64(read_ms, store->checkpoints.started_ms);
+	return read_ms && clock_steady_ms() < read_ms + checkpoint->rules->grace_ms;
 }
 
 /* Either way, so that a clock that was set back holds nothing up. */

@@ -1,4 +1,6 @@
-/* Who is reading and writing checkpoints. It is kept in memory, so a start counts as a use of all.
+/*
+ * Who is reading and writing checkpoints. It is kept in memory, so a start counts as a use of all
+ * that were there.
  */
 #pragma once
 
@@ -14,6 +16,7 @@ enum {
 };
 
 struct checkpoint_use {
+	uint64_t started_wall_ms;
 	uint64_t started_ms; /* these times are on the steady clock */
 	_Atomic uint64_t *read_ms;
 	pthread_mutex_t lock;

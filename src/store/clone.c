@@ -37,6 +37,7 @@ static enum status inspect(struct index_txn *txn, const struct clone_item *item,
 		return status == STATUS_NOT_FOUND ? STATUS_NO_SOURCE : status;
 	status = keys_inspect(txn, item->target, NULL, state);
 	state->source = &item->source;
+	state->with_its_run = item->with_its_run;
 	if (status || !state->occupied)
 		return status;
 	struct object_record present;

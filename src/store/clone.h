@@ -18,6 +18,8 @@ enum status clone_judge(const struct object_info *source, const struct object_in
 
 struct clone_item {
 	struct object_name source, target;
+	bool with_its_run; /* it lies in a subfolder, so a checkpoint keeps its place in the order
+	                    */
 	/* Results. STATUS_NO_SOURCE and STATUS_EXISTS are no failures, and the rest goes on. */
 	enum status status;
 	uint64_t size;

@@ -52,6 +52,7 @@ struct key_state {
 	uint64_t size;
 	struct tier_mark mark;            /* without its version */
 	const struct object_name *source; /* set by a caller that copies or renames */
+	bool with_its_run;                /* see clone_item */
 };
 
 /* Checks that the bucket exists and the condition holds. Writes nothing. */

@@ -111,6 +111,7 @@ static enum status copy_key(struct index_txn *txn, void *argument)
 	struct arena arena = {0}; /* the writes below move the source's record */
 	object.info.attributes = attributes_copy(&arena, &object.info.attributes);
 	target.source = &request->source;
+	target.with_its_run = request->with_its_run;
 	if (!(status = content_hold_manifest(txn, object.manifest_id)))
 		status = keys_replace(txn, &target, &object);
 	if (!status && request->remove_source && !same_name(request->source, request->target) &&

@@ -84,6 +84,7 @@ struct copy_request {
 	const struct checksum *checksum;       /* likewise */
 	bool remove_source;                    /* a rename, which keeps the modification time */
 	const struct written_through *through; /* or NULL */
+	bool with_its_run;                     /* see clone_item */
 };
 
 /* Turns the source's info into the target's. */

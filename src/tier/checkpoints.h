@@ -32,6 +32,9 @@ yields enum status tier_list_checkpoints(struct tier *tier, const struct bucket 
 /* Likewise. STATUS_NOT_FOUND unless the folder is a complete checkpoint. */
 yields enum status tier_pin_checkpoint(struct tier *tier, struct object_name folder, bool pinned);
 
+/* Searches the whole bucket for markers, unless that is done. Until then it is not tended. */
+yields void tier_find_checkpoints(struct tier *tier, const struct bucket *bucket);
+
 /*
  * Completes what has become quiet, and prunes. One thread calls it again and again. Returns whether
  * anything waits for time to pass; if not, there is nothing to do until the index changes. A

@@ -62,7 +62,8 @@ static void note_key(const struct list_entry *entry, void *context)
 	struct tier_clone *clone = slice->clone;
 	struct str rest = str_skip(entry->key, walked_folder(clone).key.size);
 	struct clone_item item = {name_in(slice->arena, clone->source, rest),
-	                          name_in(slice->arena, clone->target, rest)};
+	                          name_in(slice->arena, clone->target, rest),
+	                          str_find(rest, STR("/")) >= 0};
 	slice->last = str_skip(item.source.key, clone->source.key.size);
 	bool is_marker = checkpoint_is_marker(item.source.bucket, item.source.key) ||
 	                 checkpoint_is_marker(item.target.bucket, item.target.key);
@@ -108,7 +109,8 @@ static yields enum status copy_item(struct slice *slice, struct clone_item *item
 	}
 	struct judging judging = {&source, slice->clone->overwrite};
 	struct copy_request request = {item->source, item->target,
-	                               .target_condition = {judge_target, &judging}};
+	                               .target_condition = {judge_target, &judging},
+	                               .with_its_run = item->with_its_run};
 	return tier_copy(slice->tier, &request, fiber_ticket(), &target);
 }
 

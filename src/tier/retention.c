@@ -62,18 +62,34 @@ static enum status check_pruning(struct index_txn *txn, struct pruning *pruning)
 	return STATUS_OK;
 }
 
-/* A subfolder may be a run's own, with torn saves and logs, if others lie there or it came late. */
-static enum status delete_file(struct index_txn *txn, const struct pruning *pruning, struct str key)
+/* In doubt it is someone's notes, logs or data, and stays. */
+static bool is_of_the_save(const struct pruning *pruning, const struct page_entry *file,
+                           const struct file_facts *facts)
 {
 	const struct checkpoint *checkpoint = pruning->checkpoint;
+	const struct checkpoint_record *record = &checkpoint->record;
+	bool is_deep = str_find(str_skip(file->key, checkpoint->folder.size), STR("/")) >= 0;
+	if (facts->role == ROLE_FOREIGN || (facts->role == ROLE_EXTRA && facts->written) ||
+	    (is_deep && pruning->holds_others))
+		return false;
+	if (record->flags & CHECKPOINT_KEPT || checkpoint_is_shard(file->key))
+		return true;
+	if (is_deep && record->flags & CHECKPOINT_SHARDED && !checkpoint->rules->marker[0])
+		return false;
+	/* No one noted the extras of one that was found, so their times must tell. */
+	return record->marked ||
+	       file->modified_ms <= record->written_ms + checkpoint->rules->quiet_ms;
+}
+
+static enum status delete_file(struct index_txn *txn, const struct pruning *pruning,
+                               const struct page_entry *file)
+{
 	struct file_facts facts;
 	struct key_state state;
-	enum status status = checkpoint_judge_file(txn, checkpoint, key, &facts);
-	bool is_deep = str_find(str_skip(key, checkpoint->folder.size), STR("/")) >= 0;
-	if (status || facts.role == ROLE_FOREIGN ||
-	    (is_deep && (pruning->holds_others || (facts.role == ROLE_EXTRA && facts.written))))
+	enum status status = checkpoint_judge_file(txn, pruning->checkpoint, file->key, &facts);
+	if (status || !is_of_the_save(pruning, file, &facts))
 		return status;
-	status = keys_inspect(txn, checkpoint_name(checkpoint, key), NULL, &state);
+	status = keys_inspect(txn, checkpoint_name(pruning->checkpoint, file->key), NULL, &state);
 	return status ? status : keys_replace_untracked(txn, &state, NULL);
 }
 
@@ -82,7 +98,7 @@ static enum status delete_files(struct index_txn *txn, void *argument)
 	struct pruning *pruning = argument;
 	enum status status = check_pruning(txn, pruning);
 	for (size_t i = 0; !status && i < pruning->count; i++)
-		status = delete_file(txn, pruning, pruning->entries[i].key);
+		status = delete_file(txn, pruning, &pruning->entries[i]);
 	return status;
 }
 
@@ -316,17 +332,20 @@ static yields void tend_rows(struct tending *tending, struct checkpoint *rows, s
 	}
 }
 
+yields void tier_find_checkpoints(struct tier *tier, const struct bucket *bucket)
+{
+	struct checkpoint_rules rules;
+	if (checkpoint_rules_of(bucket->settings, &rules) && !survey_is_done(tier, bucket))
+		survey_markers(tier, &rules, (struct object_name){bucket, STR("")});
+}
+
 yields bool tier_tend_checkpoints(struct tier *tier, const struct bucket *bucket, bool thorough,
                                   const atomic_bool *stopping)
 {
 	struct checkpoint_rules rules;
-	if (!checkpoint_rules_of(bucket->settings, &rules))
+	if (!checkpoint_rules_of(bucket->settings, &rules) || !survey_is_done(tier, bucket))
 		return false;
 	struct checkpoint all = {bucket, &rules, STR("")};
-	if (!survey_is_done(tier, bucket) &&
-	    survey_markers(tier, &rules, checkpoint_name(&all, STR(""))))
-		return true;
-
 	struct tending tending = {tier, links_find(tier, bucket->id), stopping, thorough};
 	struct text from = {0};
 	/* A run that two pages share keeps more than it must, never less. */

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import run_stoker, wait_until
+from harness import random_bytes, run_stoker, wait_until
 from harness.checkpoints import SHARDS, Checkpoints, inside, state
 from harness.stopped import zero_pages_with
 from harness.tiers import stop_and_check
@@ -99,8 +99,25 @@ def test_a_folder_that_is_copied_counts_once_it_has_all_that_its_source_has(serv
     bucket.await_listed("b/1", "c/1", "a/1")
 
     bucket.set(NEVER_QUIET)
-    server.run("clone", f"s3://{bucket.name}/a/", f"s3://{bucket.name}/d/")
+    server.run("clone", f"s3://{bucket.name}/a/1/", f"s3://{bucket.name}/d/1/")
     assert bucket.latest() == "d/1"
+
+
+def test_a_marker_that_is_copied_from_a_staging_folder_counts_at_once(server):
+    bucket = Checkpoints(server, "all", NEVER_QUIET)
+    bucket.write("staging", state(1), [".metadata"])
+    bucket.write("run/1", state(1), SHARDS)
+    for folder in ("run/1", "run/empty"):
+        bucket.copy("staging/.metadata", f"{folder}/.metadata")
+    assert bucket.listed() == ["run/1"]
+
+
+def test_a_run_that_is_cloned_keeps_its_order(server):
+    bucket = Checkpoints(server, "all", NEVER_QUIET)
+    for step in (8, 9, 10):
+        bucket.save(f"run/step-{step}", step)
+    server.run("clone", f"s3://{bucket.name}/run/", f"s3://{bucket.name}/fork/")
+    assert bucket.listed("fork") == ["fork/step-10", "fork/step-9", "fork/step-8"]
 
 
 def test_retention_takes_the_old_checkpoints_of_each_run_and_nothing_else(server):
@@ -111,15 +128,60 @@ def test_retention_takes_the_old_checkpoints_of_each_run_and_nothing_else(server
         bucket.put(key, body)
     others |= bucket.save("run/step-1/tries/1", 1)
     bucket.save("run/step-1", 1)
-    bucket.put("run/step-2/tokenizer/words", b"a member")
+    early = {"run/step-2/data/0": b"DCP writes no such folder"}
+    late = {"run/step-2/notes.txt": b"late", "run/step-2/eval/loss": b"late"}
+    for key, body in (early | {"run/step-2/config": b"a member"}).items():
+        bucket.put(key, body)
+    bucket.put("run/step-2/01/__3_0.distcp", b"as s3torchconnector spreads them")
     bucket.save("run/step-2", 2)
-    bucket.put("run/step-2/trainer.json", b"late, so it goes with its folder")
-    bucket.put("run/step-2/eval/loss", b"late, and in a folder of its own")
-    others["run/step-2/eval/loss"] = b"late, and in a folder of its own"
+    for key, body in late.items():
+        bucket.put(key, body)
+    others |= early | late
     others |= bucket.save("other/step-1", 1)
     kept = bucket.save("run/step-10", 10) | bucket.save("run/step-3", 3)
     bucket.set("keep-checkpoints=2")
     bucket.await_holding(others | kept)
+
+
+def test_notes_that_were_added_before_the_setting_stay(server):
+    bucket = Checkpoints(server, "off")
+    bucket.put("run/1/config", b"a member")
+    bucket.save("run/1", 1)
+    Checkpoints(server).await_pass()
+    bucket.put("run/1/notes.txt", b"late")
+    kept = bucket.save("run/2", 2) | {"run/1/notes.txt": b"late"}
+    bucket.set("keep-checkpoints=1")
+    bucket.await_holding(kept)
+
+
+def test_the_grace_covers_reads_before_the_setting_or_a_start_and_no_more(start_server):
+    server = start_server(*SERVER_FLAGS)
+    bucket = Checkpoints(server, "all", "checkpoint-grace=1h")
+    kept = bucket.save("run/before", 0)
+    server.stop()
+    server.start()
+    bucket.set("keep-checkpoints=off")
+    kept |= bucket.save("run/read", 1)
+    bucket.get(f"run/read/{SHARDS[0]}")
+    bucket.save("run/unread", 2)
+    kept |= bucket.save("run/z", 3)
+    bucket.set("keep-checkpoints=1")
+    bucket.await_holding(kept)
+
+
+def test_retention_and_overwrites_go_on_beside_shrinking(server):
+    bucket = Checkpoints(server, "1", "dedup=on", "compress=on")
+    weights = random_bytes(300_000, 1)
+    for folder in ("run/1", "run/last"):
+        bucket.put(f"{folder}/weights", weights)
+        objects = bucket.save(folder, 1) | {f"{folder}/weights": weights}
+        server.run("shrink", f"s3://{bucket.name}")
+    bucket.await_holding(objects)
+    bucket.put("run/last/weights", weights)
+    server.run("shrink", f"s3://{bucket.name}")
+    assert bucket.load("run/last") is None
+    assert bucket.get(f"{bucket.latest()}/weights") == weights
+    bucket.await_holding(objects | bucket.save("run/last", 2))
 
 
 def test_a_pin_a_read_and_an_upload_each_hold_a_checkpoint_back(server):

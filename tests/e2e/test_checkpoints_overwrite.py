@@ -75,6 +75,26 @@ def test_copies_that_are_killed_one_after_another_never_make_a_mix(server):
     bucket.await_holding({k: v for f in folders for k, v in inside(f, state(4)).items()})
 
 
+def test_a_killed_save_with_more_ranks_does_not_count_under_the_old_marker(server):
+    bucket = Checkpoints(server)
+    bucket.save("run/last", 1)
+    bucket.put("run/last/__3_0.distcp", b"of a new rank, which is the first to finish")
+    bucket.write("run/last", state(2), SHARDS)
+    bucket.await_pass()
+    assert (bucket.load("run/last"), bucket.load(bucket.latest())) == (None, 1)
+    bucket.write("run/last", state(2), [".metadata"])
+    bucket.await_listed("run/last")
+
+
+def test_a_clone_of_a_mix_is_no_checkpoint(server):
+    bucket = Checkpoints(server)
+    bucket.save("run/last", 1)
+    bucket.write("run/last", state(2), MARKER_FIRST[:2])
+    server.run("clone", f"s3://{bucket.name}/run/", f"s3://{bucket.name}/fork/")
+    bucket.await_pass()
+    assert (bucket.load("fork/last"), bucket.load(bucket.latest("fork"))) == (None, 1)
+
+
 def test_a_stale_file_is_refused_in_words(server):
     bucket = Checkpoints(server)
     bucket.save("run/last", 1)

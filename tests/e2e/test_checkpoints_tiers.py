@@ -153,6 +153,25 @@ def test_what_another_node_wrote_is_listed_protected_and_pruned(backing, start):
     assert bucket.latest("run") == "run/2"
 
 
+def test_a_run_that_is_cloned_keeps_its_order(folder_backing, start, server):
+    bucket = start(folder_backing)
+    for step in (9, 2, 10):
+        bucket.save(f"run/{step}", step)
+    server.run("clone", f"s3://{bucket.name}/run/", f"s3://{bucket.name}/fork/")
+    wait_until(lambda: bucket.listed("fork") == ["fork/10", "fork/2", "fork/9"], "the order")
+
+
+def test_the_first_search_of_one_bucket_holds_up_no_other(garage_backing, start, server):
+    other = Checkpoints(server, "1")
+    other.await_pass()
+    searched = start(garage_backing, "off")
+    with garage_backing.proxy.hold(f"GET /{garage_backing.bucket}.*list-type") as gate:
+        searched.set("keep-checkpoints=1")
+        gate.wait()
+        other.save("run/1", 1)
+        other.await_holding(other.save("run/2", 2))
+
+
 def test_saves_and_overwrites_go_on_through_an_outage_and_a_restart(folder_backing, start_server):
     server = start_server(*SERVER_FLAGS)
     bucket = Checkpoints(server, "1", backing=folder_backing)

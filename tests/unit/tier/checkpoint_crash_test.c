@@ -45,6 +45,7 @@ static void stop(struct run *run)
 static void tend(struct run *run)
 {
 	static atomic_bool stopping;
+	tier_find_checkpoints(run->tier, &run->fixture.bucket);
 	tier_tend_checkpoints(run->tier, &run->fixture.bucket, true, &stopping);
 }
 
