@@ -112,6 +112,7 @@ stoker_module(s3 stoker_tier stoker_auth stoker_http stoker_sigv4 PkgConfig::exp
 stoker_module(resp stoker_s3)
 stoker_module(local stoker_s3)
 stoker_module(admin stoker_s3 stoker_jobs stoker_monitor PkgConfig::jansson)
+include(cmake/web.cmake)
 stoker_module(bench stoker_s3client PkgConfig::jansson)
 stoker_module(plan stoker_base PkgConfig::jansson)
 stoker_module(cli ${CMAKE_DL_LIBS} stoker_admin stoker_bench stoker_plan stoker_jobs stoker_local stoker_repair

@@ -6,6 +6,7 @@
 #include "codec/date.h"
 #include "kv/kv.h"
 #include "s3/address.h"
+#include "store/checkpoint_marker.h"
 #include "tier/tier.h"
 
 enum {
@@ -34,12 +35,14 @@ enum status admin_describe_bucket(struct admin_call *call, const struct bucket *
 	bool is_cache = kv_report(tier_kv(call->admin->tier), bucket, &cache);
 	if (is_cache)
 		usage = (struct bucket_usage){cache.values, cache.bytes};
+	bool keeps = checkpoint_rules_of(bucket->settings, &(struct checkpoint_rules){0});
 	if (!status)
 		*description = json_pack(
-			"{so sI sI ss so* so*}", "name", admin_string(bucket->name), "objects",
+			"{so sI sI ss so* so* so*}", "name", admin_string(bucket->name), "objects",
 			(json_int_t)usage.objects, "bytes", (json_int_t)usage.bytes, "created",
 			date_format_iso(bucket->created_ms).text, "tier", tier, "cache",
-			is_cache ? describe_cache(&cache) : NULL);
+			is_cache ? describe_cache(&cache) : NULL, "checkpoints",
+			keeps ? json_true() : NULL);
 	return status;
 }
 

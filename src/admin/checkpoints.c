@@ -22,13 +22,10 @@ static json_t *describe(struct admin_call *call, const struct listed_checkpoint 
 	                 item->origin.size ? address_of(call, item->origin) : json_null());
 }
 
-/* The prefix is taken as a folder. Answers if it returns false. */
-static yields bool take_folder(struct admin_call *call, const char *flag_name, int *flag,
-                               struct str *folder)
+/* Answers if it returns false. */
+static yields bool take_folder(struct admin_call *call, const char *prefix, struct str *folder)
 {
-	const char *prefix = "";
-	if (!admin_unpack(call, call->body, "{s?s s?b}", "prefix", &prefix, flag_name, flag) ||
-	    !admin_require_prefix(call, prefix))
+	if (!admin_require_prefix(call, prefix))
 		return false;
 	*folder = str_from(prefix);
 	while (str_ends_with(*folder, STR("/")))
@@ -69,11 +66,15 @@ static yields void fail(struct admin_call *call, enum status status)
 yields void admin_list_checkpoints(struct admin_call *call)
 {
 	struct checkpoint_list list = {0};
-	int latest = false;
-	if (!take_folder(call, "latest", &latest, &list.folder) ||
+	const char *prefix = "";
+	int latest = false, known = false;
+	if (!admin_unpack(call, call->body, "{s?s s?b s?b}", "prefix", &prefix, "latest", &latest,
+	                  "known", &known) ||
+	    !take_folder(call, prefix, &list.folder) ||
 	    !is_allowed(call, list.folder, PERMISSION_READ))
 		return;
 	list.latest = latest;
+	list.known = known;
 	struct bucket bucket;
 	enum status status = admin_find_bucket(call, &bucket);
 	if (status ||
@@ -94,7 +95,9 @@ yields void admin_pin_checkpoint(struct admin_call *call)
 	struct bucket bucket;
 	struct object_name folder = {&bucket};
 	int pinned = true;
-	if (!take_folder(call, "pinned", &pinned, &folder.key) ||
+	const char *prefix = "";
+	if (!admin_unpack(call, call->body, "{s?s s?b}", "prefix", &prefix, "pinned", &pinned) ||
+	    !take_folder(call, prefix, &folder.key) ||
 	    !is_allowed(call, folder.key, PERMISSION_WRITE))
 		return;
 	enum status status = admin_find_bucket(call, &bucket);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "admin/dashboard.h"
 #include "base/text.h"
 #include "runtime/runtime.h"
 
@@ -97,10 +98,13 @@ void greeting_print(const struct greeting *greeting)
 		            greeting->address);
 		if (greeting->resp_address)
 			text_printf(&out, "Its Redis door is at %s\n", greeting->resp_address);
-		if (greeting->first_start)
+		if (greeting->first_start) {
+			text_printf(&out, "Its dashboard is at %s" DASHBOARD_PATH "\n",
+			            greeting->local.address);
 			append_first_steps(&out, &greeting->local);
-		else if (greeting->local.key_file)
+		} else if (greeting->local.key_file) {
 			text_printf(&out, "The root key is in %s\n", greeting->local.key_file);
+		}
 	}
 	dprintf(STDOUT_FILENO, "%s", out.data);
 	text_free(&out);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "admin/admin.h"
+#include "admin/dashboard.h"
 #include "auth/root_key.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -202,6 +203,7 @@ static bool open_doors(struct server *server, struct problem *problem)
 		.auth = server->auth,
 		.leases = server->leases,
 		.domain = str_from(server->settings.domain),
+		.serve_page = dashboard_serve,
 		.extension = admin_handle,
 		.extension_context = &server->admin,
 	};

@@ -60,7 +60,12 @@ static yields enum s3_error serve(struct s3_request *request)
 	                         request->service->domain, request->arena, &request->address);
 	if (error)
 		return error;
-	if (!request->address.hosted && str_equal(request->address.bucket, RESERVED_BUCKET))
+	bool reserved =
+		!request->address.hosted && str_equal(request->address.bucket, RESERVED_BUCKET);
+	if ((reserved || !request->address.bucket.size) && request->service->serve_page &&
+	    request->service->serve_page(http))
+		return S3_OK;
+	if (reserved)
 		return serve_reserved(request);
 
 	if (comes_from_this_server(request))

@@ -23,7 +23,9 @@ struct s3_service {
 	struct auth *auth;
 	struct leases *leases; /* or NULL */
 	struct str domain;     /* BUCKET.domain addresses a bucket; may be empty */
-	/* Answers everything under /_stoker/ but the unsigned health check. */
+	/* Is offered, unverified, each request for the root or under /_stoker/. May be NULL. */
+	yields bool (*serve_page)(struct http_request *request);
+	/* Answers the rest under /_stoker/, but for the unsigned health check. */
 	yields void (*extension)(void *context, const struct s3_signed_request *request);
 	void *extension_context;
 };

@@ -12,7 +12,7 @@ enum {
 struct inquiry {
 	struct tier *tier;
 	struct checkpoint scope;
-	bool backed;
+	bool backed, known;
 	struct survey_rows rows;
 	struct arena arena;
 };
@@ -28,7 +28,7 @@ static yields enum status gather_prefix(struct inquiry *inquiry, struct str pref
 	struct checkpoint scope = inquiry->scope;
 	scope.folder = prefix;
 	bool searched = survey_is_done(inquiry->tier, scope.bucket);
-	enum status status = searched && !inquiry->backed
+	enum status status = inquiry->known || (searched && !inquiry->backed)
 	                             ? STATUS_OK
 	                             : survey_markers(inquiry->tier, scope.rules,
 	                                              checkpoint_name(&scope, prefix));
@@ -54,6 +54,8 @@ static yields enum status gather(struct inquiry *inquiry)
 static yields enum status update(struct inquiry *inquiry, struct checkpoint *checkpoint)
 {
 	enum status status = STATUS_OK;
+	if (inquiry->known)
+		return status;
 	if (checkpoint->record.state == CHECKPOINT_WAITING) {
 		status = survey_settle(inquiry->tier, checkpoint);
 		/* One that cannot be read is not whole, and must not hide the others. */
@@ -110,7 +112,7 @@ yields enum status tier_list_checkpoints(struct tier *tier, const struct bucket 
 	if (!checkpoint_rules_of(bucket->settings, &rules))
 		return STATUS_INVALID;
 	struct link *link = links_find(tier, bucket->id);
-	struct inquiry inquiry = {tier, {bucket, &rules, list->folder}, link};
+	struct inquiry inquiry = {tier, {bucket, &rules, list->folder}, link, list->known};
 	link_release(link);
 	enum status status = STATUS_CHANGED;
 	for (unsigned attempt = 0; status == STATUS_CHANGED && attempt < attempts_max; attempt++) {

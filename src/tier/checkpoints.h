@@ -21,6 +21,7 @@ struct listed_checkpoint {
 struct checkpoint_list {
 	struct str folder; /* empty, or with its slash: those in it, itself and its kept copies */
 	bool latest;       /* only the newest */
+	bool known;        /* only what the index has: nothing is searched or settled */
 	struct listed_checkpoint *items; /* the complete ones, newest first */
 	size_t count;
 };
