@@ -88,7 +88,8 @@ int backup_main(int argc, char **argv)
 	         "Saves a running server's index, for `stoker check --repair --index FILE`. It "
 	         "holds "
 	         "names, metadata and access keys, and no object's data.",
-	         options, COUNT_OF(options)},
+	         options, COUNT_OF(options),
+	         .example = "stoker backup /mnt/shared/stoker-index.bak"},
 		1,
 		1,
 		save};

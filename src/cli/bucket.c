@@ -122,7 +122,10 @@ static int set_main(int argc, char **argv)
 	         "Orbax's\n"
 	         "  checkpoint-quiet=TIME   How long after a marker's PUT it counts; default 5s\n"
 	         "  checkpoint-grace=TIME   How long after a read it is not pruned; default 60s\n"
-	         "  etag=fast|md5           With md5, the ETag of every PUT and part is its MD5"},
+	         "  quota=SIZE              The most that its objects may add up to\n"
+	         "  etag=fast|md5           With md5, the ETag of every PUT and part is its MD5",
+	         .example = "stoker bucket set runs backing=file:///mnt/lustre/runs "
+	                    "keep-checkpoints=3"},
 		2,
 		SIZE_MAX,
 		set};
@@ -135,7 +138,7 @@ static int show_main(int argc, char **argv)
 	static const struct option_spec options[] = {REMOTE_OPTIONS};
 	static const struct remote_command command = {
 		{"stoker bucket show BUCKET", "Prints a bucket's usage, tier and settings.",
-	         options, COUNT_OF(options)},
+	         options, COUNT_OF(options), .example = "stoker bucket show runs"},
 		1,
 		1,
 		show};
@@ -148,8 +151,10 @@ int bucket_main(int argc, char **argv)
 		{"set", "Change a bucket's settings", set_main},
 		{"show", "Print a bucket's usage and settings", show_main},
 	};
-	return cli_dispatch("stoker bucket",
-	                    "Manages a bucket's settings. Needs the root key. Any S3 client makes "
-	                    "and deletes buckets.",
-	                    commands, COUNT_OF(commands), argc, argv);
+	static const struct command_group group = {
+		"stoker bucket",
+		"Manages a bucket's settings. Needs the root key. Any S3 client makes "
+		"and deletes buckets.",
+		commands, COUNT_OF(commands), .example = "stoker bucket set runs quota=2TiB"};
+	return cli_dispatch(&group, argc, argv);
 }

@@ -44,8 +44,10 @@ static const struct option_spec options[] = {
 static const struct syntax syntax = {
 	"stoker check DIR... [--repair [OPTION]...]",
 	"Verifies a stopped store: its index, and every block of its data. Name all its drives.",
-	options, COUNT_OF(options),
-	"The exit status is 0 if the store is sound, or is so after the repair, and else 1."};
+	options,
+	COUNT_OF(options),
+	"The exit status is 0 if the store is sound, or is so after the repair, and else 1.",
+	.example = "stoker check /mnt/nvme0/stoker /mnt/nvme1/stoker"};
 
 static void print_totals(const struct check *check, const struct repair_summary *summary)
 {

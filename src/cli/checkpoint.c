@@ -110,8 +110,8 @@ static int run(struct syntax syntax, int (*action)(struct remote *), int argc, c
 static int list_main(int argc, char **argv)
 {
 	return run((struct syntax){"stoker checkpoint list s3://BUCKET[/FOLDER]",
-	                           "Prints the complete checkpoints in a folder, newest first.\n\n"
-	                           "  stoker checkpoint list s3://runs/llama"},
+	                           "Prints the complete checkpoints in a folder, newest first.",
+	                           .example = "stoker checkpoint list s3://runs/llama"},
 	           list, argc, argv);
 }
 
@@ -121,24 +121,24 @@ static int latest_main(int argc, char **argv)
 		(struct syntax){
 			"stoker checkpoint latest s3://BUCKET[/FOLDER]",
 			"Prints the address of the newest complete checkpoint in a folder,\n"
-			"and fails if there is none.\n\n"
-			"  train.py --resume $(stoker checkpoint latest s3://runs/llama)"},
+			"and fails if there is none.",
+			.example = "train.py --resume $(stoker checkpoint latest s3://runs/llama)"},
 		latest, argc, argv);
 }
 
 static int pin_main(int argc, char **argv)
 {
 	return run((struct syntax){"stoker checkpoint pin s3://BUCKET/FOLDER",
-	                           "Keeps a checkpoint from being pruned.\n\n"
-	                           "  stoker checkpoint pin s3://runs/llama/step-9000"},
+	                           "Keeps a checkpoint from being pruned.",
+	                           .example = "stoker checkpoint pin s3://runs/llama/step-9000"},
 	           pin, argc, argv);
 }
 
 static int unpin_main(int argc, char **argv)
 {
 	return run((struct syntax){"stoker checkpoint unpin s3://BUCKET/FOLDER",
-	                           "Lets a pinned checkpoint be pruned again.\n\n"
-	                           "  stoker checkpoint unpin s3://runs/llama/step-9000"},
+	                           "Lets a pinned checkpoint be pruned again.",
+	                           .example = "stoker checkpoint unpin s3://runs/llama/step-9000"},
 	           unpin, argc, argv);
 }
 
@@ -150,7 +150,9 @@ int checkpoint_main(int argc, char **argv)
 		{"pin", "Keep one from being pruned", pin_main},
 		{"unpin", "Let it be pruned again", unpin_main},
 	};
-	return cli_dispatch("stoker checkpoint",
-	                    "Finds and pins the checkpoints of a bucket that has keep-checkpoints.",
-	                    commands, COUNT_OF(commands), argc, argv);
+	static const struct command_group group = {
+		"stoker checkpoint",
+		"Finds and pins the checkpoints of a bucket that has keep-checkpoints.", commands,
+		COUNT_OF(commands), .example = "stoker checkpoint latest s3://runs/llama"};
+	return cli_dispatch(&group, argc, argv);
 }

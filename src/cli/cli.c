@@ -42,25 +42,40 @@ void cli_print_json(const json_t *value)
 	putchar('\n');
 }
 
-static void print_commands(FILE *out, const char *path, const char *about,
-                           const struct command *commands, size_t count)
+void cli_print_example(FILE *out, const char *lines)
 {
-	fprintf(out, "Usage: %s COMMAND [ARGUMENT]...\n\n%s\n\nCommands:\n", path, about);
-	for (size_t i = 0; i < count; i++)
-		fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
-	fprintf(out, "\n`%s COMMAND --help` describes a command.\n", path);
+	if (!lines)
+		return;
+	fputs("\nExample:\n  ", out);
+	for (const char *at = lines; *at; at++) {
+		fputc(*at, out);
+		if (*at == '\n')
+			fputs("  ", out);
+	}
+	fputc('\n', out);
 }
 
-int cli_dispatch(const char *path, const char *about, const struct command *commands, size_t count,
-                 int argc, char **argv)
+static void print_commands(FILE *out, const struct command_group *group)
 {
+	fprintf(out, "Usage: %s COMMAND [ARGUMENT]...\n\n%s\n\nCommands:\n", group->path,
+	        group->about);
+	for (size_t i = 0; i < group->count; i++)
+		fprintf(out, "  %-10s %s\n", group->commands[i].name, group->commands[i].summary);
+	fprintf(out, "\n`%s COMMAND --help` describes a command.\n", group->path);
+	cli_print_example(out, group->example);
+}
+
+int cli_dispatch(const struct command_group *group, int argc, char **argv)
+{
+	const char *path = group->path;
+	const struct command *commands = group->commands;
 	if (argc < 2) {
-		print_commands(stderr, path, about, commands, count);
+		print_commands(stderr, group);
 		return EXIT_USAGE;
 	}
 	bool help = !strcmp(argv[1], "help");
 	if ((help && argc == 2) || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")) {
-		print_commands(stdout, path, about, commands, count);
+		print_commands(stdout, group);
 		return EXIT_DONE;
 	}
 
@@ -69,7 +84,7 @@ int cli_dispatch(const char *path, const char *about, const struct command *comm
 		return cli_fail(EXIT_USAGE, "the command comes before any option; see `%s --help`",
 		                path);
 	struct spelling_guess guess = {str_from(name)};
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < group->count; i++) {
 		if (!strcmp(name, commands[i].name))
 			return help ? commands[i].run(2, (char *[]){name, "--help", NULL})
 			            : commands[i].run(argc - 1, argv + 1);

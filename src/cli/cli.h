@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdio.h>
 
 #include "base/text.h"
 
@@ -16,9 +17,19 @@ struct command {
 	int (*run)(int argc, char **argv);
 };
 
-/* Runs the command that argv[1] names, or prints help. `path` is "stoker" or "stoker key". */
-int cli_dispatch(const char *path, const char *about, const struct command *commands, size_t count,
-                 int argc, char **argv);
+struct command_group {
+	const char *path; /* "stoker" or "stoker key" */
+	const char *about;
+	const struct command *commands;
+	size_t count;
+	const char *example;
+};
+
+/* Runs the command that argv[1] names, or prints help. */
+int cli_dispatch(const struct command_group *group, int argc, char **argv);
+
+/* The end of every help. */
+void cli_print_example(FILE *out, const char *lines);
 
 /* With control characters escaped, for a terminal. */
 void cli_append_printable(struct text *out, struct str text);

@@ -108,7 +108,7 @@ int clone_main(int argc, char **argv)
 	         "changed or deleted alone. Run it again after an interruption. Needs the root "
 	         "key.",
 	         options, COUNT_OF(options),
-	         "Example:\n  stoker clone s3://data/imagenet s3://scratch/imagenet-relabelled"},
+	         .example = "stoker clone s3://data/imagenet s3://scratch/imagenet-relabelled"},
 		2,
 		2,
 		run};

@@ -160,10 +160,9 @@ int doctor_main(int argc, char **argv)
 	         "Checks the server's host, and reads how busy this host's GPUs are.\n"
 	         "With folders it asks no server, and checks whether they and this host suit one.",
 	         options, COUNT_OF(options),
-	         "Examples:\n"
-	         "  stoker doctor\n"
-	         "  stoker doctor --last 30min\n"
-	         "  stoker doctor /mnt/nvme0/stoker"},
+	         .example = "stoker doctor\n"
+	                    "stoker doctor --last 30min\n"
+	                    "stoker doctor /mnt/nvme0/stoker"},
 		0,
 		store_drives_max,
 		run};

@@ -87,7 +87,7 @@ int evict_main(int argc, char **argv)
 		{"stoker evict s3://BUCKET[/PREFIX]",
 	         "Drops this node's copies of what the backing store has, pinned or not. Objects\n"
 	         "that are not drained yet stay, and are counted. Needs the root key.",
-	         options, COUNT_OF(options)},
+	         options, COUNT_OF(options), .example = "stoker evict s3://data/imagenet/"},
 		1,
 		1,
 		run};

@@ -27,10 +27,12 @@ static const struct option_spec options[] = {
 
 static const struct syntax syntax = {
 	"stoker export DIR... --to FOLDER",
-	"Writes each object of a stopped store as a verified file, FOLDER/BUCKET/KEY.", options,
+	"Writes each object of a stopped store as a verified file, FOLDER/BUCKET/KEY.",
+	options,
 	COUNT_OF(options),
 	"FOLDER/" EXPORT_MANIFEST " has a line for each object, with its metadata and its path.\n"
-	"The exit status is 1 if any object could not be exported."};
+	"The exit status is 1 if any object could not be exported.",
+	.example = "stoker export /mnt/nvme0/stoker /mnt/nvme1/stoker --to /mnt/shared/rescued"};
 
 static json_t *describe_pairs(struct str pairs)
 {

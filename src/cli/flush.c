@@ -177,7 +177,8 @@ int flush_main(int argc, char **argv)
 	         "delete\n"
 	         "that was made under the prefix before the command began. Fails, and names them,\n"
 	         "if the backing store refuses keys. Needs the root key.",
-	         options, COUNT_OF(options)},
+	         options, COUNT_OF(options),
+	         .example = "stoker flush s3://runs/llama/ --timeout 5min"},
 		1,
 		1,
 		run};

@@ -127,7 +127,9 @@ static int create_main(int argc, char **argv)
 	static const struct remote_command command = {
 		{"stoker key create NAME [--allow BUCKET[/PREFIX]:r|rw]... [OPTION]...",
 	         "Makes a key for a tenant and prints its secret, once.", change_options + 2,
-	         COUNT_OF(change_options) - 2},
+	         COUNT_OF(change_options) - 2,
+	         .example = "stoker key create vllm --class serving --allow models:r --allow "
+	                    "kv-cache:rw"},
 		1,
 		1,
 		create};
@@ -140,7 +142,8 @@ static int set_main(int argc, char **argv)
 	static const struct remote_command command = {
 		{"stoker key set NAME [OPTION]...",
 	         "Changes a key while it is in use. --allow replaces all of its grants.",
-	         change_options, COUNT_OF(change_options)},
+	         change_options, COUNT_OF(change_options),
+	         .example = "stoker key set trainer --weight 3 --bytes-per-second 2GiB"},
 		1,
 		1,
 		set};
@@ -152,7 +155,7 @@ static int delete_main(int argc, char **argv)
 {
 	static const struct remote_command command = {
 		{"stoker key delete NAME", "Deletes a key. The objects that it wrote stay.",
-	         plain_options, COUNT_OF(plain_options)},
+	         plain_options, COUNT_OF(plain_options), .example = "stoker key delete trainer"},
 		1,
 		1,
 		erase};
@@ -163,7 +166,7 @@ static int list_main(int argc, char **argv)
 {
 	static const struct remote_command command = {
 		{"stoker key list", "Lists the tenants' keys, without their secrets.",
-	         plain_options, COUNT_OF(plain_options)},
+	         plain_options, COUNT_OF(plain_options), .example = "stoker key list --json"},
 		0,
 		0,
 		list};
@@ -191,7 +194,7 @@ static int token_main(int argc, char **argv)
 	         "use,\n"
 	         "which may be any. It opens nothing else, and ends with that key's secret.",
 	         plain_options, COUNT_OF(plain_options),
-	         "Example:\n  stoker key token >/etc/prometheus/stoker.token"},
+	         .example = "stoker key token >/etc/prometheus/stoker.token"},
 		0,
 		0,
 		show_token};
@@ -207,6 +210,8 @@ int key_main(int argc, char **argv)
 		{"delete", "Delete a key", delete_main},
 		{"token", "Print a token that opens only the metrics", token_main},
 	};
-	return cli_dispatch("stoker key", "Manages tenants' access keys. Needs the root key.",
-	                    commands, COUNT_OF(commands), argc, argv);
+	static const struct command_group group = {
+		"stoker key", "Manages tenants' access keys. Needs the root key.", commands,
+		COUNT_OF(commands), .example = "stoker key create trainer --allow runs:rw"};
+	return cli_dispatch(&group, argc, argv);
 }

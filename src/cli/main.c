@@ -42,10 +42,14 @@ static int run(int argc, char **argv)
 		puts("stoker " STOKER_VERSION);
 		return EXIT_DONE;
 	}
-	return cli_dispatch("stoker",
-	                    "Stoker is an S3 server that keeps accelerators fed. "
-	                    "--version prints its version.",
-	                    commands, COUNT_OF(commands), argc, argv);
+	static const struct command_group group = {
+		"stoker",
+		"Stoker is an S3 server that keeps accelerators fed. "
+		"--version prints its version.",
+		commands, COUNT_OF(commands),
+		.example = "stoker serve /mnt/nvme0/stoker &\n"
+			   "stoker status --watch"};
+	return cli_dispatch(&group, argc, argv);
 }
 
 int main(int argc, char **argv)

@@ -5,6 +5,7 @@
 
 #include "admin/spelling.h"
 #include "base/units.h"
+#include "cli/cli.h"
 
 enum {
 	shown_size_max = 200, /* of a value that an error repeats */
@@ -123,6 +124,7 @@ void options_print_help(const struct syntax *syntax)
 	}
 	if (syntax->notes)
 		printf("\n%s\n", syntax->notes);
+	cli_print_example(stdout, syntax->example);
 }
 
 bool option_switch(void *field, const struct option_value *value, struct problem *problem)

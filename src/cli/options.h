@@ -30,7 +30,8 @@ struct syntax {
 	const char *about;
 	const struct option_spec *options;
 	size_t option_count;
-	const char *notes; /* follows the options in the help, or NULL */
+	const char *notes;   /* follows the options in the help, or NULL */
+	const char *example; /* ends the help: one or more lines for a shell */
 };
 
 struct arguments {

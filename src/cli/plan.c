@@ -70,8 +70,8 @@ static const struct syntax syntax = {
 	"Sizes a storage system for training and serving, shows the arithmetic, and advises a\n"
 	"layout. Give what you know: a figure that needs more is left out. It needs no server.",
 	options, COUNT_OF(options),
-	"Example:\n  stoker plan --params 70B --interval 30m --samples-per-second 2000 \\\n"
-	"      --sample-size 500KB --read-bandwidth 10GB/s --write-bandwidth 40Gbit/s"};
+	.example = "stoker plan --params 70B --interval 30m --samples-per-second 2000 \\\n"
+		   "    --sample-size 500KB --read-bandwidth 10GB/s --write-bandwidth 40Gbit/s"};
 
 /* The command has no operands, so the "kB" of an unquoted "500 kB" belongs to the word before. */
 static int join_units(int argc, char **argv, struct arena *arena)

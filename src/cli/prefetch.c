@@ -285,7 +285,8 @@ int prefetch_main(int argc, char **argv)
 	         "Brings objects from the backing store onto this node's drives: all under the\n"
 	         "prefix, or those of a list. Needs the root key.",
 	         options, COUNT_OF(options),
-	         "A list has one s3:// address on each line, or a key within s3://BUCKET/PREFIX/."},
+	         "A list has one s3:// address on each line, or a key within s3://BUCKET/PREFIX/.",
+	         .example = "stoker prefetch s3://models/llama-8b/ --pin"},
 		0,
 		1,
 		run};

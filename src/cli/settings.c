@@ -262,6 +262,7 @@ const struct syntax settings_syntax = {
 	"file (tls-cert = FILE). Flags beat variables, which beat the file.\n"
 	"The root key is STOKER_ACCESS_KEY and STOKER_SECRET_KEY. Without them, the first start\n"
 	"makes one and keeps it in DIR/root-key.env.",
+	.example = "stoker serve /mnt/nvme0/stoker /mnt/nvme1/stoker --memory 16GiB",
 };
 
 static struct str without_prefix(struct str name, struct str prefix)

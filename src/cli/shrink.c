@@ -91,9 +91,8 @@ int shrink_main(int argc, char **argv)
 	         "bucket's\n"
 	         "settings allow, and then prints what the bucket saves. Needs the root key.",
 	         options, COUNT_OF(options),
-	         "Example:\n"
-	         "  stoker bucket set models dedup=on compress=on\n"
-	         "  stoker shrink s3://models/llama/"},
+	         .example = "stoker bucket set models dedup=on compress=on\n"
+	                    "stoker shrink s3://models/llama/"},
 		1,
 		1,
 		run};

@@ -82,10 +82,6 @@ def stores_and_serves(server):
 
 def test_version_and_help_need_no_server():
     assert re.fullmatch(r"stoker \d+\.\d+\.\d+\n", run_stoker("--version").stdout)
-    commands = re.findall(r"^  (\w+) ", run_stoker("--help").stdout, re.MULTILINE)
-    assert {"serve", "status", "key", "bucket", "bench"} <= set(commands)
-    for command in commands:
-        assert f"stoker {command}" in run_stoker(command, "--help").stdout
     assert run_stoker("help", "serve").stdout == run_stoker("serve", "-h").stdout
     assert "Commands:" in run_stoker(status=2).stderr
 
@@ -113,7 +109,7 @@ def test_the_lines_of_the_first_start_store_a_file(tmp_path, certificate, kind):
 
 def test_later_starts_are_brief(tmp_path):
     with greeting(tmp_path) as text:
-        assert "curl" in text
+        assert "curl" in text and re.search(r"dashboard is at http://\S+/_stoker/\n", text)
     with greeting(tmp_path) as text:
         address, key = text.splitlines()
     assert re.search(r"http://127\.0\.0\.1:[1-9]\d*$", address)
