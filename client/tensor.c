@@ -167,6 +167,16 @@ static void describe(struct fetch *fetch, const struct s3client *s3)
 	snprintf(tensor->label, sizeof(tensor->label), "%.*s", (int)size, label);
 }
 
+/* Of an object whose head was asked for in vain. */
+static bool is_shorter_than_a_head(const struct s3client *s3)
+{
+	uint64_t length;
+	return s3client_error(s3)->status == 416 ||
+	       (s3client_header(s3, STR("content-range")).size &&
+	        str_to_u64(s3client_header(s3, STR("content-length")), &length) &&
+	        length < tensor_container_head_size);
+}
+
 /* One request, because a cache's value may be replaced between two. */
 static bool download(void *context, size_t index, struct worker *worker, struct failure *failure)
 {
@@ -176,7 +186,7 @@ static bool download(void *context, size_t index, struct worker *worker, struct 
 	struct s3client_range range = {0, fetch->room ? 0 : sizeof(fetch->head)};
 	bool got = s3client_get(s3, fetch->name, range, (struct s3client_sink){receive, fetch});
 	if (got ? !fetch->bytes || fetch->received != fetch->container.stored_size
-	        : s3client_error(s3)->status == 416)
+	        : is_shorter_than_a_head(s3))
 		refuse(fetch);
 	if (!got && !fetch->verdict.code)
 		return failure_from_s3(failure, s3);

@@ -142,7 +142,8 @@ static bool linger_in_libcurl(void *context, uint64_t offset, const void *data, 
 	struct visit *visit = context;
 	visit->began = true;
 	usleep(100 * 1000);
-	return visit->ended = true;
+	visit->ended = true;
+	return true;
 }
 
 static void *get_slowly(void *visit)
@@ -325,6 +326,11 @@ static void a_tensor_is_stored_smaller_and_comes_back_to_either_place(void **sta
 	stoker_free(stored.memory);
 	free(got.memory);
 	got = (struct stoker_tensor){sizeof(got)};
+	for (size_t tiny = 0; tiny < 2; tiny++) {
+		served_put(url, contents, tiny);
+		assert_fails(stoker_get_tensor(served_client, url, &got, 0, NULL), STOKER_DAMAGED,
+		             "container");
+	}
 	assert_done(stoker_put_tensor(served_client, url, &got, 0, NULL));
 	assert_done(stoker_get_tensor(served_client, url, &got, 0, NULL));
 	buffer_free(&source);
