@@ -14,17 +14,17 @@ enum {
 static yields void fill_span(struct admin_call *call, struct span *span, uint64_t seconds)
 {
 	struct monitor *monitor = call->admin->monitor;
-	bool coarse = seconds > monitor_fine_count &&
-	              monitor_newest(monitor, RESOLUTION_FINE) > monitor_fine_count;
-	enum resolution resolution = coarse ? RESOLUTION_COARSE : RESOLUTION_FINE;
-	uint64_t count = coarse ? seconds / (monitor_coarse_ms / 1000) : seconds;
-	uint64_t newest = monitor_newest(monitor, resolution);
+	struct sample_run runs[resolution_count];
+	monitor_cover(monitor_newest(monitor, RESOLUTION_FINE), seconds, runs);
 	struct sample *sample = arena_allocate(call->arena, sizeof(*sample));
-	for (uint64_t after = newest - min_u64(count, newest);
-	     after < newest && monitor_read(monitor, resolution, after, sample);
-	     after = sample->sequence) {
-		span_add(span, sample);
-		fiber_be_fair();
+	/* The oldest first. */
+	for (unsigned i = resolution_count; i--;) {
+		for (uint64_t after = runs[i].after;
+		     after < runs[i].last && monitor_read(monitor, i, after, sample);
+		     after = sample->sequence) {
+			span_add(span, sample);
+			fiber_be_fair();
+		}
 	}
 }
 

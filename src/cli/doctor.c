@@ -1,5 +1,6 @@
 /* `stoker doctor`: asks the server who waits for what, and checks the host and its GPUs. */
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -57,7 +58,8 @@ static void check_cufile(json_t *checks)
 
 static json_t *check_this_host(const struct remote *remote)
 {
-	static const char *const here[] = {"."};
+	char path[PATH_MAX];
+	const char *const here[] = {getcwd(path, sizeof(path)) ? path : "."};
 	struct checkup checkup = {remote->arguments.operands, remote->arguments.operand_count};
 	if (!checkup.folder_count)
 		checkup = (struct checkup){here, 1};

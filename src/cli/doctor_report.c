@@ -41,7 +41,7 @@ static void print_wrapped(const char *label, const char *words)
 static void print_tenant(json_t *tenant)
 {
 	struct text line = {0};
-	text_printf(&line, "%s (%s): %.0f requests and %s a second", text_of(tenant, "name"),
+	text_printf(&line, "%s (%s): %.1f requests and %s a second", text_of(tenant, "name"),
 	            text_of(tenant, "class"), number_of(tenant, "requests_per_second"),
 	            units_format_size((uint64_t)number_of(tenant, "bytes_per_second")).text);
 	if (number_of(tenant, "requests") > 0)

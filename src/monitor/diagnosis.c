@@ -103,7 +103,15 @@ static json_t *describe_tenant(const struct span_tenant *tenant)
 	                 (json_int_t)(tenant->worst_p99_ns / 1000), "shares", shares);
 }
 
-static json_t *summarise(const json_t *tenants, const json_t *findings)
+static bool has_others(const struct span *span)
+{
+	for (size_t i = 0; i < span->tenant_count; i++)
+		if (span->tenants[i].tenant.number == TALLY_OTHERS_NUMBER)
+			return true;
+	return span->tenant_count == span_tenants_max;
+}
+
+static json_t *summarise(const struct span *span, const json_t *tenants, const json_t *findings)
 {
 	const json_t *first = json_array_get(findings, 0);
 	if (first)
@@ -114,6 +122,10 @@ static json_t *summarise(const json_t *tenants, const json_t *findings)
 			"{ss ss}", "verdict", "healthy", "summary",
 			"No one waits for the server longer than sound hardware would make "
 			"them.");
+	if (has_others(span))
+		return json_pack("{ss ss}", "verdict", "idle", "summary",
+		                 "This key was idle, or not among the busiest, which alone are "
+		                 "kept apart. The root key sees the rest as (others).");
 	return json_pack("{ss ss}", "verdict", "idle", "summary",
 	                 "No request came. Run this while the job does, or look further back.");
 }
@@ -140,7 +152,7 @@ json_t *diagnose(const struct span *span, const struct viewer *viewer)
 			                      finding_describe(&chart->findings[i], span, viewer));
 	}
 	free(charts);
-	json_t *answer = summarise(tenants, findings);
+	json_t *answer = summarise(span, tenants, findings);
 	json_object_update_new(answer,
 	                       json_pack("{sf so so}", "seconds", (double)span->duration_ms / 1000,
 	                                 "tenants", tenants, "findings", findings));

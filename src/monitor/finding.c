@@ -106,7 +106,7 @@ static void explain_drive(struct brief *brief)
 	const uint64_t *counts = brief->usage->counts;
 	struct timing syncs = brief->span->timings[HISTOGRAM_DRIVE_SYNC_NS];
 	cite_drives(brief);
-	if (counts[USAGE_RECEIVED_BYTES] > counts[USAGE_SENT_BYTES]) {
+	if (counts[USAGE_DRIVE_WRITTEN_BYTES] > counts[USAGE_DRIVE_READ_BYTES]) {
 		if (syncs.count)
 			cite(brief, "A sync took %s.", mean_of(syncs.sum_ns, syncs.count).text);
 		brief->advice =
@@ -115,7 +115,7 @@ static void explain_drive(struct brief *brief)
 			"striped over all of them.";
 		return;
 	}
-	cite(brief, "%.0f%% of what it read came from the drives, and the rest from RAM.",
+	cite(brief, "%.0f%% of what it read came from the drives rather than RAM.",
 	     percent_of(counts[USAGE_DRIVE_READ_BYTES], counts[USAGE_SENT_BYTES]));
 	brief->advice =
 		"If that is less than the drives should give, look for a failing or throttled "
@@ -150,13 +150,14 @@ static void cite_backing(struct brief *brief)
 
 static void explain_backing(struct brief *brief)
 {
-	const uint64_t *counters = brief->span->counters;
+	const uint64_t *counters = brief->span->counters, *counts = brief->usage->counts;
 	uint64_t read_bytes = counters[COUNTER_TIER_HIT_BYTES] + counters[COUNTER_TIER_MISS_BYTES];
 	cite_backing(brief);
 	if (read_bytes)
 		cite(brief, "%.0f%% of the bytes read from backed buckets were not on this node.",
 		     percent_of(counters[COUNTER_TIER_MISS_BYTES], read_bytes));
-	if (brief->usage->counts[USAGE_RECEIVED_BYTES] > brief->usage->counts[USAGE_SENT_BYTES])
+	if (counts[USAGE_RECEIVED_BYTES] >
+	    min_u64(counts[USAGE_SENT_BYTES], counters[COUNTER_TIER_MISS_BYTES]))
 		brief->advice = "With write=back a write does not wait for the backing store. "
 				"Otherwise check that store and the link to it.";
 	else
@@ -182,7 +183,7 @@ static void explain_room(struct brief *brief)
 static void cite_rates(struct brief *brief)
 {
 	uint64_t active_ms = brief->tenant->active_ms;
-	cite(brief, "It got %.0f requests and %s a second.",
+	cite(brief, "It got %.1f requests and %s a second.",
 	     (double)brief->usage->counts[USAGE_REQUESTS] * 1000 / (double)active_ms,
 	     rate_of(usage_moved_bytes(brief->usage), active_ms).text);
 }
@@ -266,11 +267,19 @@ static void advise_on_neighbour(struct brief *brief, const struct tally_tenant *
 				.data;
 }
 
+/* Its name and its figures. The server's own work is no secret. */
+static bool may_know_of(const struct viewer *viewer, const struct tally_tenant *other)
+{
+	return viewer->root || !other->number;
+}
+
 static void explain_neighbour(struct brief *brief, const struct finding *finding, const char *name)
 {
 	const struct usage *theirs = &finding->neighbour->usage, *ours = brief->usage;
 	uint64_t duration_ms = brief->tenant->active_ms;
-	if (finding->trouble == TROUBLE_CPU) {
+	if (!may_know_of(brief->viewer, &finding->neighbour->tenant)) {
+		troubles[finding->trouble].explain(brief);
+	} else if (finding->trouble == TROUBLE_CPU) {
 		cite(brief, "The threads ran %s for %s, and %s for this key.",
 		     units_format_duration(theirs->spent_ns[WAIT_CPU]).text, name,
 		     units_format_duration(ours->spent_ns[WAIT_CPU]).text);
@@ -325,7 +334,7 @@ json_t *finding_describe(const struct finding *finding, const struct span *span,
 	} else if (finding->neighbour) {
 		const struct tally_tenant *noisy = &finding->neighbour->tenant;
 		cause = "neighbour";
-		neighbour = (viewer->root || !noisy->number) && noisy->name[0] ? noisy->name : NULL;
+		neighbour = may_know_of(viewer, noisy) && noisy->name[0] ? noisy->name : NULL;
 		const char *called = neighbour ? neighbour : "another key";
 		summary = words_format(
 			"%s spends %.0f%% of its time behind %s, which takes most of %s.", name,

@@ -6,6 +6,10 @@
 #include "base/wait.h"
 #include "runtime/account.h"
 
+enum {
+	fine_per_coarse = monitor_coarse_ms / monitor_fine_ms
+};
+
 /* A sample is kept without its unused tenants, which are most of its size. */
 struct series {
 	struct sample_mark mark; /* the thread's own */
@@ -67,7 +71,7 @@ static void *monitor_main(void *argument)
 	while (rest_until(monitor, fine->steady_ms + monitor_fine_ms)) {
 		accounts_gather();
 		extend(monitor, RESOLUTION_FINE);
-		if (fine->sequence % (monitor_coarse_ms / monitor_fine_ms) == 0)
+		if (fine->sequence % fine_per_coarse == 0)
 			extend(monitor, RESOLUTION_COARSE);
 	}
 	return NULL;
@@ -140,4 +144,16 @@ bool monitor_read(struct monitor *monitor, enum resolution resolution, uint64_t 
 	}
 	pthread_mutex_unlock(&monitor->lock);
 	return found;
+}
+
+void monitor_cover(uint64_t newest, uint64_t seconds, struct sample_run runs[resolution_count])
+{
+	uint64_t after = newest - min_u64(seconds, newest);
+	runs[RESOLUTION_COARSE] = (struct sample_run){0};
+	if (newest - after > monitor_fine_count) {
+		uint64_t last = (newest - monitor_fine_count) / fine_per_coarse + 1;
+		runs[RESOLUTION_COARSE] = (struct sample_run){after / fine_per_coarse, last};
+		after = last * fine_per_coarse;
+	}
+	runs[RESOLUTION_FINE] = (struct sample_run){after, newest};
 }

@@ -31,3 +31,13 @@ uint64_t monitor_newest(struct monitor *monitor, enum resolution resolution);
 /* Copies the oldest sample that follows the sequence `after`. False if there is none. */
 bool monitor_read(struct monitor *monitor, enum resolution resolution, uint64_t after,
                   struct sample *sample);
+
+struct sample_run {
+	uint64_t after, last; /* sequences */
+};
+
+/*
+ * The samples for the `seconds` up to the fine one `newest`, with no gap or overlap. They are fine
+ * as far back as those are kept, since a coarse one blurs a burst and comes up to 30 seconds late.
+ */
+void monitor_cover(uint64_t newest, uint64_t seconds, struct sample_run runs[resolution_count]);

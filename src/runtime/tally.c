@@ -12,6 +12,7 @@ static struct {
 	struct tally classes[tally_period_count][class_count];
 	size_t count;
 	uint32_t numbers[tally_places]; /* apart, so that a search touches few cache lines */
+	uint64_t posts, last_posts[tally_places];
 	struct place places[tally_places], others;
 } books;
 
@@ -36,24 +37,28 @@ static bool is_idle(const struct place *place)
 	       usage_is_empty(&place->tallies[TALLY_FINE].usage);
 }
 
+/* A newcomer gets the place that was unused for longest, so that live series keep counting. */
 static struct place *place_of(const struct tally_tenant *tenant)
 {
-	for (size_t i = 0; i < books.count; i++)
-		if (books.numbers[i] == tenant->number)
-			return &books.places[i];
-	size_t vacant = books.count;
-	if (vacant < tally_places)
-		books.count++;
-	else
-		for (vacant = 0; !is_idle(&books.places[vacant]);)
-			if (++vacant == tally_places)
-				return &books.others;
-	books.numbers[vacant] = tenant->number;
-	books.places[vacant] = (struct place){*tenant};
-	if (!tenant->number)
-		books.places[vacant].tenant =
-			(struct tally_tenant){0, CLASS_BACKGROUND, TALLY_UPKEEP};
-	return &books.places[vacant];
+	size_t at = 0, stalest = 0;
+	for (; at < books.count && books.numbers[at] != tenant->number; at++)
+		if (books.last_posts[at] < books.last_posts[stalest])
+			stalest = at;
+	if (at == books.count) {
+		if (books.count < tally_places)
+			books.count++;
+		else if (is_idle(&books.places[stalest]))
+			at = stalest;
+		else
+			return &books.others;
+		books.numbers[at] = tenant->number;
+		books.places[at] = (struct place){*tenant};
+		if (!tenant->number)
+			books.places[at].tenant =
+				(struct tally_tenant){0, CLASS_BACKGROUND, TALLY_UPKEEP};
+	}
+	books.last_posts[at] = ++books.posts;
+	return &books.places[at];
 }
 
 static void add(struct tally *tally, const struct usage *usage, const struct latencies *latencies)

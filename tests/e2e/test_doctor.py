@@ -12,9 +12,9 @@ import pytest
 from harness import BINARY, REPOSITORY, random_bytes, require, run_stoker, unavailable, wait_until
 from harness.environment import TOOLS
 from harness.faults import MIB, succeeded
-from harness.slow import Throttle, own_network, shape_own_network
+from harness.slow import Throttle, own_network
 from harness.support import in_background
-from harness.telemetry import as_tenant, await_requests, load_of, tenant
+from harness.telemetry import as_tenant, await_requests, tenant
 from harness.volumes import SERVER_FLAGS, machine
 
 KIB = 1024
@@ -22,23 +22,23 @@ DATA_SIZE = 48 * MIB  # more than a server with the least memory can cache
 
 
 @contextlib.contextmanager
-def reading(client, targets, streams=1, pause_s=0):
-    """Keeps GETs of (path, headers) under way, on connections that stay open."""
+def requesting(client, targets, streams=1, pause_s=0, method="GET"):
+    """Keeps requests of (path, headers[, body]) under way, on connections that stay open."""
     over, targets = threading.Event(), itertools.cycle(targets)
 
-    def read():
+    def request():
         with client.connect() as connection:
             while not over.wait(pause_s):
-                connection.send(client.sign("GET", *next(targets)))
+                connection.send(client.sign(method, *next(targets)))
                 succeeded(connection.response())
 
-    readers = [in_background(read) for _ in range(streams)]
+    workers = [in_background(request) for _ in range(streams)]
     try:
         yield
     finally:
         over.set()
-        for reader in readers:
-            reader.result()
+        for worker in workers:
+            worker.result()
 
 
 def ranges(path, size, step):
@@ -47,17 +47,26 @@ def ranges(path, size, step):
     return [(path, {"range": f"bytes={start}-{start + size - 1}"}) for start in starts]
 
 
-def examine(server, name):
-    """The diagnosis of two seconds in which that tenant was at work."""
-    wait_until(lambda: load_of(server, name), f"{name} to begin")
-    return server.run_json("doctor", "--watch=2s")
+def await_diagnosis(client, name, cause):
+    """The report of a second in which that is the first finding.
+
+    On a loaded machine some seconds rightly go to the CPU, so no one second is relied on.
+    """
+
+    def found():
+        time.sleep(0.1)
+        report = json.loads(succeeded(client.request("GET", "/_stoker/diagnosis?seconds=1")).body)
+        return causes_in(report)[:1] == [(name, cause)] and report
+
+    report = wait_until(found, f"{name} to be found waiting for {cause}")
+    first = report["findings"][0]
+    assert (report["verdict"], report["summary"]) == ("waiting", first["summary"])
+    assert first["evidence"] and first["advice"]
+    return report
 
 
-def first_of(report):
-    assert report["verdict"] == "waiting", report
-    finding = report["findings"][0]
-    assert finding["evidence"] and finding["advice"] and finding["summary"] == report["summary"]
-    return finding["tenant"], finding["cause"]
+def causes_in(report):
+    return [(finding["tenant"], finding["cause"]) for finding in report["findings"]]
 
 
 def checks_of(report):
@@ -91,15 +100,14 @@ def test_an_idle_and_a_healthy_server_raise_no_alarm(start_server):
     assert "Nothing holds it up" in server.run("doctor", "--last=1min").stdout
 
 
-def test_a_slow_drive_is_named_and_equal_tenants_are_not(start_server, tmp_path):
+def test_a_slow_drive_is_named_and_not_an_equal_tenant(start_server, tmp_path):
     with throttled(start_server, tmp_path, 2 * MIB) as (server, path):
         loader, twin = tenant(server, "loader"), tenant(server, "twin")
         targets = ranges(path, 128 * KIB, 256 * KIB)
-        with reading(loader, targets[::2], 2), reading(twin, targets[1::2], 2):
-            report = examine(server, "twin")
-        assert first_of(report)[1] == "drive"
-        assert "neighbour" not in [finding["cause"] for finding in report["findings"]]
-        checks = checks_of(report)
+        with requesting(loader, targets[::2], 2), requesting(twin, targets[1::2], 2):
+            await_diagnosis(loader, "loader", "drive")
+            await_diagnosis(twin, "twin", "drive")
+        checks = checks_of(server.run_json("doctor", "--last=1s"))
         assert checks["io_throttle"]["status"] == "warning"
         assert "is on ext4" in checks["file_system"]["summary"]
         assert checks["direct_io"]["status"] == "ok"
@@ -108,36 +116,31 @@ def test_a_slow_drive_is_named_and_equal_tenants_are_not(start_server, tmp_path)
 def test_a_noisy_neighbour_is_named_by_its_key(start_server, tmp_path):
     with throttled(start_server, tmp_path, 12 * MIB) as (server, path):
         victim, hog = tenant(server, "victim"), tenant(server, "hog")
-        with reading(hog, ranges(path, MIB, MIB), 8):
-            wait_until(lambda: load_of(server, "hog"), "the hog to begin")
-            with reading(victim, ranges(path, 4 * KIB, 448 * KIB), 2, pause_s=0.02):
-                report = examine(server, "victim")
-        assert first_of(report) == ("victim", "neighbour")
+        with (
+            requesting(hog, ranges(path, MIB, MIB), 8),
+            requesting(victim, ranges(path, 4 * KIB, 448 * KIB), 2, pause_s=0.02),
+        ):
+            report = await_diagnosis(server.raw(), "victim", "neighbour")
+            await_diagnosis(hog, "hog", "drive")
+            wait_until(lambda: "behind hog" in server.run("doctor", "--last=1s").stdout, "the text")
+            own = await_diagnosis(victim, "victim", "neighbour")
         assert report["findings"][0]["neighbour"] == "hog"
         assert "stoker key set hog" in report["findings"][0]["advice"]
-        assert ("hog", "drive") in [(one["tenant"], one["cause"]) for one in report["findings"]]
-        assert "behind hog" in server.run("doctor", "--last=1min").stdout
-
-        own = server.run("doctor", "--last=1min", env=as_tenant(victim)).stdout
-        assert "behind another key" in own and "hog" not in own
+        assert "behind another key" in own["summary"] and "hog" not in json.dumps(own)
 
 
-@pytest.mark.parametrize("direction", ["down", "up"])
-def test_a_slow_network_is_named(start_server, direction):
+def test_a_slow_network_is_named_in_each_direction(start_server):
     """The answers fit in the socket's buffer, so the server never waits for them."""
-    with own_network():
+    with own_network() as slow_down:
         server = start_server(*SERVER_FLAGS)
-        client, path = tenant(server, "remote"), f"/{server.new_bucket()}/sample"
+        down, up = tenant(server, "down"), tenant(server, "up")
+        path = f"/{server.new_bucket()}/sample"
         succeeded(server.raw().request("PUT", path, body=random_bytes(110 * KIB)))
-        shape_own_network("16mbit")
-        if direction == "down":
-            with reading(client, [(path, {})], 2):
-                report = examine(server, "remote")
-        else:
-            upload = in_background(client.request, "PUT", path, body=bytes(10 * MIB))
-            report = examine(server, "remote")
-            succeeded(upload.result())
-        assert first_of(report) == ("remote", "network")
+        slow_down("16mbit")
+        with requesting(down, [(path, {})], 2):
+            await_diagnosis(down, "down", "network")
+        with requesting(up, [(path, {}, bytes(512 * KIB))], method="PUT"):
+            await_diagnosis(up, "up", "network")
         server.close()
 
 
@@ -148,19 +151,17 @@ def test_a_slow_backing_store_is_named_while_the_request_still_waits(start_tiere
     with stoker_backing.hold("(GET|HEAD)", "cold", answer=True) as gate:
         read = in_background(client.request, "GET", f"/{tiered.name}/cold")
         gate.wait()
-        report = examine(tiered.server, "reader")
+        report = tiered.server.run_json("doctor", "--watch=1s", env=as_tenant(client))
     assert read.result().body == b"far away"
-    assert first_of(report) == ("reader", "backing")
+    assert causes_in(report)[0] == ("reader", "backing")
 
 
 def test_a_key_is_told_of_its_own_limit(shared_server):
     server = shared_server()
     name = f"limited-{time.time_ns()}"
     client, path = tenant(server, name, "--requests-per-second=5"), f"/{server.new_bucket()}"
-    with reading(client, [(path, {})], 2):
-        wait_until(lambda: load_of(server, name), "the first sample")
-        report = server.run_json("doctor", "--watch=2s", env=as_tenant(client))
-    assert first_of(report) == (name, "limit")
+    with requesting(client, [(path, {})], 2):
+        await_diagnosis(client, name, "limit")
 
 
 def test_folders_are_checked_without_a_server_and_left_alone(tmp_path):
@@ -183,6 +184,7 @@ def test_with_no_server_it_checks_the_host_unless_one_was_named():
     with own_network():
         report = json.loads(run_stoker("doctor", "--json").stdout)
         assert report["no_server"] and "io_uring" in checks_of(report)
+        assert checks_of(report)["file_system"]["summary"].startswith("/")
         keys = {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
         run_stoker("doctor", "--endpoint=http://127.0.0.1:9", env=keys, status=1)
     for wrong in (["--watch=0"], ["--last=7h"], ["--last=1s", "--watch=1s"], [".", "--last=1s"]):

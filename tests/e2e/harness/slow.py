@@ -1,6 +1,7 @@
 """Drives and networks that the kernel really slows down. Needs root."""
 
 import contextlib
+import functools
 import os
 import uuid
 from pathlib import Path
@@ -43,7 +44,10 @@ class Throttle:
 
 @contextlib.contextmanager
 def own_network():
-    """Gives this thread, and the threads and processes that it starts, a loopback of their own."""
+    """Gives this thread, and the threads and processes that it starts, a loopback of their own.
+
+    Yields a function that slows that loopback down to a rate such as "16mbit".
+    """
     ip = require("ip", root=True)
     with Path("/proc/thread-self/ns/net").open() as usual:
         try:
@@ -52,15 +56,18 @@ def own_network():
             unavailable(f"needs a network namespace: {error}")
         try:
             assert not run(ip, "link", "set", "lo", "up", "mtu", 1500).returncode
-            yield
+            yield functools.partial(shape, this_network())
         finally:
             os.setns(usual, os.CLONE_NEWNET)
 
 
-def shape_own_network(rate):
-    here, usual = (os.readlink(f"/proc/{who}/ns/net") for who in ("thread-self", os.getppid()))
-    assert here != usual, "only within own_network()"
-    shape = "tbf", "rate", rate, "burst", "16k", "latency", "500ms"
-    done = run(require("tc"), "qdisc", "add", "dev", "lo", "root", *shape)
+def this_network():
+    return Path("/proc/thread-self/ns/net").readlink()
+
+
+def shape(network, rate):
+    assert this_network() == network, "only within own_network()"
+    queue = "tbf", "rate", rate, "burst", "16k", "latency", "500ms"
+    done = run(require("tc"), "qdisc", "add", "dev", "lo", "root", *queue)
     if done.returncode:
         unavailable(f"needs the tbf queue: {done.stderr.strip()}")

@@ -138,6 +138,84 @@ static void a_neighbour_must_keep_the_resource_busy(void **state)
 	expect("victim:neighbour", "which takes most of the server's CPU");
 }
 
+static void one_that_reads_from_ram_and_waits_to_write_gets_advice_on_writes(void **state)
+{
+	(void)state;
+	for (int backed = 0; backed < 2; backed++) {
+		struct usage *usage = tenant("a", CLASS_TRAINING, 100);
+		usage->counts[USAGE_SENT_BYTES] = GIB;
+		usage->counts[USAGE_RECEIVED_BYTES] = usage->counts[USAGE_DRIVE_WRITTEN_BYTES] =
+			MIB;
+		usage->spent_ns[backed ? WAIT_BACKING : WAIT_DRIVE] = 900 * MS;
+		expect(backed ? "a:backing" : "a:drive", backed ? "write=back" : "striped");
+	}
+}
+
+/* What tenant `number` is told of the sample, as JSON, and clears it. */
+static char *told_to(uint32_t number)
+{
+	struct span *span = must_calloc(1, sizeof(*span));
+	sample.duration_ms = 1000;
+	span_add(span, &sample);
+	json_t *answer = diagnose(span, &(struct viewer){false, number});
+	char *all = json_dumps(answer, 0);
+	json_decref(answer);
+	free(span);
+	sample = (struct sample){0};
+	return all;
+}
+
+static void a_tenant_learns_neither_name_nor_figures_of_its_neighbour(void **state)
+{
+	(void)state;
+	static const enum wait waits[] = {WAIT_THREAD, WAIT_DRIVE, WAIT_COMMIT, WAIT_MEMORY};
+	for (size_t i = 0; i < COUNT_OF(waits); i++) {
+		char *told[2];
+		/* The totals, which any key may see, are the same both times. */
+		for (uint64_t turn = 0; turn < 2; turn++) {
+			tenant("victim", CLASS_TRAINING, 10)->spent_ns[waits[i]] = 900 * MS;
+			uint64_t more = 1000 * turn;
+			read_from_drives(tenant("hog", CLASS_TRAINING, 45000 + more),
+			                 (2000 + more) * MIB, 30000 + more);
+			tenant("third", CLASS_TRAINING, 2000 - more);
+			told[turn] = told_to(1);
+		}
+		assert_true(strstr(told[0], "behind another key") && !strstr(told[0], "hog"));
+		assert_string_equal(told[0], told[1]);
+		free(told[0]);
+		free(told[1]);
+	}
+}
+
+static void a_key_among_the_others_is_not_told_that_no_request_came(void **state)
+{
+	(void)state;
+	tenant(TALLY_OTHERS, CLASS_TRAINING, 10);
+	sample.tenants[0].tenant.number = TALLY_OTHERS_NUMBER;
+	char *told = told_to(7);
+	assert_non_null(strstr(told, "not among the busiest"));
+	free(told);
+}
+
+static void a_long_span_has_each_second_once_and_reaches_the_present(void **state)
+{
+	(void)state;
+	static const uint64_t spans[] = {1, 600, 601, 1800, 21600, UINT64_MAX};
+	for (uint64_t newest = 0; newest < 30000; newest += 7) {
+		for (size_t i = 0; i < COUNT_OF(spans); i++) {
+			struct sample_run runs[resolution_count];
+			monitor_cover(newest, spans[i], runs);
+			struct sample_run fine = runs[RESOLUTION_FINE],
+					  coarse = runs[RESOLUTION_COARSE];
+			uint64_t wanted = min_u64(spans[i], newest);
+			assert_true(fine.last == newest && newest - fine.after <= 600);
+			assert_true(!coarse.last || coarse.last * 30 == fine.after);
+			assert_in_range(newest - fine.after + (coarse.last - coarse.after) * 30,
+			                wanted, wanted + 29);
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -147,6 +225,10 @@ int main(void)
 		cmocka_unit_test(findings_are_ranked_by_class_and_then_by_excess),
 		cmocka_unit_test(the_one_slow_drive_is_named),
 		cmocka_unit_test(a_neighbour_must_keep_the_resource_busy),
+		cmocka_unit_test(one_that_reads_from_ram_and_waits_to_write_gets_advice_on_writes),
+		cmocka_unit_test(a_tenant_learns_neither_name_nor_figures_of_its_neighbour),
+		cmocka_unit_test(a_key_among_the_others_is_not_told_that_no_request_came),
+		cmocka_unit_test(a_long_span_has_each_second_once_and_reaches_the_present),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,7 +3,7 @@
 #include "runtime/tally.h"
 
 struct seen {
-	uint64_t tenants, requests, of_others;
+	uint64_t tenants, requests, of_others, of_first;
 };
 
 static void see(const struct tally_tenant *tenant, const struct tally *tally, void *context)
@@ -11,6 +11,8 @@ static void see(const struct tally_tenant *tenant, const struct tally *tally, vo
 	struct seen *seen = context;
 	seen->tenants++;
 	seen->requests += tally->usage.counts[USAGE_REQUESTS];
+	if (tenant->number == 1)
+		seen->of_first = tally->usage.counts[USAGE_REQUESTS];
 	if (tenant->number == TALLY_OTHERS_NUMBER)
 		seen->of_others = tally->usage.counts[USAGE_REQUESTS];
 }
@@ -39,10 +41,15 @@ static void many_tenants_are_bounded_and_idle_ones_make_way(void **state)
 		assert_int_equal(seen.tenants, tally_places + 1);
 		assert_int_equal(seen.requests, 10000);
 	}
+	post_request(1);
+	read_period(TALLY_FINE);
+	read_period(TALLY_COARSE);
 	post_request(20000);
 	struct seen seen = read_period(TALLY_FINE);
 	assert_true(seen.tenants == 1 && seen.requests == 1 && !seen.of_others);
-	assert_int_equal(read_period(TALLY_EVER).tenants, tally_places + 1);
+	seen = read_period(TALLY_EVER);
+	assert_int_equal(seen.tenants, tally_places + 1);
+	assert_int_equal(seen.of_first, 2); /* it was at work last, and so kept its place */
 }
 
 static void a_percentile_is_within_a_bin_of_the_truth(void **state)
