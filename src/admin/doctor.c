@@ -34,7 +34,7 @@ yields void admin_show_diagnosis(struct admin_call *call)
 	if (!admin_require_monitor(call) || !admin_parameter_number(call, "seconds", &seconds) ||
 	    !admin_require(call, seconds > 0, "seconds is at least 1"))
 		return;
-	struct viewer viewer = {call->root, call->identity->ticket.tenant};
+	struct viewer viewer = {call->root, call->identity->ticket.tenant, runtime_thread_count()};
 	struct drive_report drives[store_drives_max];
 	size_t count = call->root ? store_report_drives(call->admin->store, drives) : 0;
 	for (size_t i = 0; i < count; i++)

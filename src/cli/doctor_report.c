@@ -82,10 +82,10 @@ static void print_findings(const json_t *findings, const char *tenant)
 static void print_diagnosis(const json_t *answer)
 {
 	char label[64];
-	snprintf(label, sizeof(label), "In the last %s: ",
-	         units_format_duration((uint64_t)(number_of(answer, "seconds") + 0.5) * 1000000000)
-	                 .text);
-	print_wrapped(label, text_of(answer, "summary"));
+	uint64_t seconds = (uint64_t)(number_of(answer, "seconds") + 0.5);
+	snprintf(label, sizeof(label),
+	         "In the last %s: ", units_format_duration(seconds * 1000000000).text);
+	print_wrapped(seconds ? label : "Just started: ", text_of(answer, "summary"));
 	const json_t *tenants = json_object_get(answer, "tenants");
 	for (size_t i = 0; i < json_array_size(tenants); i++) {
 		json_t *tenant = json_array_get(tenants, i);

@@ -17,6 +17,7 @@ struct finding {
 struct viewer {
 	bool root;
 	uint32_t tenant;
+	unsigned threads;                      /* of the server */
 	const char *folders[store_drives_max]; /* by number; NULL where unknown */
 };
 

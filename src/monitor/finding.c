@@ -63,11 +63,12 @@ static void explain_cpu(struct brief *brief)
 	uint64_t all_ns = 0;
 	for (size_t i = 0; i < brief->span->tenant_count; i++)
 		all_ns += brief->span->tenants[i].usage.spent_ns[WAIT_CPU];
-	cite(brief, "Its requests ran for %s and waited %s for a thread.",
-	     units_format_duration(brief->usage->spent_ns[WAIT_CPU]).text,
-	     units_format_duration(brief->usage->spent_ns[WAIT_THREAD]).text);
-	cite(brief, "All requests together kept %.1f threads busy.",
-	     (double)all_ns / 1e6 / (double)brief->span->duration_ms);
+	uint64_t requests = brief->usage->counts[USAGE_REQUESTS];
+	cite(brief, "On average a request ran for %s and waited %s for a thread.",
+	     mean_of(brief->usage->spent_ns[WAIT_CPU], requests).text,
+	     mean_of(brief->usage->spent_ns[WAIT_THREAD], requests).text);
+	cite(brief, "All requests together kept %.1f of %u threads busy.",
+	     (double)all_ns / 1e6 / (double)brief->span->duration_ms, brief->viewer->threads);
 	brief->advice =
 		"Give the server more cores and --threads, or cores that no other process "
 		"uses. Let clients send a CRC in place of a signed SHA-256 or an MD5, and read "

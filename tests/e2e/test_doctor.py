@@ -88,7 +88,8 @@ def throttled(start_server, folder, bytes_per_second):
 
 def test_an_idle_and_a_healthy_server_raise_no_alarm(start_server):
     server = start_server(*SERVER_FLAGS)
-    assert server.run_json("doctor", "--last=1s")["verdict"] == "idle"
+    idle = server.run("doctor", "--last=1s").stdout
+    assert "No request came" in idle and "last 0" not in idle
     client, bucket = tenant(server, "light"), server.new_bucket()
     for _ in range(3):
         assert client.request("HEAD", f"/{bucket}/missing").status == 404

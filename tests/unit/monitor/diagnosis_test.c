@@ -36,7 +36,8 @@ static void expect_over(unsigned busy, unsigned idle, const char *ranking, const
 		sample.tenant_count *= i < busy;
 		span_add(span, &sample);
 	}
-	json_t *answer = diagnose(span, &(struct viewer){true, .folders = {"/fast", "/slow\xff"}});
+	json_t *answer = diagnose(
+		span, &(struct viewer){true, .threads = 2, .folders = {"/fast", "/slow\xff"}});
 	json_t *findings = json_object_get(answer, "findings");
 	char found[256] = "", *all = json_dumps(answer, 0);
 	for (size_t i = 0; i < json_array_size(findings); i++) {
@@ -66,13 +67,13 @@ static void each_wait_is_named_with_its_own_advice(void **state)
 		const char *ranking, *words;
 	} cases[wait_count] = {
 		[WAIT_CLIENT] = {"a:network", "faster link"},
-		[WAIT_THREAD] = {"a:cpu", "--threads"},
+		[WAIT_THREAD] = {"a:cpu", "waited 90 ms for a thread"},
 		[WAIT_LIMIT] = {"a:limit", "its limits"},
 		[WAIT_WEIGHT] = {"a:weight", "raise its weight"},
 		[WAIT_MEMORY] = {"a:memory", "--memory"},
 		[WAIT_DRIVE_QUEUE] = {"a:drive", "add drives"},
 		[WAIT_LOCK] = {"a:lock", "more keys"},
-		[WAIT_CPU] = {"a:cpu", "--threads"},
+		[WAIT_CPU] = {"a:cpu", "0.9 of 2 threads"},
 		[WAIT_DRIVE] = {"a:drive", "add drives"},
 		[WAIT_COMMIT] = {"a:commit", "syncs slowly"},
 		[WAIT_BACKING] = {"a:backing", "stoker prefetch"},
