@@ -73,6 +73,7 @@ def test_a_requests_waits_sum_to_its_time_and_idle_time_is_no_ones(server, bucke
         read = line_of(server, succeeded(connection.response()))
         assert read["total_us"] <= (time.monotonic() - began) * 1e6
 
+    assert (written["method"], written["path"]) == ("PUT", f"/{bucket}/k")
     assert_sums_up(written)
     assert_sums_up(read)
     assert {"client_us", "cpu_us", "drive_us", "commit_us"} <= set(written)
