@@ -6,7 +6,7 @@ PyTorch is imported by the first use of a name that needs it.
 import importlib
 from typing import TYPE_CHECKING
 
-from .client import Client, Entry, Object, Report, default_client, latest_checkpoint
+from .client import Client, Entry, Object, Report, default_client
 from .errors import (
     ChangedError,
     DamagedError,
@@ -24,6 +24,7 @@ from .errors import (
     UnavailableError,
     UnsupportedError,
 )
+from .latest import latest_checkpoint
 
 _NEED_TORCH = {
     "StorageReader": "checkpoint_reader",

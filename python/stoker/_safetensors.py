@@ -118,6 +118,9 @@ def read_index(source: Object, report: Report | None) -> dict[str, str]:
         files = _parse_object(source.read(report=report)).get("weight_map")
         if not isinstance(files, dict) or not all(isinstance(one, str) for one in files.values()):
             raise ValueError("it has no weight_map from tensors to files")
+        for file in set(files.values()):
+            if {"", ".."} & set(file.split("/")):
+                raise ValueError(f"{file!r} is not a file in its folder")
     except ValueError as error:
         raise DamagedError(f"{source.url} is not a model's index: {error}") from None
     folder = source.url.rpartition("/")[0]

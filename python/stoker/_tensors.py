@@ -20,6 +20,7 @@ from .errors import DeviceError, NoMemoryError
 HUGE_PAGE = 2 << 20
 CACHE_LINE = 64
 RANGES_MAX = 1 << 20  # in one batch
+BATCH_SIZE_MAX = 1 << 30  # give or take a tensor; Ctrl-C takes effect between batches
 SCRATCH_SIZE_MAX = 256 << 20  # of one batch, give or take a tensor
 RUN_SPACING_MIN = 2048  # closer runs are read with their gaps, and picked out by PyTorch
 TYPES = {  # as `stoker_type`
@@ -174,7 +175,7 @@ class _Batch:
         self.source, self.report = source, report
         self.table = array("Q")
         self.copies: list[tuple[torch.Tensor, torch.Tensor]] = []
-        self.scratch_size = 0
+        self.size = self.scratch_size = 0
 
     def add(self, view: Stored, target: torch.Tensor) -> None:
         if is_plain(target) and target.dtype == view.dtype:
@@ -220,7 +221,11 @@ class _Batch:
 
     def is_full(self) -> bool:
         ranges = len(self.table) // c.RANGE_WORDS
-        return ranges >= RANGES_MAX or self.scratch_size >= SCRATCH_SIZE_MAX
+        return (
+            ranges >= RANGES_MAX
+            or self.size >= BATCH_SIZE_MAX
+            or self.scratch_size >= SCRATCH_SIZE_MAX
+        )
 
     def run(self) -> None:
         wait_for(self.table[3 :: c.RANGE_WORDS])
@@ -238,6 +243,7 @@ def read_tensors(
     for view, target in ordered:
         assert view.shape == target.shape
         batch.add(view, target)
+        batch.size += view.size
         if batch.is_full():
             batch.run()
             batch = _Batch(source, report)

@@ -17,7 +17,7 @@ from torch.distributed.checkpoint.planner import LoadItemType, LoadPlan, LoadPla
 from torch.futures import Future
 
 from ._archive import HEAD_SIZE, locate
-from ._tensors import Stored, allocate, copy, read_tensors
+from ._tensors import Stored, allocate, copy, is_plain, read_tensors
 from .checkpoint_writer import Located, marker_name
 from .client import Client, Object
 from .errors import DamagedError, Error, InvalidError
@@ -41,8 +41,17 @@ def _target(planner: LoadPlanner, item: ReadItem) -> torch.Tensor:
     return target
 
 
+def _memory_of(tensor: torch.Tensor) -> object:
+    """The same for tied weights."""
+    if not is_plain(tensor):
+        return id(tensor)
+    return tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+
+
 def _wipe(tensor: torch.Tensor) -> None:
-    if (tensor.is_floating_point() or tensor.is_complex()) and tensor.itemsize > 1:
+    if tensor.itemsize == 1 and is_plain(tensor):
+        tensor.view(torch.uint8).zero_()  # PyTorch cannot fill the narrowest floats
+    elif tensor.itemsize > 1 and (tensor.is_floating_point() or tensor.is_complex()):
         tensor.fill_(math.nan)
     else:
         tensor.zero_()
@@ -113,14 +122,18 @@ class _Load:
             for source, pairs in self.views.items()
         }
         targets = [target for pairs in batches.values() for _, target in pairs]
+        # Two reads into one memory would race. The last wins, as with the stock reader.
+        last = {_memory_of(target): target for target in targets}
         try:
             for source, pairs in batches.items():
-                read_tensors(source, pairs, self.report)
+                distinct = (pair for pair in pairs if last[_memory_of(pair[1])] is pair[1])
+                read_tensors(source, distinct, self.report)
         except BaseException as error:
             for target in targets + [_target(planner, item) for item, _ in self.tensors]:
                 _wipe(target)
-            if isinstance(error, Error):
-                error.args = (f"{error}; this rank's tensors now hold only NaN or zero",)
+            if isinstance(error, Error | KeyboardInterrupt):
+                cause = str(error) or "interrupted"
+                error.args = (f"{cause}; this rank's tensors now hold only NaN or zero",)
             raise
         for target in targets:
             torch.autograd.graph.increment_version(target)

@@ -21,7 +21,7 @@ from . import _library as c
 from ._archive import frame
 from ._tensors import is_plain, place_of, type_of, wait_for
 from .client import Client, Report, as_folder, default_client, host_piece
-from .errors import Error, ExistsError, InvalidError
+from .errors import ChangedError, Error, ExistsError, InvalidError
 
 FILE_SIZE_MAX = 2 << 30  # give or take a tensor; it bounds the copies that are held at once
 ALIGNED_SIZE_MIN = 256 << 10  # a tensor this large starts where a direct read can
@@ -154,7 +154,10 @@ class StorageWriter(Located, storage.StorageWriter):
             file = _File(f"__{self._rank}_{number}_{token}.distcp")
             while len(results) < len(items) and file.size < FILE_SIZE_MAX:
                 item = items[len(results)]
-                start = file.add(planner.resolve_data(item))
+                data = planner.resolve_data(item)
+                if isinstance(data, torch.Tensor) and data.is_meta:
+                    raise InvalidError(f"{item.index.fqn!r} is a meta tensor, and has no values")
+                start = file.add(data)
                 place = filesystem._StorageInfo(file.name, start, file.size - start)
                 results.append(storage.WriteResult(item.index, place.length, place))
             wait_for(piece.place for piece in file.pieces)
@@ -170,8 +173,9 @@ class StorageWriter(Located, storage.StorageWriter):
         metadata.storage_meta = self.storage_meta()
         marker = self._folder + marker_name(None if self._use_collectives else self._rank)
         client, pickled = self._client, pickle.dumps(metadata)
+        replaced = self._replaced_by(metadata) if self._use_collectives else []
         client.write(f"{marker}.tmp", pickled, report=self.report)
-        if self._use_collectives and (replaced := self._replaced_by(metadata)):
+        if replaced:
             # The server takes a delete for damage once a checkpoint counts, so these go before.
             # It counts a marker at once only if that is copied.
             client.write(marker, pickled, report=self.report)
@@ -182,8 +186,11 @@ class StorageWriter(Located, storage.StorageWriter):
     def _replaced_by(self, metadata: Metadata) -> list[str]:
         """What older saves have left in the folder, whether they ended or not."""
         folder, shards = self._folder, {one.relative_path for one in metadata.storage_data.values()}
-        names = (entry.url.rpartition("/")[2] for entry in self._client.list(f"{folder}__"))
-        return [folder + name for name in names if REPLACED.fullmatch(name) and name not in shards]
+        names = {entry.url.rpartition("/")[2] for entry in self._client.list(f"{folder}__")}
+        if gone := shards - names:
+            cause = "another save to this folder has ended meanwhile, or it was deleted"
+            raise ChangedError(f"the shard {folder}{min(gone)} is gone: {cause}")
+        return [folder + name for name in sorted(names - shards) if REPLACED.fullmatch(name)]
 
     def _delete(self, urls: list[str]) -> None:
         try:

@@ -24,6 +24,10 @@ SERVER_VARIABLES = (
     "AWS_ENDPOINT_URL",
     "AWS_ENDPOINT_URL_S3",
     "AWS_PROFILE",
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
@@ -315,17 +319,7 @@ def _client_for(_variables: tuple[str | None, ...]) -> Client:
 
 def default_client() -> Client:
     """What `client=None` means: one client, replaced when the variables that name it change."""
-    return _client_for(tuple(map(os.environ.get, SERVER_VARIABLES)))
-
-
-def latest_checkpoint(url: str, *, client: Client | None = None) -> str | None:
-    """The address of the newest complete checkpoint under `url`, or None if there is none."""
-    client = client or default_client()
-    found = Handle(library().stoker_free)
-    try:
-        library().stoker_latest_checkpoint(client._handle, encode(url), found.pointer)
-    except NotFoundError:
-        # This raises for a mistyped bucket, which must not start a job from scratch.
-        next(client.list(as_folder(url)), None)
-        return None
-    return ctypes.string_at(found.pointer).decode()
+    variables = tuple(map(os.environ.get, SERVER_VARIABLES))
+    if _client_for(variables)._open is None:  # as after `with default_client():`
+        _client_for.cache_clear()
+    return _client_for(variables)

@@ -37,9 +37,10 @@ class ShuffledDataset(IterableDataset):
     """Every object under a folder, or in a list of addresses or entries, once in each epoch.
 
     Each rank and each DataLoader worker gets its share of one order, which depends only on `seed`
-    and the epoch. `rank` and `world_size` default to torch.distributed's. Shares differ by up to
-    one sample, unless `drop_last` leaves the remainder out. Each rank keeps the server's fetches
-    from a backing store up to `prefetch_bytes` ahead of its reads.
+    and the epoch. `rank` and `world_size` default to torch.distributed's. As with a
+    DistributedSampler, the shares are made equal by repeating samples, or with `drop_last` by
+    leaving some out. `pad=False` does neither. Each rank keeps the server's fetches from a backing
+    store up to `prefetch_bytes` ahead of its reads.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class ShuffledDataset(IterableDataset):
         rank: int | None = None,
         world_size: int | None = None,
         drop_last: bool = False,
+        pad: bool = True,
         prefetch_bytes: int = 1 << 30,
         client: Client | None = None,
     ) -> None:
@@ -62,7 +64,7 @@ class ShuffledDataset(IterableDataset):
             world_size = torch.distributed.get_world_size() if joined else 1
         if not 0 <= rank < world_size:
             raise InvalidError(f"there is no rank {rank} of {world_size}")
-        self.rank, self.world_size, self.drop_last = rank, world_size, drop_last
+        self.rank, self.world_size, self.drop_last, self.pad = rank, world_size, drop_last, pad
         self.transform, self.seed, self.shuffle = transform, seed, shuffle
         self.prefetch_bytes, self.client = prefetch_bytes, client
         # Shared, so that set_epoch reaches persistent workers.
@@ -92,7 +94,7 @@ class ShuffledDataset(IterableDataset):
     def __len__(self) -> int:
         """This rank's share."""
         each, rest = divmod(len(self._sizes), self.world_size)
-        return each + (self.rank < rest and not self.drop_last)
+        return each + ((0 if self.pad else self.rank) < rest and not self.drop_last)
 
     def __iter__(self) -> Iterator[Any]:
         if self.shuffle:
@@ -103,7 +105,8 @@ class ShuffledDataset(IterableDataset):
             order = torch.arange(len(self._sizes), device="cpu")
         info = get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        share = order[self.rank :: self.world_size][: len(self)][worker::workers].clone()
+        turns = torch.arange(len(self), device="cpu")[worker::workers]
+        share = order[(turns * self.world_size + self.rank) % len(order)]
         client, batches = self.client or default_client(), self._batches(share)
         if self.prefetch_bytes > 0:
             batches = _announced(client, batches, self.prefetch_bytes // workers)

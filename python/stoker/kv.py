@@ -31,7 +31,7 @@ def put_tensor(
 ) -> None:
     """Stores the tensor with its type and shape. It is compressed where it lies."""
     tensor = tensor.detach().resolve_conj().resolve_neg()
-    if not is_plain(tensor) and not is_plain(tensor := tensor.cpu()):
+    if tensor.is_meta or not (is_plain(tensor) or is_plain(tensor := tensor.cpu())):
         raise InvalidError(f"only a plain, dense tensor can be put at {url}")
     if len(label := _label(tensor)) >= c.LABEL_SIZE:
         raise InvalidError(f"the tensor for {url} has too many dimensions: {tensor.dim()}")
@@ -94,12 +94,14 @@ def get_tensor(
     size = 0 if out is None else out.nbytes
     try:
         tensor = _fetch(url, size, reachable, client or default_client(), report)
-    except NotFoundError:
+    except NotFoundError as error:
+        if ": NoSuchBucket: " in str(error):  # a mistyped cache must not look like a cold one
+            raise
         return None
     if out is None:
         return tensor.to(device)
     if _label(tensor) != _label(out):
-        error = TooSmallError if tensor.nbytes > out.nbytes else InvalidError
-        raise error(f"{url} holds a {_label(tensor)}, and out is a {_label(out)}")
+        kind = TooSmallError if tensor.nbytes > out.nbytes else InvalidError
+        raise kind(f"{url} holds a {_label(tensor)}, and out is a {_label(out)}")
     copy(out.detach(), tensor)
     return out

@@ -190,6 +190,7 @@ def load_safetensors(
                 tensors = allocate(source, views)
             else:
                 tensors = [torch.empty(one.shape, dtype=one.dtype, device=device) for one in views]
-            read_tensors(source, zip(views, tensors, strict=True), report)
+            if device.type != "meta":
+                read_tensors(source, zip(views, tensors, strict=True), report)
             loaded.update(zip(order, tensors, strict=True))
     return {name: loaded[name] for name in chosen}

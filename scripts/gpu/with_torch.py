@@ -38,7 +38,7 @@ def attempt(name: str, work: Callable[[], str | None]) -> None:
         print(f"passed  {name}{': ' + said if said else ''}", flush=True)
     except SkipError as reason:
         print(f"skipped {name}: {reason}", flush=True)
-    except Exception:
+    except (Exception, dcp.CheckpointException):
         print(f"failed  {name}\n{traceback.format_exc()}", flush=True)
 
 
@@ -90,6 +90,7 @@ class Checks:
     def checkpoint(self, asynchronous: bool = False, compress: bool = False) -> str:
         url = f"{self.bucket}/run/step-{asynchronous:d}{compress:d}"
         state = {name: tensor.to(self.device) for name, tensor in self.model.items()}
+        state["half"] = state["half"].T.contiguous().T  # saved and loaded by way of a copy
         writer = stoker.StorageWriter(url, compress_on_bus=compress)
         if asynchronous:
             dcp.async_save(state, storage_writer=writer, no_dist=True).result()
@@ -106,6 +107,9 @@ class Checks:
         for source, target in ((self.device, host), (host, self.device), (self.device,) * 2):
             stoker.put_tensor(url, block.to(source), report=report)
             expect_same({"block": stoker.get_tensor(url, target)}, {"block": block}, target)
+        pages = torch.zeros(2, 3, *block.shape[1:], dtype=block.dtype, device=self.device)
+        stoker.get_tensor(url, out=pages[:, 1])
+        expect_same({"block": pages[:, 1]}, {"block": block}, self.device)
         assert report.bytes_s3 < 3 * block.nbytes * 0.8, report
         return f"{3 * block.nbytes / report.bytes_s3:.2f} times smaller"
 

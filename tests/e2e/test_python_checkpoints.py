@@ -131,6 +131,18 @@ def test_targets_may_have_another_type_or_layout(torch, dcp, url):
     assert loaded["parameter"]._version > 0, "autograd must see the change"
 
 
+def test_tied_weights_are_read_once_and_never_mixed(torch, dcp, url):
+    saved, tied = like(filled(torch, 0.0)), torch.zeros(300_000)
+    dcp.save(saved, storage_writer=stoker.StorageWriter(url))
+    dcp.load(dict.fromkeys(saved, tied), storage_reader=(reader := stoker.StorageReader(url)))
+    assert bits(tied) == bits(saved["c"]) and reader.report.bytes_asked < 1.1 * tied.nbytes
+
+
+def test_a_meta_tensor_is_refused_by_name(torch, dcp, url):
+    state, writer = {"lazy": torch.ones(2, device="meta")}, stoker.StorageWriter(url)
+    assert "'lazy' is a meta" in str(failure_of(dcp, dcp.save, state, storage_writer=writer))
+
+
 def test_a_planner_may_commit_through_one_buffer(torch, dcp, url):
     class Doubling(dcp.DefaultLoadPlanner):
         buffer = torch.empty(5)
@@ -178,15 +190,32 @@ def test_two_ranks_save_and_three_load(torch, bucket, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def test_without_the_servers_help_the_latest_checkpoint_is_found_by_listing(dcp, bucket):
+    client, run = stoker.default_client(), f"s3://{bucket}/run"
+
+    def save(step, **options):
+        writer = stoker.StorageWriter(f"{run}/step-{step}")
+        (place,) = dcp.save({"step": step}, storage_writer=writer, **options).storage_data.values()
+        assert stoker.latest_checkpoint(run) == f"{run}/step-{step}"
+        return f"{run}/step-{step}/{place.relative_path}"
+
+    assert stoker.latest_checkpoint(run) is None
+    save(9)
+    save(10)
+    client.delete(save(11))
+    save(12, use_collectives=False)
+    client.write(f"{run}/step-12/__1_0.distcp", b"of a rank that did not end")
+    client.write(f"{run}/step-13/.metadata", b"another program's")
+    assert stoker.latest_checkpoint(run) == f"{run}/step-10"
+
+
 def test_latest_checkpoint_skips_a_torn_save(torch, dcp, server, s3, bucket):
     run = f"s3://{bucket}/run"
-    with pytest.raises(stoker.Error, match="keep-checkpoints"):
-        stoker.latest_checkpoint(run)
     server.run("bucket", "set", bucket, "keep-checkpoints=5")
     assert stoker.latest_checkpoint(run) is None
     for step in 9, 10, 9, 10:
         dcp.save({"step": step}, storage_writer=stoker.StorageWriter(f"{run}/step-{step}"))
-        assert stoker.latest_checkpoint(run).rstrip("/") == f"{run}/step-{step}"
+        assert stoker.latest_checkpoint(run) == f"{run}/step-{step}"
     s3.put_object(Bucket=bucket, Key="run/step-11/__0_0.distcp", Body=b"torn")
     loaded = {"step": 0}
     dcp.load(loaded, storage_reader=stoker.StorageReader(stoker.latest_checkpoint(run)))
@@ -218,19 +247,30 @@ def test_a_save_over_another_replaces_it_in_one_step(
     gate.cut()
     assert isinstance(failure_of(dcp, saving.result), stoker.UnavailableError)
     assert loaded() == [1]
-    if keep != "off":
-        assert loaded(stoker.latest_checkpoint(run)) == [1]
+    assert loaded(stoker.latest_checkpoint(run)) == [1]
 
     dcp.save(filled(torch, 3.0), storage_writer=stoker.StorageWriter(url))
     assert loaded() == [3]
     left = [Path(entry.url).suffix for entry in stoker.default_client().list(f"{url}/")]
     assert left == ["", ".distcp", ".txt"]
-    assert keep == "off" or stoker.latest_checkpoint(run).rstrip("/") == url
+    assert stoker.latest_checkpoint(run) == url
     for overwrite, use_collectives in (False, True), (True, False):
         writer = stoker.StorageWriter(url, overwrite=overwrite)
         with pytest.raises((stoker.ExistsError, dcp.CheckpointException), match="is a checkpoint"):
             dcp.save({"a": 1}, storage_writer=writer, use_collectives=use_collectives)
     assert loaded() == [3]
+
+
+def test_a_save_that_another_has_overtaken_fails_and_spares_it(torch, dcp, url):
+    class Slow(stoker.StorageWriter):
+        def finish(self, metadata, results):
+            dcp.save(filled(torch, 2.0), storage_writer=stoker.StorageWriter(url))
+            super().finish(metadata, results)
+
+    failure = failure_of(dcp, dcp.save, filled(torch, 1.0), storage_writer=Slow(url))
+    assert isinstance(failure, stoker.ChangedError)
+    dcp.load(loaded := filled(torch, 0.0), storage_reader=stoker.StorageReader(url))
+    assert_same_tensors(loaded, filled(torch, 2.0))
 
 
 def test_an_overwritten_checkpoint_drains_whole(torch, dcp, start_tiered, folder_backing):
@@ -241,7 +281,7 @@ def test_an_overwritten_checkpoint_drains_whole(torch, dcp, start_tiered, folder
         tiered.flush()
         dcp.load(loaded := filled(torch, 0.0), checkpoint_id=folder_backing.folder / "run/last")
         assert_same_tensors(loaded, filled(torch, value))
-        assert stoker.latest_checkpoint(url, client=client).rstrip("/") == url
+        assert stoker.latest_checkpoint(url, client=client) == url
 
 
 class Intruder:
@@ -295,3 +335,22 @@ def test_a_broken_transfer_leaves_no_tensor_partly_filled(torch, dcp, server, ur
     assert isinstance(failure, stoker.UnavailableError) and ("NaN" in str(failure)) != staged
     expected = bits(filled(torch, 5.0 if staged else torch.nan)["a"])
     assert all(bits(tensor) == expected for tensor in loaded.values())
+
+
+def test_ctrl_c_ends_a_load_between_batches_and_leaves_no_mix(torch, dcp, url, monkeypatch):
+    saved, read = every_type(), stoker.Object._read_table
+    dcp.save(saved, storage_writer=stoker.StorageWriter(url))
+    loaded, reader = like(saved), stoker.StorageReader(url)
+
+    def interrupted(source, table, report):
+        read(source, table, report)
+        if table[2] == loaded["float32"].data_ptr():
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("stoker._tensors.BATCH_SIZE_MAX", 1)
+    monkeypatch.setattr(stoker.Object, "_read_table", interrupted)
+    failure = failure_of(dcp, dcp.load, loaded, storage_reader=reader)
+    assert isinstance(failure, KeyboardInterrupt) and "NaN" in str(failure)
+    assert reader.report.bytes_asked < 100_000
+    for one in loaded.values():
+        assert not any(bits(one)) or one.isnan().all()

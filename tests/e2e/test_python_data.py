@@ -45,7 +45,7 @@ def loader(dataset, **options):
     return require(module="torch.utils.data").DataLoader(dataset, batch_size=None, **options)
 
 
-def test_ranks_and_forked_workers_read_each_sample_once_an_epoch(samples, bucket, client):
+def test_ranks_and_forked_workers_read_each_epoch_in_equal_shares(samples, bucket, client):
     ranks = [
         stoker.ShuffledDataset(f"s3://{bucket}/set", rank=rank, world_size=2, client=client)
         for rank in range(2)
@@ -56,8 +56,8 @@ def test_ranks_and_forked_workers_read_each_sample_once_an_epoch(samples, bucket
         for dataset in ranks:
             dataset.set_epoch(epoch)
         shares = [list(one) for one in loaders]
-        assert [len(share) for share in shares] == [len(one) for one in ranks] == [31, 30]
-        assert sorted(map(tuple, shares[0] + shares[1])) == sorted(samples.items())
+        assert [len(share) for share in shares] == [len(one) for one in ranks] == [31, 31]
+        assert set(map(tuple, shares[0] + shares[1])) == set(samples.items())
         orders.append([sample.url for sample in shares[0]])
     assert orders[0] == orders[2] == [sample.url for sample in ranks[0]]
     assert set(orders[0]) != set(orders[1])
@@ -77,6 +77,11 @@ def test_the_order_and_the_shares_can_be_chosen(samples, bucket):
     assert urls(shuffle=False) == list(samples) != urls(seed=1) != urls(seed=2)
     shares = [urls(rank=rank, world_size=4, drop_last=True) for rank in range(4)]
     assert [len(share) for share in shares] == [15] * 4 and len(set().union(*shares)) == 60
+    shares = [urls(rank=rank, world_size=4, pad=False) for rank in range(4)]
+    assert [len(share) for share in shares] == [16, 15, 15, 15]
+    assert set().union(*shares) == set(samples)
+    assert urls(rank=99, world_size=100, shuffle=False) == [list(samples)[99 - 61]]
+    assert list(stoker.ShuffledDataset([])) == []
     with pytest.raises(stoker.NotFoundError, match="no objects under"):
         stoker.ShuffledDataset(f"s3://{bucket}/mistyped")
     stoker.default_client().delete(gone := list(samples)[40])
@@ -146,6 +151,8 @@ def test_tensors_keep_their_type_and_shape(torch, cache, client):
     assert_same_tensors(found, tensors)
     with pytest.raises(stoker.ExistsError):
         stoker.put_tensor(f"{cache}/scalar", torch.ones(1), overwrite=False, client=client)
+    with pytest.raises(stoker.InvalidError, match="plain"):
+        stoker.put_tensor(f"{cache}/meta", torch.ones(1, device="meta"), client=client)
 
 
 def test_a_miss_is_none_and_costs_one_request(torch, cache, server):
@@ -153,6 +160,8 @@ def test_a_miss_is_none_and_costs_one_request(torch, cache, server):
         client = client_of(server, proxy.endpoint, local=False)
         assert stoker.get_tensor(f"{cache}/absent", client=client) is None
         assert len(proxy.requests) == 1
+    with pytest.raises(stoker.NotFoundError, match="mistyped-bucket"):
+        stoker.get_tensor("s3://mistyped-bucket/absent")
 
 
 def test_out_is_filled_whole_or_left_alone(torch, cache):

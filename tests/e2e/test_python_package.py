@@ -132,6 +132,12 @@ def test_a_client_survives_fork_and_pickling(client, bucket):
     assert pickle.loads(pickle.dumps(client)).read(url) == body
 
 
+def test_closing_the_default_client_does_not_end_later_calls(bucket):
+    with stoker.default_client() as client:
+        client.write(f"s3://{bucket}/key", b"value")
+    assert stoker.default_client().read(f"s3://{bucket}/key") == b"value"
+
+
 def test_a_waiting_call_lets_python_run_and_outlasts_close(server, s3, bucket):
     s3.put_object(Bucket=bucket, Key="key", Body=b"value")
     with contextlib.closing(Proxy(server.port)) as proxy:

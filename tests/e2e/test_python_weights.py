@@ -114,6 +114,12 @@ def test_a_rank_reads_little_more_than_its_rows(torch, put, client):
     assert 1 <= report.bytes_moved / sum(one.nbytes for one in loaded.values()) <= 1.2
 
 
+def test_the_meta_device_reads_only_the_header(torch, put):
+    url, report = put("m.safetensors", {"t": torch.ones(1 << 20)}), stoker.Report()
+    assert stoker.load_safetensors(url, "meta", report=report)["t"].shape == (1 << 20,)
+    assert report.bytes_asked < 100_000
+
+
 def test_a_sharded_model_needs_only_the_files_that_are_asked_of(torch, put, bucket):
     whole = {name: random_tensor(torch.float16, 8, 8) for name in ("a.w", "a.b", "b.w", "c.w")}
     files = {name: f"model-{name[0]}.safetensors" for name in whole}
@@ -135,6 +141,9 @@ def test_a_sharded_model_needs_only_the_files_that_are_asked_of(torch, put, buck
         stoker.load_safetensors(index, names="x")
     with pytest.raises(stoker.DamagedError, match="weight_map"):
         stoker.load_safetensors(put("m/config.json", b"{}"))
+    for outside in "../other/w.safetensors", "/w.safetensors", "s3://other/w.safetensors":
+        with pytest.raises(stoker.DamagedError, match="not a file in its folder"):
+            stoker.load_safetensors(put("i.json", b'{"weight_map":{"w":"%s"}}' % outside.encode()))
     stoker.default_client().delete(index)
     with pytest.raises(stoker.InvalidError, match="is in both"):
         stoker.load_safetensors(f"s3://{bucket}/m")
