@@ -58,6 +58,8 @@ static bool find_latest(struct worker *worker, struct s3client_name name, const 
 	json_t *body =
 		json_pack("{ss% sb}", "prefix", name.key.data, name.key.size, "latest", true);
 	json_t *answer = server_call(worker, "checkpoints", name.bucket, body, failure);
+	if (!answer && s3client_status(worker_s3(worker)) == 409) /* the bucket keeps none */
+		failure->code = STOKER_UNSUPPORTED;
 	if (!answer)
 		return false;
 	const char *found = json_string_value(

@@ -28,8 +28,6 @@ static enum stoker_code code_of(const struct s3client_error *error)
 {
 	if (!strcmp(error->code, "QuotaExceeded") || error->status == 507)
 		return STOKER_NO_SPACE;
-	if (!strcmp(error->code, "CheckpointsNotKept"))
-		return STOKER_UNSUPPORTED;
 	switch (error->status) {
 	case 0:
 	case 429:

@@ -122,6 +122,7 @@ def test_a_backed_bucket_is_fetched_ahead_of_the_reader(
     assert all(data == random_bytes(size, url.rpartition("/")[2]) for url, data in read)
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_gpt2s_kv_cache_returns_bit_for_bit_and_smaller(torch, cache, gpt2_cache, dtype):
     block, report = gpt2_cache.to(getattr(torch, dtype)), stoker.Report()
@@ -153,6 +154,12 @@ def test_tensors_keep_their_type_and_shape(torch, cache, client):
         stoker.put_tensor(f"{cache}/scalar", torch.ones(1), overwrite=False, client=client)
     with pytest.raises(stoker.InvalidError, match="plain"):
         stoker.put_tensor(f"{cache}/meta", torch.ones(1, device="meta"), client=client)
+
+
+def test_floats_are_stored_smaller(torch, cache):
+    for dtype, ratio in (torch.float32, 0.9), (torch.bfloat16, 0.75):
+        stoker.put_tensor(f"{cache}/block", block := torch.randn(64, 1000).to(dtype))
+        assert next(stoker.default_client().list(cache)).size < block.nbytes * ratio
 
 
 def test_a_miss_is_none_and_costs_one_request(torch, cache, server):
