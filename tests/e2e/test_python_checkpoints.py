@@ -354,3 +354,11 @@ def test_ctrl_c_ends_a_load_between_batches_and_leaves_no_mix(torch, dcp, url, m
     assert reader.report.bytes_asked < 100_000
     for one in loaded.values():
         assert not any(bits(one)) or one.isnan().all()
+
+
+def test_gpu_check_goes_on_after_a_failed_load(dcp, url, capsys):
+    def load():
+        dcp.load({"step": 0}, storage_reader=stoker.StorageReader(url))
+
+    require(module="gpu.with_torch").attempt("DCP", load)
+    assert capsys.readouterr().out.startswith("failed  DCP")
