@@ -27,6 +27,12 @@ static inline uint64_t min_u64(uint64_t a, uint64_t b)
 	return a < b ? a : b;
 }
 
+/* The difference, or 0. */
+static inline uint64_t less_u64(uint64_t total, uint64_t amount)
+{
+	return total - min_u64(total, amount);
+}
+
 static inline uint64_t max_u64(uint64_t a, uint64_t b)
 {
 	return a > b ? a : b;

@@ -22,6 +22,12 @@ void text_append(struct text *text, struct str string)
 		memcpy(room, string.data, string.size);
 }
 
+void text_set(struct text *text, struct str string)
+{
+	text->size = 0;
+	text_append(text, string);
+}
+
 void text_append_char(struct text *text, char byte)
 {
 	*text_extend(text, 1) = byte;

@@ -13,6 +13,7 @@ struct text {
 char *text_extend(struct text *text, size_t size) __attribute__((returns_nonnull));
 
 void text_append(struct text *text, struct str string);
+void text_set(struct text *text, struct str string); /* which must lie elsewhere */
 void text_append_char(struct text *text, char byte);
 void text_append_u64(struct text *text, uint64_t value);
 void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);

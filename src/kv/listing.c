@@ -23,18 +23,12 @@ static struct str common_prefix(const struct list_request *request, struct str k
 	                            request->prefix.size + (size_t)found + request->delimiter.size);
 }
 
-static void set_text(struct text *text, struct str string)
-{
-	text->size = 0;
-	text_append(text, string);
-}
-
 /* Past the key, or past all keys of its common prefix. */
 static void step_past(struct listing *listing, struct str key)
 {
 	struct text *from = &listing->from;
 	struct str rolled_up = common_prefix(listing->request, key);
-	set_text(from, rolled_up.data ? rolled_up : key);
+	text_set(from, rolled_up.data ? rolled_up : key);
 	if (!rolled_up.data) {
 		text_append_char(from, 0);
 		return;
@@ -88,7 +82,7 @@ static size_t choose_shard(struct listing *listing, bool is_first)
 /* False if the shard's next key has gone since it was noted. */
 static bool visit_next(struct listing *listing, size_t shard, list_visitor *visit, void *context)
 {
-	set_text(&listing->from, text_str(&listing->next[shard]));
+	text_set(&listing->from, text_str(&listing->next[shard]));
 	pthread_mutex_lock(&listing->kv->shards[shard].lock);
 	const struct entry *entry = seek(listing, shard);
 	bool is_there = entry && str_equal(entry->node.name.key, text_str(&listing->from));
@@ -111,7 +105,7 @@ enum status kv_list(struct kv *kv, const struct list_request *request, list_visi
 	if (request->after.size && str_compare(request->after, request->prefix) >= 0)
 		step_past(&listing, request->after);
 	else
-		set_text(&listing.from, request->prefix);
+		text_set(&listing.from, request->prefix);
 	size_t shard = choose_shard(&listing, true);
 	for (size_t count = 0; shard < kv_shard_count && count < request->limit;
 	     shard = choose_shard(&listing, false))

@@ -5,10 +5,6 @@
 #include "store/keys.h"
 #include "telemetry/knobs.h"
 
-enum {
-	deletions_max = 1000
-};
-
 static bool may_lease(const struct kv *kv, const struct entry *entry, uint64_t now_ms)
 {
 	return now_ms >= kv->leases_withheld_until_ms || !value_drive_run(entry->value);
@@ -54,7 +50,7 @@ enum status kv_peek(struct kv *kv, struct object_name name, struct arena *arena,
 enum status kv_delete(struct kv *kv, const struct bucket *bucket, struct deletion *deletions,
                       size_t count)
 {
-	if (count > deletions_max)
+	if (count > store_deletions_max)
 		return STATUS_TOO_MANY;
 	for (struct deletion *deletion = deletions; deletion < deletions + count; deletion++) {
 		kv_lock(kv);

@@ -27,11 +27,6 @@ struct waiter {
 	struct event served;
 };
 
-static uint64_t less(uint64_t bytes, uint64_t amount)
-{
-	return bytes - min_u64(bytes, amount);
-}
-
 static bool blocks_are_read(struct kv *kv)
 {
 	struct kv_ram *ram = &kv->ram;
@@ -50,7 +45,7 @@ static uint64_t fair_limit(struct kv *kv)
 	uint64_t share = ram->bytes_max / 100 * (100 - knob(KNOB_CACHE_BUCKET_PERCENT));
 	uint64_t wish = cache_filled_bytes(kv->store->cache) + ram->bytes_max / 16;
 	uint64_t claim = blocks_are_read(kv) ? min_u64(share, wish) : 0;
-	uint64_t bytes = less(ram->bytes_max, claim + ram->index_bytes + MIB);
+	uint64_t bytes = less_u64(ram->bytes_max, claim + ram->index_bytes + MIB);
 	return max_u64(align_down(bytes, HUGE_PAGE_SIZE), LIMIT_MIN);
 }
 

@@ -7,10 +7,6 @@
 #include "store/keys.h"
 #include "store/quota.h"
 
-enum {
-	deletions_max = 1000
-};
-
 enum status store_stat(struct store *store, struct object_name name, struct arena *arena,
                        struct object_info *info)
 {
@@ -53,7 +49,7 @@ static enum status delete_keys(struct index_txn *txn, void *argument)
 yields enum status store_delete(struct store *store, const struct bucket *bucket,
                                 struct deletion *deletions, size_t count)
 {
-	if (count > deletions_max)
+	if (count > store_deletions_max)
 		return STATUS_TOO_MANY;
 	enum status status = index_commit(store->index, delete_keys,
 	                                  &(struct delete_call){bucket, deletions, count});

@@ -15,12 +15,6 @@ enum {
 	object_cost_bytes = 64 * 1024
 };
 
-static void set_text(struct text *text, struct str value)
-{
-	text->size = 0;
-	text_append(text, value);
-}
-
 static enum status load_position(struct index_txn *txn, void *argument)
 {
 	struct scrub *scrub = argument;
@@ -33,8 +27,8 @@ static enum status load_position(struct index_txn *txn, void *argument)
 	scrub->manifest_id = wire_get(&in, 8);
 	scrub->offset = wire_get(&in, 8);
 	scrub->found_damage = wire_get(&in, 1);
-	set_text(&scrub->bucket, wire_get_str(&in, 1));
-	set_text(&scrub->key, str_head(wire_get_str(&in, 2), store_key_size_max));
+	text_set(&scrub->bucket, wire_get_str(&in, 1));
+	text_set(&scrub->key, str_head(wire_get_str(&in, 2), store_key_size_max));
 	return STATUS_OK;
 }
 
@@ -106,7 +100,7 @@ static enum status open_next_object(struct index_txn *txn, struct step *step)
 		if (!same || scrub->manifest_id != object.manifest_id ||
 		    scrub->offset > object.info.size) {
 			scrub->manifest_id = object.manifest_id;
-			set_text(&scrub->key, cursor.name);
+			text_set(&scrub->key, cursor.name);
 			scrub->offset = scrub->found_damage = 0;
 		}
 		step->object_size = object.info.size;
@@ -131,7 +125,7 @@ static enum status open_next(struct index_txn *txn, void *argument)
 		    bucket_decode(row.value, &step->bucket))
 			continue;
 		if (!str_equal(row.key, text_str(&scrub->bucket))) {
-			set_text(&scrub->bucket, row.key);
+			text_set(&scrub->bucket, row.key);
 			scrub->key.size = 0;
 		}
 		step->bucket.name = text_str(&scrub->bucket);

@@ -18,6 +18,7 @@ enum {
 	store_setting_size_max = 256 * 1024,
 	store_attributes_size_max = 32 * 1024, /* of an object's headers, and of its tags */
 	store_parts_max = 10000,
+	store_deletions_max = 1000, /* in one call */
 };
 
 #define STORE_PART_SIZE_MIN (5 * MIB)

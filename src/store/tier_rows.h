@@ -130,6 +130,11 @@ static inline uint64_t stubs_space(const struct bucket *bucket)
 
 struct tier_key key_of_resident(bool fetched, uint64_t sequence);
 
+static inline struct tier_key key_of_queue_entry(struct object_name name, uint64_t position)
+{
+	return tier_key_of_pair(TIER_ROW_QUEUE, name.bucket->id, position);
+}
+
 enum status tier_rows_get_backlog(struct index_txn *txn, uint64_t bucket_id,
                                   struct backlog *backlog);
 enum status tier_rows_put_backlog(struct index_txn *txn, uint64_t bucket_id,

@@ -2,11 +2,6 @@
 
 #include "base/clock.h"
 
-static void subtract(uint64_t *total, uint64_t amount)
-{
-	*total -= min_u64(*total, amount);
-}
-
 void backlog_add_cached(struct backlog *backlog, uint64_t bytes, bool pinned)
 {
 	backlog->cached_bytes += bytes;
@@ -15,13 +10,8 @@ void backlog_add_cached(struct backlog *backlog, uint64_t bytes, bool pinned)
 
 void backlog_remove_cached(struct backlog *backlog, uint64_t bytes, bool pinned)
 {
-	subtract(&backlog->cached_bytes, bytes);
-	subtract(&backlog->pinned_bytes, pinned ? bytes : 0);
-}
-
-static struct tier_key queue_key(struct object_name name, uint64_t position)
-{
-	return tier_key_of_pair(TIER_ROW_QUEUE, name.bucket->id, position);
+	backlog->cached_bytes = less_u64(backlog->cached_bytes, bytes);
+	backlog->pinned_bytes = less_u64(backlog->pinned_bytes, pinned ? bytes : 0);
 }
 
 /* A key that waits already keeps its place, so a stream of overwrites cannot put its drain off. */
@@ -40,10 +30,10 @@ enum status tracking_enqueue(struct index_txn *txn, struct backlog *backlog,
 		backlog->pending_keys += found == STATUS_NOT_FOUND;
 		struct text record = {0};
 		queue_entry_encode(&record, name.key);
-		status =
-			tables_put(txn, TABLE_TIER, TIER_ROW(queue_key(name, generation)), &record);
+		status = tables_put(txn, TABLE_TIER, TIER_ROW(key_of_queue_entry(name, generation)),
+		                    &record);
 	}
-	subtract(&backlog->dirty_bytes, pending.size);
+	backlog->dirty_bytes = less_u64(backlog->dirty_bytes, pending.size);
 	backlog->dirty_bytes += size;
 	pending.tombstone = tombstone;
 	pending.cleared = false;
@@ -59,10 +49,10 @@ enum status tracking_dequeue(struct index_txn *txn, struct backlog *backlog,
 	enum status status = tier_rows_get_pending(txn, name, &pending);
 	if (status && status != STATUS_DAMAGED)
 		return end_of_rows(status);
-	subtract(&backlog->pending_keys, 1);
+	backlog->pending_keys = less_u64(backlog->pending_keys, 1);
 	if (!status) {
-		subtract(&backlog->dirty_bytes, pending.size);
-		if ((status = tier_rows_delete(txn, queue_key(name, pending.position))))
+		backlog->dirty_bytes = less_u64(backlog->dirty_bytes, pending.size);
+		if ((status = tier_rows_delete(txn, key_of_queue_entry(name, pending.position))))
 			return status;
 	}
 	return names_delete(txn, pending_space(name.bucket), name.key);

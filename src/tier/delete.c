@@ -8,7 +8,6 @@
 #include "tier/objects.h"
 
 enum {
-	deletions_max = 1000,
 	/* Bounds the memory and the locks that one request holds. */
 	slice_size = 100,
 	couriers_max = 8
@@ -115,7 +114,7 @@ yields enum status tier_delete(struct tier *tier, const struct bucket *bucket,
 	enum status status = change_find_link(tier, bucket, &link);
 	if (status || !link)
 		return status ? status : store_delete(tier->store, bucket, deletions, count);
-	if (count > deletions_max)
+	if (count > store_deletions_max)
 		status = STATUS_TOO_MANY;
 	for (size_t done = 0, length; !status && done < count; done += length) {
 		length = slice_length(deletions + done, count - done);

@@ -23,11 +23,6 @@ struct parcel {
 	uint64_t sequence; /* of the clean copy */
 };
 
-static struct tier_key queue_key(const struct parcel *parcel, uint64_t position)
-{
-	return tier_key_of_pair(TIER_ROW_QUEUE, parcel->name.bucket->id, position);
-}
-
 /* STATUS_NOT_FOUND if the queue's row is out of date. */
 static enum status check_row(struct index_txn *txn, const struct parcel *parcel,
                              struct pending *pending)
@@ -65,7 +60,8 @@ static enum status drop_stale_row(struct index_txn *txn, void *argument)
 	struct pending pending;
 	enum status status = check_row(txn, parcel, &pending);
 	return status == STATUS_NOT_FOUND
-	               ? tier_rows_delete(txn, queue_key(parcel, parcel->delivery->position))
+	               ? tier_rows_delete(
+				 txn, key_of_queue_entry(parcel->name, parcel->delivery->position))
 	               : status;
 }
 
@@ -76,13 +72,15 @@ static enum status drop_stale_row(struct index_txn *txn, void *argument)
 static enum status requeue(struct index_txn *txn, struct parcel *parcel, struct pending *pending)
 {
 	struct text record = {0};
-	enum status status = tier_rows_delete(txn, queue_key(parcel, pending->position));
+	enum status status =
+		tier_rows_delete(txn, key_of_queue_entry(parcel->name, pending->position));
 	pending->position = parcel->pending.generation;
 	pending->since_ms = parcel->began_ms;
 	if (status || (status = tier_rows_put_pending(txn, parcel->name, pending)))
 		return status;
 	queue_entry_encode(&record, parcel->name.key);
-	return tables_put(txn, TABLE_TIER, TIER_ROW(queue_key(parcel, pending->position)), &record);
+	return tables_put(txn, TABLE_TIER,
+	                  TIER_ROW(key_of_queue_entry(parcel->name, pending->position)), &record);
 }
 
 static enum status mark_clean(struct index_txn *txn, struct parcel *parcel, struct backlog *backlog)

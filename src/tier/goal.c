@@ -33,14 +33,14 @@ static void weigh_queue(struct room *room, const struct situation *now, struct e
 		if (claim_is_write(claim) && !has_first &&
 		    !situation_holds_back(room, now, claim)) {
 			has_first = true;
-			raise_goal(goal, RANK_AWAITED, less(need, now->spare_bytes));
+			raise_goal(goal, RANK_AWAITED, less_u64(need, now->spare_bytes));
 		}
 	}
 	if (writes)
-		raise_goal(goal, RANK_UNWANTED, less(writes + 2 * slack, now->spare_bytes));
-	raise_goal(goal, RANK_AWAITED, less(fills, now->spare_bytes));
+		raise_goal(goal, RANK_UNWANTED, less_u64(writes + 2 * slack, now->spare_bytes));
+	raise_goal(goal, RANK_AWAITED, less_u64(fills, now->spare_bytes));
 	if (prefetches)
-		raise_goal(goal, RANK_REREAD, less(fills + prefetches, now->spare_bytes));
+		raise_goal(goal, RANK_REREAD, less_u64(fills + prefetches, now->spare_bytes));
 	goal->write_waits = writes > 0;
 	goal->is_awaited = has_first || fills || prefetches;
 }

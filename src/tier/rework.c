@@ -26,12 +26,6 @@ struct walk {
 	uint64_t objects, bytes, dirty_objects;
 };
 
-static void set_text(struct text *text, struct str value)
-{
-	text->size = 0;
-	text_append(text, value);
-}
-
 static enum status seek_after(struct names_cursor *cursor, const struct walk *walk)
 {
 	struct upload_name name;
@@ -42,7 +36,7 @@ static enum status seek_after(struct names_cursor *cursor, const struct walk *wa
 static enum status walk_slice(struct index_txn *txn, void *argument)
 {
 	struct walk *walk = argument;
-	set_text(&walk->last, text_str(&walk->after));
+	text_set(&walk->last, text_str(&walk->after));
 	walk->objects = walk->bytes = walk->dirty_objects = 0;
 	walk->more = false;
 	for (size_t count = 0; count < keys_per_slice; count++) {
@@ -54,7 +48,7 @@ static enum status walk_slice(struct index_txn *txn, void *argument)
 			return STATUS_OK;
 		if (str_compare(cursor.name, text_str(&walk->last)) <= 0)
 			return STATUS_DAMAGED;
-		set_text(&walk->last, cursor.name);
+		text_set(&walk->last, cursor.name);
 		status = walk->visit(txn, (struct object_name){walk->bucket, text_str(&walk->last)},
 		                     walk);
 		if (status)
@@ -67,7 +61,7 @@ static enum status walk_slice(struct index_txn *txn, void *argument)
 static yields enum status walk_on(struct store *store, struct walk *walk)
 {
 	enum status status = index_commit(store->index, walk_slice, walk);
-	set_text(&walk->after, text_str(&walk->last));
+	text_set(&walk->after, text_str(&walk->last));
 	store_wake_upkeep(store);
 	return status;
 }
@@ -123,7 +117,7 @@ yields enum status tier_evict(struct tier *tier, const struct bucket *bucket, st
 	bool objects = str_starts_with(eviction->after, STR("o"));
 	struct walk walk = {bucket, objects ? objects_space(bucket) : stubs_space(bucket),
 	                    eviction->prefix, objects ? evict_object : drop_stub};
-	set_text(&walk.after, str_skip(eviction->after, 1));
+	text_set(&walk.after, str_skip(eviction->after, 1));
 	if (!(status = walk_on(tier->store, &walk))) {
 		eviction->after = walk.more ? arena_printf(arena, "%c%s", objects ? 'o' : 's',
 		                                           walk.after.data)

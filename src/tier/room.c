@@ -135,7 +135,7 @@ yields enum status room_claim(struct tier *tier, struct room_claim *claim)
 
 void room_note_allocated(struct tier *tier, struct room_claim *claim, uint64_t bytes)
 {
-	uint64_t promised = less(claim_need(claim), bytes);
+	uint64_t promised = less_u64(claim_need(claim), bytes);
 	if (promised == claim->promised_bytes)
 		return;
 	pthread_mutex_lock(&tier->room.lock);
@@ -178,7 +178,7 @@ uint64_t room_lacking(struct tier *tier, uint64_t bytes)
 	list_for_each (item, &room->queue)
 		bytes += claim_need(CONTAINER_OF(item, struct room_claim, in_queue));
 	pthread_mutex_unlock(&room->lock);
-	return less(bytes + room_cushion(tier), spare);
+	return less_u64(bytes + room_cushion(tier), spare);
 }
 
 void room_end_upload(struct tier *tier, uint64_t upload_id)
@@ -243,7 +243,7 @@ bool room_is_tight(struct tier *tier)
 	struct situation now = situation_survey(tier);
 	pthread_mutex_unlock(&tier->room.lock);
 	uint64_t free_bytes =
-		now.spare_bytes + less(now.totals.cached_bytes, now.totals.pinned_bytes);
+		now.spare_bytes + less_u64(now.totals.cached_bytes, now.totals.pinned_bytes);
 	return free_bytes < now.totals.dirty_bytes ||
 	       (now.has_its_share &&
 	        now.spare_bytes < now.totals.dirty_bytes / 4 + now.headroom_bytes);

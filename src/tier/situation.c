@@ -58,13 +58,13 @@ uint64_t room_usable(struct tier *tier)
 		room->capacity_bytes = space.capacity_bytes;
 		heat_set_capacity(tier->heat, space.capacity_bytes);
 	}
-	return less(room->measured_free_bytes,
-	            less(used, room->measured_used_bytes) + room_owed(tier->store));
+	return less_u64(room->measured_free_bytes,
+	                less_u64(used, room->measured_used_bytes) + room_owed(tier->store));
 }
 
 uint64_t room_spare(struct tier *tier)
 {
-	return less(room_usable(tier), tier->room.promised_bytes);
+	return less_u64(room_usable(tier), tier->room.promised_bytes);
 }
 
 uint64_t room_headroom(const struct room *room)
@@ -106,7 +106,7 @@ struct situation situation_survey(struct tier *tier)
 uint64_t situation_reclaimable(const struct situation *now)
 {
 	return now->value_bytes + now->totals.dirty_bytes +
-	       less(now->totals.cached_bytes, now->totals.pinned_bytes);
+	       less_u64(now->totals.cached_bytes, now->totals.pinned_bytes);
 }
 
 bool situation_has_leader_before(const struct situation *now, const struct room_claim *claim)

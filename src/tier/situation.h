@@ -20,11 +20,6 @@ static inline uint64_t claim_need(const struct room_claim *claim)
 	return claim->size + claim->size / 512 + OVERHEAD_BYTES;
 }
 
-static inline uint64_t less(uint64_t bytes, uint64_t amount)
-{
-	return bytes - min_u64(bytes, amount);
-}
-
 /* How the drives stand, for the decisions that are made when they are nearly full. */
 struct situation {
 	struct room_totals totals;
