@@ -1,9 +1,11 @@
-// Signing in and out. The key lives in this page's memory alone: the buckets share its origin, so a
-// page stored in one could read whatever was put in the browser's storage.
+// Signing in and out. The key lives in this page's memory alone: the browser's storage would keep it
+// on disk, and show it to whatever is served at this address later.
 
 import { call } from "./api.js";
 import { Dashboard } from "./dashboard.js";
 import { announce, byId } from "./dom.js";
+
+const MISPLACED = "The secret key is in the access key's field. It was not sent.";
 
 /** Also takes a whole line of root-key.env. */
 function typed(id) {
@@ -24,7 +26,9 @@ async function signIn(event) {
 	const key = { access: typed("access-key"), secret: typed("secret-key") };
 	const form = byId("sign-in"),
 		button = form.querySelector("button");
-	announce(byId("refusal"), null);
+	const misplaced = /SECRET\w*=/.test(byId("access-key").value);
+	announce(byId("refusal"), misplaced && MISPLACED);
+	if (misplaced) return;
 	button.disabled = true;
 	try {
 		await call(key, "status");

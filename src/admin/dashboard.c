@@ -7,7 +7,6 @@ static const char *const types[][2] = {
 	{".svg", "image/svg+xml"},
 };
 
-/* Objects share this origin, so a page among them must neither frame the dashboard nor hold it. */
 static const char *const headers[][2] = {
 	{"Content-Security-Policy",
          "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

@@ -4,6 +4,8 @@
 #include "base/base.h"
 
 void interrupt_catch(void);
+/* A second signal does not end the process either, as for one that must restore a terminal. */
+void interrupt_catch_every(void);
 void interrupt_release(void);
 
 /* Any thread may ask. */

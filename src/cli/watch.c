@@ -171,7 +171,7 @@ int watch_run(struct remote *remote, uint64_t interval_seconds)
 	                      .sum = json_object()};
 	bool reached = take_samples(&watch, &failure);
 	if (reached) {
-		interrupt_catch();
+		interrupt_catch_every();
 		/* There is nothing to clean up after `stoker status --watch | head`. */
 		signal(SIGPIPE, SIG_DFL);
 		follow(&watch);

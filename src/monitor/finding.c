@@ -248,16 +248,17 @@ static void advise_on_neighbour(struct brief *brief, const struct tally_tenant *
 		brief->advice =
 			arena_printf(
 				&brief->arena,
-				"%s has the higher class already. Limit the other: stoker "
-				"key set %s --bytes-per-second SIZE. Or add what both wait for.",
+				"%s has the higher class already. Limit the other: `stoker "
+				"key set %s --bytes-per-second SIZE`. Or add what both wait for.",
 				victim->name, noisy->name)
 				.data;
 	else
 		brief->advice =
-			arena_printf(&brief->arena,
-		                     "If it should go first: stoker key set %s --class serving. Or "
-		                     "limit the other: stoker key set %s --bytes-per-second SIZE.",
-		                     victim->name, noisy->name)
+			arena_printf(
+				&brief->arena,
+				"If it should go first: `stoker key set %s --class serving`. Or "
+				"limit the other: `stoker key set %s --bytes-per-second SIZE`.",
+				victim->name, noisy->name)
 				.data;
 	if (brief->viewer->root && (!strcmp(victim->name, "root") || !strcmp(noisy->name, "root")))
 		brief->advice =

@@ -111,6 +111,18 @@ static enum s3_error reply_not_modified(struct s3_request *request, const struct
 	return s3_reply_end(request);
 }
 
+/*
+ * Objects share the dashboard's origin, so a browser must give them one of their own and run none
+ * of their scripts. It can open only presigned addresses, so no other request pays for this.
+ */
+static void confine_in_browsers(struct s3_request *request)
+{
+	if (s3_header(request, HEADER_AUTHORIZATION).size)
+		return;
+	http_reply_header(request->http, STR("Content-Security-Policy"), STR("sandbox"));
+	http_reply_header(request->http, STR("X-Content-Type-Options"), STR("nosniff"));
+}
+
 static enum s3_error reply_head(struct s3_request *request, const struct object_info *info,
                                 const struct selection *selection)
 {
@@ -131,6 +143,7 @@ static enum s3_error reply_head(struct s3_request *request, const struct object_
 	}
 	s3_reply_attributes(request, &info->attributes);
 	s3_reply_expiration(request, info);
+	confine_in_browsers(request);
 	http_reply_length(request->http, selection->range.size);
 	return S3_OK;
 }

@@ -75,6 +75,36 @@ def test_its_files_need_no_key_and_nothing_else_is_opened(shared_server):
     assert raw.request("GET", "/", html).xml.tag == "ListAllMyBucketsResult"
 
 
+def test_a_stored_page_has_no_power_over_it(shared_server, open_tab):
+    server = shared_server()
+    s3, bucket = server.client(), server.new_bucket()
+    script = "<script>localStorage.ran = 1</script>"
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg">{script}</svg>'
+    s3.put_object(Bucket=bucket, Key="page", Body=f"<p>seen</p>{script}", ContentType="text/html")
+    s3.put_object(Bucket=bucket, Key="svg", Body=svg, ContentType="image/svg+xml")
+    s3.put_object(Bucket=bucket, Key="plain", Body=script)
+
+    def address(key, client=s3, **overrides):
+        parameters = {"Bucket": bucket, "Key": key, **overrides}
+        return client.generate_presigned_url("get_object", parameters)
+
+    tab = open_tab(server)
+    for url in (
+        address("svg"),
+        address("plain", ResponseContentType="text/html"),
+        address("page", server.client(signature_version="s3")),
+        address("page"),
+    ):
+        assert tab.page.goto(url).headers["x-content-type-options"] == "nosniff"
+        assert tab.page.evaluate("origin") == "null"
+    assert tab.shown("p") == "seen"
+    with tab.page.expect_download() as download:
+        tab.open().page.evaluate("(url) => { location = url }", address("plain"))
+    assert download.value.path().read_text() == script
+    assert tab.page.evaluate("localStorage.length") == 0
+    assert "content-security-policy" not in server.raw().request("GET", f"/{bucket}/page").headers
+
+
 def test_asking_for_known_checkpoints_leaves_the_backing_store_alone(start_server, folder_backing):
     runs = Checkpoints(start_server(), backing=folder_backing)
     runs.save("run/1", 1)
@@ -102,7 +132,8 @@ def fill_with_markup(server, folder):
 
 
 def check_panels(tab, runs):
-    name, class_, requests, read, _, p99, errors, cause = tab.cells("#tenants", "ann@lab")
+    has_ended_a_request = re.compile(r"ann@lab.*\d [µm]?s")
+    name, class_, requests, read, _, p99, errors, cause = tab.cells("#tenants", has_ended_a_request)
     assert (name, class_, errors) == ("ann@lab", "serving", "0")
     assert float(requests) > 0 and re.fullmatch(r"[\d.,]+ \w*B/s", read)
     assert re.fullmatch(r"[\d.]+ [µm]?s", p99) and re.match(r"\d+% \w", cause)
@@ -127,11 +158,13 @@ def check_readings(tab):
     tab.page.locator("#throughput .plot").hover()
     assert re.match(r"\d\d:\d\d:\d\d\s+serving\s+[\d.,]+ \w*B/s", tab.shown("#throughput .reading"))
     tab.page.get_by_role("button", name="fetch_depth").press("Enter")
-    tab.page.locator("#knob .plot").press("Home")
-    first = tab.shown("#knob .reading").split()
-    tab.page.keyboard.press("End")
-    last = tab.shown("#knob .reading").split()
-    assert first[0] != last[0] and last[1:] == ["fetch_depth", "8"]
+
+    def read_at(key):
+        tab.page.locator("#knob .plot").press(key)
+        return tab.shown("#knob .reading").split()
+
+    wait_until(lambda: read_at("Home")[0] != read_at("End")[0], "a second sample")
+    assert read_at("End")[1:] == ["fetch_depth", "8"]
     with tab.page.expect_response(re.compile("last=720&resolution=coarse")) as answer:
         tab.page.get_by_role("button", name="6 h").press("Enter")
     assert answer.value.status == 200
@@ -198,6 +231,7 @@ def check_verdicts(tab):
         assert "copier" in tab.shown("#verdict", "No, only background work waits")
         server.run("key", "set", "copier", "--class", "training")
         assert "stoker key set" in tab.shown("#verdict", "Yes, requests are waiting")
+        tab.shown("#verdict code", "stoker key set")
 
 
 def test_it_says_why_it_cannot_sign_in_or_is_not_live(start_server, open_tab):
@@ -210,6 +244,9 @@ def test_it_says_why_it_cannot_sign_in_or_is_not_live(start_server, open_tab):
     tab.page.clock.set_system_time(time.time() + 3 * 3600)
     tab.sign_in().shown("#refusal", "clock is 3 h ahead of the server's")
     tab.page.clock.set_system_time(time.time())
+    asked = len(tab.requests)
+    tab.sign_in(f"export AWS_SECRET_ACCESS_KEY={server.secret_key}").shown("#refusal", "not sent")
+    assert not any("/status" in request.url for request in tab.requests[asked:])
     tab.sign_in("ключ").shown("#refusal", "no such access key")
     tab.sign_in(f" {server.access_key} ", f"export AWS_SECRET_ACCESS_KEY='{server.secret_key}'")
 

@@ -11,6 +11,7 @@ import signal
 import struct
 import subprocess
 import termios
+import time
 
 from harness import BINARY, require, wait_until
 from harness.environment import with_changes
@@ -66,6 +67,16 @@ class Terminal:
         return wait_until(search, pattern).string
 
 
+def interrupt_impatiently(server, process):
+    """Again and again, while it waits for a server that hangs."""
+    server.freeze()
+    try:
+        time.sleep(0.7)  # for its next call to begin
+        wait_until(lambda: process.send_signal(signal.SIGINT) or process.poll() is not None, "it")
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+
+
 def test_a_terminal_gets_a_view_that_fits_outlives_the_server_and_is_restored(start_server):
     server = start_server()
     flags = "--class", "serving", "--allow", "*:r"
@@ -106,6 +117,11 @@ def test_a_terminal_gets_a_view_that_fits_outlives_the_server_and_is_restored(st
             wait_until(lambda: termios.tcgetattr(terminal.slave) != settings, "the view")
             os.write(terminal.master, b"q")
             assert process.wait(30) == 0
+        assert termios.tcgetattr(terminal.slave) == settings
+
+        with terminal.run(server) as process:
+            wait_until(lambda: termios.tcgetattr(terminal.slave) != settings, "the view")
+            interrupt_impatiently(server, process)
         assert termios.tcgetattr(terminal.slave) == settings
 
 
