@@ -155,6 +155,6 @@ int bucket_main(int argc, char **argv)
 		"stoker bucket",
 		"Manages a bucket's settings. Needs the root key. Any S3 client makes "
 		"and deletes buckets.",
-		commands, COUNT_OF(commands), .example = "stoker bucket set runs quota=2TiB"};
+		commands, COUNT_OF(commands), .example = "stoker bucket set scratch quota=2TiB"};
 	return cli_dispatch(&group, argc, argv);
 }
