@@ -7,6 +7,8 @@ import pytest
 
 from harness import run_stoker
 
+pytestmark = pytest.mark.unsanitized  # it starts some eighty processes
+
 
 def helps(*command):
     text = run_stoker(*command, "--help").stdout
