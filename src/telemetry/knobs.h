@@ -18,13 +18,15 @@
 	/* Where a stream is cut into blobs, with one drive and with several. */                   \
 	X(BLOB_BYTES, "blob_bytes", MIB, 64 * MIB, 64 * MIB)                                       \
 	X(STRIPE_BYTES, "stripe_bytes", MIB, 8 * MIB, 64 * MIB)                                    \
+	/* Over how many drives one object or upload is spread. */                                 \
+	X(STRIPE_COUNT, "stripe_count", 1, 64, 64)                                                 \
 	/* The largest blob that goes into a pack, and the size at which a pack is sealed. */      \
 	X(PACKED_BLOB_BYTES, "packed_blob_bytes", 0, 960 * KIB, 960 * KIB)                         \
 	X(PACK_BYTES, "pack_bytes", MIB, 32 * MIB, 32 * MIB)                                       \
 	/* A sealed pack is compacted once less than this share of it is live. */                  \
 	X(COMPACT_BELOW_PERCENT, "compact_below_percent", 1, 50, 90)                               \
 	/* How far ahead of sequential ranges the cache is filled. */                              \
-	X(READAHEAD_BYTES, "readahead_bytes", 0, 2 * MIB, 16 * MIB)                                \
+	X(READAHEAD_BYTES, "readahead_bytes", 0, 2 * MIB, 64 * MIB)                                \
 	/* What may be in flight at one drive, over all threads. */                                \
 	X(DRIVE_READ_BYTES, "drive_read_bytes", 64 * KIB, 32 * MIB, GIB)                           \
 	X(DRIVE_WRITE_BYTES, "drive_write_bytes", 64 * KIB, 32 * MIB, GIB)                         \
@@ -38,6 +40,8 @@
 	/* Dirty data pushes out copies that are being read until it has this share of the drives. \
 	 */                                                                                        \
 	X(DIRTY_SHARE_PERCENT, "dirty_share_percent", 1, 25, 100)                                  \
+	/* The share of the drives that is kept free of clean copies, for the next save. */        \
+	X(SAVE_ROOM_PERCENT, "save_room_percent", 0, 0, 50)                                        \
 	/* The most that one request fetches, and how many of them run ahead of a reader. */       \
 	X(FETCH_BYTES, "fetch_bytes", MIB, 8 * MIB, 64 * MIB)                                      \
 	X(FETCH_DEPTH, "fetch_depth", 1, 8, 32)                                                    \

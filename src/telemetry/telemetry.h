@@ -43,6 +43,7 @@
 	X(KV_MISSED, "kv_missed", "Lookups in cache buckets that found none")                      \
 	X(RANGE_READS, "range_reads", "Reads of up to 1 MiB that end before their object")         \
 	X(SEQUENTIAL_READS, "sequential_reads", "Those that began where the last one ended")       \
+	X(ORDERED_READS, "ordered_reads", "Reads of objects in the order of their keys")           \
 	X(READAHEAD_BYTES, "readahead_bytes", "Bytes read ahead of sequential ranges")             \
 	X(DAMAGED_BLOCKS, "damaged_blocks", "Blocks that failed their checksum")                   \
 	X(SCRUBBED_BYTES, "scrubbed_bytes", "Bytes verified by the scrub")                         \
