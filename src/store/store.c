@@ -13,7 +13,8 @@
 #include "store/tables.h"
 #include "store/upkeep.h"
 
-#define DISK_BYTES_PER_DRIVE_MIN (96 * MIB)
+#define DISK_BYTES_MIN (96 * MIB)
+#define DISK_BYTES_PER_DRIVE_MIN (32 * MIB)
 #define PACK_BYTES_MIN (4 * MIB)
 #define PACK_BYTES_MAX (32 * MIB)
 
@@ -109,7 +110,8 @@ static bool divide_memory(struct store *store, uint64_t bytes, struct problem *p
 
 static bool check_limits(const struct store_options *options, struct problem *problem)
 {
-	uint64_t disk_bytes_min = DISK_BYTES_PER_DRIVE_MIN * options->folder_count;
+	uint64_t disk_bytes_min =
+		max_u64(DISK_BYTES_MIN, DISK_BYTES_PER_DRIVE_MIN * options->folder_count);
 	if (options->memory_bytes < STORE_MEMORY_MIN)
 		return problem_set(problem, "--memory must be at least %s",
 		                   units_format_size(STORE_MEMORY_MIN).text);
