@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/wait.h"
 #include "bench/interrupt.h"
 #include "bench/progress.h"
 
@@ -50,6 +50,16 @@ unsigned crew_core_count(void)
 bool worker_may_go_on(const struct worker *worker)
 {
 	return !worker->crew->failed && !interrupt_is_pending();
+}
+
+void worker_sleep_until(const struct worker *worker, uint64_t steady_ns)
+{
+	const uint64_t look_up_ns = 50 * 1000 * 1000;
+	for (uint64_t now_ns;
+	     (now_ns = clock_steady_ns()) < steady_ns && worker_may_go_on(worker);) {
+		struct timespec until = timespec_of_ns(min_u64(steady_ns, now_ns + look_up_ns));
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+	}
 }
 
 void worker_count(struct worker *worker, uint64_t bytes, uint64_t since_ns)

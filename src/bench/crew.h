@@ -56,6 +56,9 @@ bool crew_run(struct crew *crew, const struct task *task, struct measure *measur
 
 bool worker_may_go_on(const struct worker *worker);
 
+/* Ends early if the crew stops. */
+void worker_sleep_until(const struct worker *worker, uint64_t steady_ns);
+
 /* Counts one request, begun at `since_ns`, that moved `bytes`. */
 void worker_count(struct worker *worker, uint64_t bytes, uint64_t since_ns);
 

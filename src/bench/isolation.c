@@ -95,12 +95,6 @@ bool pile_read_piece(const struct pile *pile, const struct isolation *isolation,
 	return worker_read(worker, name_of(isolation, pattern.object, &key), pattern, size, true);
 }
 
-void sleep_until(uint64_t steady_ns)
-{
-	struct timespec until = {(time_t)(steady_ns / 1000000000), (long)(steady_ns % 1000000000)};
-	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
-}
-
 uint64_t isolation_allowed_ns(uint64_t idle_p99_ns)
 {
 	return 2 * idle_p99_ns + 1000000;

@@ -36,8 +36,6 @@ void pile_read_whole(struct pile *pile, const struct isolation *isolation, struc
 bool pile_read_piece(const struct pile *pile, const struct isolation *isolation,
                      struct worker *worker, uint64_t turn);
 
-void sleep_until(uint64_t steady_ns);
-
 bool isolation_run_burst(struct isolation *isolation);
 bool isolation_run_weights(struct isolation *isolation);
 

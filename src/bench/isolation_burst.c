@@ -38,7 +38,7 @@ static void serve(struct round *round, struct worker *worker)
 	prctl(PR_SET_TIMERSLACK, 1UL);
 	for (uint64_t turn = worker->number;; turn += isolation->team_sizes[0]) {
 		uint64_t due_ns = (uint64_t)((double)turn * 1e9 / (double)rate);
-		sleep_until(worker->started_ns + due_ns);
+		worker_sleep_until(worker, worker->started_ns + due_ns);
 		uint64_t elapsed_ns = round->elapsed_ns;
 		if ((elapsed_ns && due_ns >= elapsed_ns) || !worker_may_go_on(worker) ||
 		    !pile_read_piece(&isolation->dataset, isolation, worker,

@@ -36,7 +36,8 @@ static void work(struct worker *worker, void *context)
 	for (uint64_t turn = worker->number;; turn += isolation->team_sizes[heavy]) {
 		if (team == heavy && round->heavy_bytes_per_second > 0) {
 			double due_ns = (double)(turn * size) * 1e9 / round->heavy_bytes_per_second;
-			sleep_until(min_u64(worker->started_ns + (uint64_t)due_ns, end_ns));
+			worker_sleep_until(worker,
+			                   min_u64(worker->started_ns + (uint64_t)due_ns, end_ns));
 		}
 		if (!worker_may_go_on(worker) ||
 		    !pile_read_piece(&isolation->dataset, isolation, worker,

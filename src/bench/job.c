@@ -30,11 +30,12 @@ struct job job_of(const struct bench *bench)
 	struct job job = jobs[options->shape[SHAPE_JOB]];
 	uint64_t sample_size = options->shape[SHAPE_SAMPLE_SIZE];
 	job.bench = bench;
-	job.is_mlperf &= !sample_size && !options->step_ms;
+	job.is_mlperf &= !sample_size && !options->step_ms && !options->batch;
 	if (sample_size) {
 		job.sample_deviation = job.sample_deviation * sample_size / job.sample_size;
 		job.sample_size = sample_size;
 	}
+	job.batch = options->batch ? options->batch : job.batch;
 	job.step_us = options->step_ms ? options->step_ms * 1000 : job.step_us;
 	job.streams = options->streams ? options->streams : job.streams;
 	job.sample_count = max_u64(options_scaled(options, job.sample_count), 1);
@@ -102,8 +103,9 @@ bool job_write_dataset(const struct bench *bench)
 
 bool job_read_sample(const struct job *job, uint64_t turn, struct worker *worker)
 {
-	uint64_t number =
-		job->is_sequential ? turn % job->sample_count : shuffle(job->sample_count, 1, turn);
+	uint64_t number = job->is_sequential
+	                          ? turn % job->sample_count
+	                          : shuffle(job->sample_count, job->bench->options->epoch, turn);
 	struct key key;
 	return worker_read(worker, sample_name(job, number, &key),
 	                   (struct pattern){job->bench->place->seed, number},

@@ -162,6 +162,8 @@ static bool check_together(const struct bench_options *options, struct problem *
 	if (options->replicas * options->streams > threads_max)
 		return problem_set(problem, "--replicas times --streams is at most %d",
 		                   threads_max);
+	if (options->workload == WORKLOAD_SMALL && options->rate && options->batch)
+		return problem_set(problem, "give --rate or --batch, not both");
 	if (options->append && !(options->phases & PHASE_WRITE))
 		return problem_set(problem, "--append needs the phase put");
 	if (!options->prefix && (options->append || !(options->phases & PHASE_WRITE)))

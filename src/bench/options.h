@@ -72,9 +72,9 @@ struct bench_options {
 	uint64_t part_size, range_size, streams;
 	uint64_t concurrency, duration_ms, epoch, batch;
 	uint64_t mode, rate, read_size, dataset_size, burst, burst_size, burst_streams, connections;
-	uint64_t accelerators, step_ms, save_size, saves, replicas;
+	uint64_t accelerators, step_ms, save_size, saves, save_folders, replicas;
 	const char *profiles[2]; /* of the favoured tenant and the other */
-	bool aligned, append, find_max, keep, no_retry, json, help;
+	bool aligned, append, find_max, one_file, keep, no_retry, json, help;
 };
 
 /* argv[0] is "bench". The strings stay argv's. */

@@ -5,8 +5,6 @@
 
 #include "base/clock.h"
 
-#define PART_SIZE (32 * MIB)
-
 struct s3client_name shards_name(const struct shards *shards, uint64_t index, struct key *key)
 {
 	return bench_name(shards->bench, key, "%s/shard%03" PRIu64, shards->folder, index);
@@ -32,8 +30,8 @@ static void hash_parts(struct worker *worker, void *context)
 
 bool shards_prepare(struct shards *shards)
 {
-	shards->part_size =
-		max_u64(PART_SIZE, align_up(shards->size / s3client_parts_max + 1, MIB));
+	shards->part_size = max_u64(shards->part_size ? shards->part_size : SHARDS_PART_SIZE,
+	                            align_up(shards->size / s3client_parts_max + 1, MIB));
 	shards->part_count = (shards->size + shards->part_size - 1) / shards->part_size;
 	shards->parts = must_calloc(shards->count * shards->part_count, sizeof(*shards->parts));
 	struct task task = {"hashing", 0, shards->count * shards->size, 0, hash_parts, shards};
@@ -48,39 +46,54 @@ void shards_free(struct shards *shards)
 	free(shards->parts);
 }
 
-static bool put_parts(struct shards *shards, uint64_t index, const struct s3client_upload *upload,
-                      struct worker *worker)
+bool shards_begin(const struct shards *shards, uint64_t index, struct key *key,
+                  struct s3client_upload *upload, struct worker *worker)
 {
-	struct s3client_part *parts = &shards->parts[index * shards->part_count];
-	for (uint64_t part = 0; part < shards->part_count; part++) {
-		struct pattern pattern = shards_pattern(shards, index, part * shards->part_size);
-		struct s3client_body body =
-			pattern_body(&pattern, size_of_part(shards, part), parts[part].checksum);
-		uint64_t since_ns = clock_steady_ns();
-		if (!worker_may_go_on(worker))
-			return false;
-		if (!s3client_upload_part(worker->client, upload, part + 1, &body, &parts[part]))
-			return worker_fail_request(worker);
-		worker_count(worker, body.size, since_ns);
-	}
-	return s3client_upload_complete(worker->client, upload, parts, shards->part_count, NULL) ||
-	       worker_fail_request(worker);
+	uint64_t payload = shards->bench->options->payload;
+	*upload = (struct s3client_upload){shards_name(shards, index, key),
+	                                   payload == CHECKSUM_SHA256 ? CHECKSUM_NONE : payload};
+	return s3client_upload_begin(worker->client, upload) || worker_fail_request(worker);
+}
+
+bool shards_put_part(struct shards *shards, uint64_t index, uint64_t part,
+                     const struct s3client_upload *upload, struct worker *worker)
+{
+	struct s3client_part *sent = &shards->parts[index * shards->part_count + part];
+	struct pattern pattern = shards_pattern(shards, index, part * shards->part_size);
+	struct s3client_body body =
+		pattern_body(&pattern, size_of_part(shards, part), sent->checksum);
+	uint64_t since_ns = clock_steady_ns();
+	if (!s3client_upload_part(worker->client, upload, part + 1, &body, sent))
+		return worker_fail_request(worker);
+	worker_count(worker, body.size, since_ns);
+	return true;
+}
+
+bool shards_end(const struct shards *shards, uint64_t index, struct s3client_upload *upload,
+                struct worker *worker)
+{
+	const struct s3client_part *parts = &shards->parts[index * shards->part_count];
+	bool done =
+		worker_may_go_on(worker) && (s3client_upload_complete(worker->client, upload, parts,
+	                                                              shards->part_count, NULL) ||
+	                                     worker_fail_request(worker));
+	if (!done)
+		bench_abort_upload(worker->client, upload);
+	free(upload->id);
+	return done;
 }
 
 bool shards_put(struct shards *shards, uint64_t index, struct worker *worker)
 {
 	struct key key;
-	uint64_t payload = shards->bench->options->payload;
-	struct s3client_upload upload = {shards_name(shards, index, &key),
-	                                 payload == CHECKSUM_SHA256 ? CHECKSUM_NONE : payload};
+	struct s3client_upload upload;
 	if (shards->part_count == 1)
-		return worker_write(worker, upload.name, shards_pattern(shards, index, 0),
-		                    shards->size, shards->parts[index].checksum);
-	if (!s3client_upload_begin(worker->client, &upload))
-		return worker_fail_request(worker);
-	bool done = put_parts(shards, index, &upload, worker);
-	if (!done)
-		bench_abort_upload(worker->client, &upload);
-	free(upload.id);
-	return done;
+		return worker_write(worker, shards_name(shards, index, &key),
+		                    shards_pattern(shards, index, 0), shards->size,
+		                    shards->parts[index].checksum);
+	if (!shards_begin(shards, index, &key, &upload, worker))
+		return false;
+	for (uint64_t part = 0; part < shards->part_count && worker_may_go_on(worker); part++)
+		shards_put_part(shards, index, part, &upload, worker);
+	return shards_end(shards, index, &upload, worker);
 }

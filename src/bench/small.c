@@ -99,9 +99,14 @@ static void get_objects(struct worker *worker, void *context)
 {
 	struct small *small = context;
 	uint64_t duration_ns = small->bench->options->duration_ms * 1000000;
+	uint64_t rate = small->bench->options->rate;
 	struct key key;
 	while (worker_may_go_on(worker)) {
 		uint64_t turn = small->next++, number = shuffled(small, turn);
+		if (rate && (duration_ns || turn < small->total))
+			worker_sleep_until(worker,
+			                   worker->started_ns +
+			                           (uint64_t)((double)turn * 1e9 / (double)rate));
 		if (duration_ns ? clock_steady_ns() - worker->started_ns >= duration_ns
 		                : turn >= small->total)
 			return;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <jansson.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/units.h"
 #include "bench/training.h"
@@ -103,6 +104,18 @@ static void report(struct results *results, const struct training *training)
 		            training->measure.retries);
 }
 
+static void report_periods(struct results *results, const struct training *training)
+{
+	for (const struct period *period = training->periods;
+	     period < training->periods + training->saves; period++)
+		results_append(results, "periods",
+		               json_pack("{sf sf sf sI}", "compute_seconds",
+		                         seconds_of(period->compute_ns), "io_wait_seconds",
+		                         seconds_of(period->waiting_ns), "checkpoint_seconds",
+		                         seconds_of(period->saving_ns), "checkpoint_began_ms",
+		                         (json_int_t)period->save_began_wall_ms));
+}
+
 static void report_limit(struct results *results, const struct training *failed)
 {
 	results_flag(results, "client_limited", client_was_limit(failed));
@@ -191,10 +204,14 @@ bool train_run(const struct bench *bench)
 		return true;
 	if (options->find_max)
 		return find_max(&job, options->accelerators);
-	struct training training = {&job, options->accelerators};
-	if (!training_run(&training))
-		return false;
-	report(bench->results, &training);
-	report_limit(bench->results, &training);
-	return true;
+	struct training training = {&job, options->accelerators,
+	                            .periods = must_calloc(job.saves, sizeof(struct period))};
+	bool done = training_run(&training);
+	if (done) {
+		report(bench->results, &training);
+		report_periods(bench->results, &training);
+		report_limit(bench->results, &training);
+	}
+	free(training.periods);
+	return done;
 }

@@ -1,16 +1,19 @@
 #include "bench/training.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 
 #include "base/wait.h"
 #include "bench/shards.h"
 
+#define PART_SIZE_MIN (5 * MIB) /* S3's */
+
 enum {
 	batches_ahead_min = 2,
 	batches_ahead_max = 256,
-	/* Saves go to these folders in turn, so that a long run takes no more space. */
-	save_folder_count = 2,
+	/* A save never has the bytes of the one before. */
+	save_contents = 2,
 	/* How often the conductor and the others look for a reason to stop. */
 	look_up_ms = 50,
 	idle_look_up_ms = 2000,
@@ -31,7 +34,11 @@ struct run {
 	const struct job *job;
 	uint64_t batches_ahead;
 	struct queue *loads, saves;
-	struct shards checkpoints[save_folder_count];
+	struct shards checkpoints[save_contents];
+	/* Of the save under way. */
+	char folder[32];
+	struct key key;
+	struct s3client_upload upload; /* with --one-file */
 };
 
 static void queue_init(struct queue *queue, uint64_t group_size, uint64_t groups)
@@ -99,10 +106,15 @@ static void load(struct run *run, struct worker *worker, uint64_t accelerator)
 
 static void save(struct run *run, struct worker *worker)
 {
-	for (uint64_t item; queue_take(&run->saves, worker, &item);)
-		if (shards_put(&run->checkpoints[item / training_save_streams % save_folder_count],
-		               item % training_save_streams, worker))
+	for (uint64_t item; queue_take(&run->saves, worker, &item);) {
+		struct shards *shards =
+			&run->checkpoints[item / run->saves.group_size % save_contents];
+		uint64_t piece = item % run->saves.group_size;
+		if (run->job->bench->options->one_file
+		            ? shards_put_part(shards, 0, piece, &run->upload, worker)
+		            : shards_put(shards, piece, worker))
 			queue_finish(&run->saves, item);
+	}
 }
 
 static bool await_batches(struct run *run, uint64_t step, const struct worker *worker)
@@ -118,21 +130,35 @@ static void compute(struct run *run, uint64_t step, uint64_t until_ns, const str
 	for (uint64_t i = 0; i < run->training->accelerators; i++)
 		queue_allow(&run->loads[i], min_u64(step + 1 + run->batches_ahead, run->job->steps),
 		            false);
-	for (uint64_t now_ns;
-	     (now_ns = clock_steady_ns()) < until_ns && worker_may_go_on(worker);) {
-		struct timespec until =
-			timespec_of_ns(min_u64(until_ns, now_ns + look_up_ms * UINT64_C(1000000)));
-		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+	worker_sleep_until(worker, until_ns);
+}
+
+static void send_save(struct run *run, uint64_t number, struct worker *worker)
+{
+	const struct bench_options *options = run->job->bench->options;
+	struct shards *shards = &run->checkpoints[number % save_contents];
+	snprintf(run->folder, sizeof(run->folder), "checkpoint-%" PRIu64,
+	         number % options->save_folders);
+	if (options->one_file && !shards_begin(shards, 0, &run->key, &run->upload, worker))
+		return;
+	queue_allow(&run->saves, number + 1, false);
+	if (queue_await(&run->saves, number, worker) && options->one_file) {
+		shards_end(shards, 0, &run->upload, worker);
+		run->upload.id = NULL;
 	}
 }
 
-static void await_save(struct run *run, const struct worker *worker)
+static void await_save(struct run *run, struct period *period, struct worker *worker)
 {
 	struct training *training = run->training;
+	period->save_began_wall_ms = clock_wall_ms();
 	uint64_t began_ns = clock_steady_ns(), cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
-	queue_allow(&run->saves, training->saves + 1, false);
-	queue_await(&run->saves, training->saves++, worker);
-	uint64_t taken_ns = clock_steady_ns() - began_ns;
+	send_save(run, training->saves, worker);
+	uint64_t taken_ns = period->saving_ns = clock_steady_ns() - began_ns;
+	if (training->periods)
+		training->periods[training->saves] = *period;
+	*period = (struct period){0};
+	training->saves++;
 	training->saving_ns += taken_ns;
 	training->saving_cpu_ns += clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns;
 	training->longest_save_ns = max_u64(training->longest_save_ns, taken_ns);
@@ -146,11 +172,12 @@ static bool cannot_pass(const struct training *training)
 	return all_compute_ns / (all_compute_ns + lost_ns) < job->pass_mark;
 }
 
-static void conduct(struct run *run, const struct worker *worker)
+static void conduct(struct run *run, struct worker *worker)
 {
 	struct training *training = run->training;
 	const struct job *job = run->job;
 	uint64_t step_ns = job->step_us * 1000, judged_from_ns = 0;
+	struct period period = {0};
 	for (uint64_t step = 0; step < job->steps && !(training->gives_up && cannot_pass(training));
 	     step++) {
 		uint64_t asked_ns = clock_steady_ns();
@@ -165,8 +192,10 @@ static void conduct(struct run *run, const struct worker *worker)
 		}
 		training->waiting_ns += ready_ns - asked_ns;
 		training->compute_ns += step_ns;
+		period.waiting_ns += ready_ns - asked_ns;
+		period.compute_ns += step_ns;
 		if (step * job->saves / (job->steps - 1) > training->saves)
-			await_save(run, worker);
+			await_save(run, &period, worker);
 		training->judged_ns =
 			max_u64(clock_steady_ns() - judged_from_ns, training->compute_ns);
 	}
@@ -187,18 +216,30 @@ static void play(struct worker *worker, void *context)
 		load(run, worker, worker->number % run->training->accelerators);
 }
 
+static bool prepare_saves(struct run *run, const struct bench *bench)
+{
+	const struct job *job = run->job;
+	bool one_file = bench->options->one_file, done = true;
+	uint64_t files = one_file ? 1 : training_save_streams;
+	uint64_t streams_share = align_up(job->save_size / training_save_streams, 4 * KIB);
+	uint64_t part_size = min_u64(max_u64(streams_share, PART_SIZE_MIN), SHARDS_PART_SIZE);
+	for (size_t i = 0; i < min_u64(save_contents, job->saves); i++) {
+		run->checkpoints[i] = (struct shards){bench,
+		                                      run->folder,
+		                                      job->sample_count + i * files,
+		                                      files,
+		                                      job->save_size / files,
+		                                      one_file ? part_size : 0};
+		done = done && shards_prepare(&run->checkpoints[i]);
+	}
+	queue_init(&run->saves, one_file ? run->checkpoints[0].part_count : files, 0);
+	return done;
+}
+
 static bool run_with_crew(struct run *run, const struct bench *bench)
 {
-	static const char *const folders[save_folder_count] = {"checkpoint-a", "checkpoint-b"};
 	const struct job *job = run->job;
-	bool done = true;
-	for (size_t i = 0; i < save_folder_count; i++) {
-		struct shards *shards = &run->checkpoints[i];
-		*shards = (struct shards){
-			bench, folders[i], job->sample_count + i * training_save_streams,
-			training_save_streams, job->save_size / training_save_streams};
-		done = done && (i >= job->saves || shards_prepare(shards));
-	}
+	bool done = prepare_saves(run, bench);
 	struct task task = {"training",
 	                    0,
 	                    job->steps * job->batch * job->sample_size *
@@ -208,7 +249,10 @@ static bool run_with_crew(struct run *run, const struct bench *bench)
 	                    play,
 	                    run};
 	done = done && crew_run(bench->crew, &task, &run->training->measure, bench->problem);
-	for (size_t i = 0; i < save_folder_count; i++)
+	if (run->upload.id) /* only now is no part of it under way */
+		bench_abort_upload(bench->place->client, &run->upload);
+	free(run->upload.id);
+	for (size_t i = 0; i < save_contents; i++)
 		shards_free(&run->checkpoints[i]);
 	return done;
 }
@@ -227,7 +271,6 @@ bool training_run(struct training *training)
 	                  must_calloc(training->accelerators, sizeof(*run.loads))};
 	for (uint64_t i = 0; i < training->accelerators; i++)
 		queue_init(&run.loads[i], job->batch, min_u64(run.batches_ahead, job->steps));
-	queue_init(&run.saves, training_save_streams, 0);
 	bool done = run_with_crew(&run, &bench);
 	for (uint64_t i = 0; i < training->accelerators; i++)
 		training->samples += run.loads[i].taken;

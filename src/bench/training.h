@@ -10,11 +10,18 @@ enum {
 	training_save_streams = 8
 };
 
+/* The steps before a save, and that save. */
+struct period {
+	uint64_t compute_ns, waiting_ns, saving_ns;
+	uint64_t save_began_wall_ms;
+};
+
 struct training {
 	const struct job *job;
 	uint64_t accelerators;
-	uint64_t first_turn; /* in the order of the samples */
-	bool gives_up;       /* ends the run once it can no longer pass */
+	uint64_t first_turn;    /* in the order of the samples */
+	bool gives_up;          /* ends the run once it can no longer pass */
+	struct period *periods; /* zeroed, one for each of the job's saves; or NULL */
 
 	/* Results. The first step, which fills the loaders' queues, counts only in `total_ns`. */
 	uint64_t steps, saves, samples;

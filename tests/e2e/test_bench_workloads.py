@@ -55,7 +55,7 @@ def test_a_run_has_its_shape_and_its_times_add_up(
     stored = sizes_under(bucket, "samples/")
     assert (len(stored), statistics.mean(stored)) == (count, sample)
     assert (run["steps"], run["samples"], run["checkpoints"]) == (4, 4 * batch, 2)
-    assert sum(sizes_under(bucket, "checkpoint-a/")) == pytest.approx(
+    assert sum(sizes_under(bucket, "checkpoint-0/")) == pytest.approx(
         run["checkpoint_bytes"], abs=8
     )
     assert run["pass_mark"] == mark and ("not an MLPerf result" in run["note"]) == (
@@ -66,6 +66,33 @@ def test_a_run_has_its_shape_and_its_times_add_up(
     lost = run["io_wait_seconds"] + 2 * run["checkpoint_seconds"]
     assert 3 * step + lost <= judged * 1.0001 < run["end_to_end_seconds"]
     assert run["io_overhead"] == pytest.approx(run["io_wait_seconds"] / judged, rel=1e-3, abs=1e-9)
+
+
+def test_saves_of_one_file_go_to_their_own_folders_and_are_timed_one_by_one(bucket, proxy):
+    flags = ("--step-time=1ms", "--duration=7ms", "--batch=2", "--prefix=p", "--keep")
+    saves = ("--saves=3", "--save-folders=3", "--one-file", "--save-size=11MiB")
+    run = bench(bucket, "train", *TINY, *flags, *saves, "--endpoint", proxy.endpoint)
+    assert [sizes_under(bucket, f"checkpoint-{n}/") for n in range(3)] == [[11 << 20]] * 3
+    assert len(proxy.seen("PUT .*/checkpoint-2/.*partNumber")) == 3
+    assert run["samples"] == 7 * 2
+    assert [period["compute_seconds"] for period in run["periods"]] == [0.002] * 3
+    for name, total in (("io_wait_seconds", 1), ("checkpoint_seconds", 3)):
+        in_periods = sum(period[name] for period in run["periods"])
+        assert in_periods == pytest.approx(total * run[name], rel=1e-3)
+
+
+def test_each_epoch_has_an_order_of_its_own(bucket, proxy):
+    flags = ("--step-time=1ms", "--duration=4ms", "--streams=1", "--prefix=p", "--keep")
+    for epoch, phases in ((1, "write,train"), (1, "train"), (2, "train")):
+        more = f"--epoch={epoch}", f"--phases={phases}", "--endpoint", proxy.endpoint
+        bench(bucket, "train", *TINY, *flags, *more)
+    read = proxy.seen("GET .*/samples/")
+    assert read[:28] == read[28:56] != read[56:]
+
+
+def test_gets_keep_to_a_rate(bucket):
+    run = bench(bucket, "small", "--count=11", "--rate=50")
+    assert run["get"]["requests"] == 11 and run["get"]["seconds"] >= 0.2
 
 
 def test_unet3d_samples_vary_as_the_real_ones_do(bucket):
@@ -95,7 +122,7 @@ def test_accelerators_share_an_epoch(bucket, proxy):
     ("request_line", "blamed"),
     [
         ("GET .*/samples/.*127", "io_wait_seconds"),
-        ("PUT .*/checkpoint-b/", "longest_checkpoint_seconds"),
+        ("PUT .*/checkpoint-1/", "longest_checkpoint_seconds"),
     ],
 )
 def test_a_planted_delay_lands_in_its_own_figure(bucket, proxy, request_line, blamed):
@@ -111,7 +138,7 @@ def test_a_planted_delay_lands_in_its_own_figure(bucket, proxy, request_line, bl
     with proxy.hold(request_line) as gate:
         running = in_background(bench, bucket, "train", *flags, "--endpoint", proxy.endpoint)
         gate.wait()
-        wait_until(lambda: len(sizes_under(bucket, "checkpoint-a/")) == 8, "the save before")
+        wait_until(lambda: len(sizes_under(bucket, "checkpoint-0/")) == 8, "the save before")
         time.sleep(1.5)
     run = running.result()
     assert run[blamed] > 0.1 and not run["passed"]
