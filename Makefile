@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 300
 PYTHON := .tools/python/bin/python
 
-.PHONY: all serve test lint bench gpu-check cluster example example-kv soak install clean
+.PHONY: all serve test lint bench testbed gpu-check cluster example example-kv soak install clean
 .NOTPARALLEL:
 
 all:
@@ -26,6 +26,11 @@ lint:
 bench: all
 	@scripts/install-packages python bench
 	@python3 scripts/bench.py $(ARGS)
+
+testbed: all
+	@scripts/install-packages test
+	@scripts/install-tools python garage statistics
+	@PYTHONPATH=scripts:.tools/statistics exec $(PYTHON) -m testbed $(ARGS)
 
 gpu-check:
 	@python3 scripts/gpu_check.py $(ARGS)

@@ -1,0 +1,1 @@
+"""Controllers on the real server, with throttled drives and Garage behind a slow link."""

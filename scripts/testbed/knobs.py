@@ -1,0 +1,30 @@
+"""Static settings of the six knobs that controllers set."""
+
+import math
+import random
+
+KIB, MIB = 1 << 10, 1 << 20
+
+Knobs = dict[str, int]
+
+# What the sweep tries, and between which the search looks.
+VALUES = {
+    "stripe_count": (1, 2, 8),
+    "stripe_bytes": (MIB, 8 * MIB, 64 * MIB),
+    "dirty_share_percent": (5, 25, 90),
+    "save_room_percent": (0, 25, 50),
+    "readahead_bytes": (128 * KIB, 4 * MIB, 64 * MIB),
+    "upload_concurrency": (1, 4, 32),
+}
+
+# The knobs that it does not name stay at the server's defaults.
+CONVENTIONAL = {"stripe_count": 1, "readahead_bytes": 128 * KIB, "upload_concurrency": 2}
+
+
+def random_knobs(chance: random.Random) -> Knobs:
+    def between(least: int, most: int) -> float:
+        if not least:
+            return chance.uniform(least, most)
+        return math.exp(chance.uniform(math.log(least), math.log(most)))
+
+    return {name: round(between(values[0], values[-1])) for name, values in VALUES.items()}

@@ -1,0 +1,75 @@
+"""Which trials are run: the sweep, the search for the best static setting, and the evaluation."""
+
+import random
+from collections.abc import Iterable
+from statistics import fmean
+
+from .cases import CASES, KNOWN
+from .knobs import CONVENTIONAL, VALUES, Knobs, random_knobs
+from .runner import Runner
+from .trial import Result, Trial
+
+WANDERING_REPEATS = 4  # the last is held out of the simulator's fit
+NEIGHBOURS, FINALISTS, FINAL_REPEATS = 10, 4, 2
+BEST_STATIC, HEURISTIC = "best-static", "heuristic"
+
+
+def lost_share(results: Iterable[Result]) -> float:
+    return fmean(result["stall_s"] / result["compute_s"] for result in results)
+
+
+def labelled(results: Iterable[Result], label: str) -> list[Result]:
+    return [result for result in results if result["trial"]["label"] == label]
+
+
+def sweep(runner: Runner) -> list[Result]:
+    """One knob at a time, with the others at the server's defaults."""
+    trials = [
+        Trial(case, f"{name}={value}", knobs={name: value})
+        for name, values in VALUES.items()
+        for value in values
+        for case in KNOWN
+    ]
+    return runner.run("sweep", trials)
+
+
+def record(runner: Runner) -> list[Result]:
+    repeats = range(WANDERING_REPEATS)
+    trials = [Trial(case, "wandering", n, wanders=True) for case in KNOWN for n in repeats]
+    return runner.run("record", trials)
+
+
+def search(runner: Runner) -> Knobs:
+    """Each knob's best value, the defaults, and settings near the first. The best run again."""
+    swept, chance = sweep(runner), random.Random(1)
+    combined = {
+        name: min(values, key=lambda value: lost_share(labelled(swept, f"{name}={value}")))
+        for name, values in VALUES.items()
+    }
+    settings = {"combined": combined, "defaults": {}}
+    for number in range(NEIGHBOURS):
+        changes = chance.sample(sorted(random_knobs(chance).items()), 2)
+        settings[f"near-{number}"] = combined | dict(changes)
+
+    def best(labels: Iterable[str], repeats: int) -> list[str]:
+        trials = [
+            Trial(case, label, repeat, knobs=settings[label])
+            for label in labels
+            for case in KNOWN
+            for repeat in range(repeats)
+        ]
+        results = runner.run("search", trials)
+        return sorted(labels, key=lambda label: lost_share(labelled(results, label)))
+
+    return settings[best(best(settings, 1)[:FINALISTS], 1 + FINAL_REPEATS)[0]]
+
+
+def evaluate(runner: Runner, controllers: dict[str, str], repeats: int) -> list[Result]:
+    """`controllers` has what `--controller` takes, under each one's label."""
+    static = {"conventional": CONVENTIONAL, BEST_STATIC: search(runner)}
+    trials = []
+    for case in CASES:
+        for n in range(repeats):
+            trials += [Trial(case, label, n, knobs=knobs) for label, knobs in static.items()]
+            trials += [Trial(case, label, n, name) for label, name in controllers.items()]
+    return runner.run("evaluate", trials)
