@@ -1,11 +1,13 @@
 """How many emulated ResNet-50 accelerators each store keeps above the pass mark."""
 
+from . import machine
 from .runs import Runner, record, say
 from .stores import STORES, Stoker
 from .table import Figure, Table, Target
 
 PEERS = tuple(kind for kind in STORES.values() if kind is not Stoker)
 DATASET_SHARE, DURATION_MS = 0.03, 5000
+CACHEABLE_BYTES = 5 << 30  # the dataset, which any of the stores may take into RAM
 OVER_BEST = "over the best peer"
 
 
@@ -33,6 +35,7 @@ def run(runner: Runner, table: Table, scale: float) -> None:
             store.stop()
             runner.make_cold(store)
             store.start()
+            machine.touch_free_memory(round(CACHEABLE_BYTES * scale))
             say(store, "searching for the most accelerators")
             duration = f"--duration={max(1, round(DURATION_MS * scale))}ms"
             before = store.cpu_seconds()
