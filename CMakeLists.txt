@@ -113,7 +113,10 @@ stoker_module(s3 stoker_tier stoker_auth stoker_http stoker_sigv4 PkgConfig::exp
 stoker_module(resp stoker_s3)
 stoker_module(local stoker_s3)
 stoker_module(admin stoker_s3 stoker_jobs stoker_control PkgConfig::jansson)
-include(cmake/web.cmake)
+include(cmake/embed.cmake)
+stoker_embed(stoker_admin admin/dashboard.h web_file web_files web/*.html web/*.css web/*.js web/*.svg)
+stoker_embed(stoker_control control/policy_file.h built_in_policy built_in_policies
+             policies/*.safetensors)
 stoker_module(bench stoker_s3client PkgConfig::jansson)
 stoker_module(plan stoker_base PkgConfig::jansson)
 stoker_module(cli ${CMAKE_DL_LIBS} stoker_admin stoker_bench stoker_plan stoker_jobs stoker_local stoker_repair

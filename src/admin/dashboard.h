@@ -10,7 +10,7 @@ struct web_file {
 	struct str content;
 };
 
-/* Made from web/ by cmake/web.cmake. The last has no name. */
+/* Made from web/ by cmake/embed.cmake. The last has no name. */
 extern const struct web_file web_files[];
 
 /* For s3_service.serve_page. */
