@@ -17,7 +17,8 @@ struct admin {
 	struct auth *auth;
 	struct jobs *jobs;
 	struct monitor *monitor; /* NULL with --telemetry off */
-	uint64_t started_ms;     /* on the steady clock */
+	struct control *control;
+	uint64_t started_ms; /* on the steady clock */
 	uint64_t started_wall_ms;
 	uint64_t memory_bytes, disk_bytes;
 	struct local_token id;    /* of this run */

@@ -60,6 +60,7 @@ struct str admin_text(const json_t *value);
 admin_handler admin_list_keys, admin_create_key, admin_change_key, admin_delete_key;
 admin_handler admin_show_bucket, admin_change_bucket;
 admin_handler admin_flush, admin_evict, admin_prefetch;
+admin_handler admin_show_controller, admin_set_controller, admin_set_knobs, admin_show_ticks;
 admin_handler admin_clone;
 admin_handler admin_shrink;
 admin_handler admin_show_telemetry, admin_show_diagnosis, admin_check_host,

@@ -48,6 +48,7 @@ void cli_print_json(const json_t *value);
 int serve_main(int argc, char **argv);
 int key_main(int argc, char **argv);
 int bucket_main(int argc, char **argv);
+int controller_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int clone_main(int argc, char **argv);

@@ -14,6 +14,7 @@ static const struct command commands[] = {
 	{"doctor", "Say what requests wait for, and check the host", doctor_main},
 	{"key", "Create, list, change and delete access keys", key_main},
 	{"bucket", "Show and change a bucket's settings", bucket_main},
+	{"controller", "Show and choose what tunes the knobs", controller_main},
 	{"clone", "Fork a folder without moving its data", clone_main},
 	{"checkpoint", "List and pin checkpoints, and name the latest", checkpoint_main},
 	{"flush", "Wait until the backing store has what was written", flush_main},

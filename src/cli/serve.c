@@ -48,7 +48,9 @@ struct server {
 	bool runtime_started;
 	struct tier *tier;
 	struct jobs *jobs;
-	struct monitor *monitor; /* or NULL */
+	struct monitor *monitor;       /* or NULL */
+	struct controller *controller; /* until the control loop has it */
+	struct control *control;
 	struct admin admin;
 	struct s3_service service;
 };
@@ -86,6 +88,16 @@ static bool size_to_host(struct server *server, struct problem *problem)
 	                               settings->threads ? settings->threads
 	                                                 : runtime_threads_default_max,
 	                               settings->drives.count, &server->descriptors, problem);
+}
+
+static bool open_controller(struct server *server, struct problem *problem)
+{
+	const struct settings *settings = &server->settings;
+	const char *name = settings->controller;
+	if (!name)
+		name = settings->telemetry == CHOICE_OFF ? "static" : CONTROLLER_DEFAULT;
+	server->controller = controller_open(name, settings->controller_shadow, problem);
+	return server->controller;
 }
 
 /* It takes up to a quarter of the connections' descriptors, at two for each of its own. */
@@ -133,6 +145,14 @@ static bool bind_listener(struct server *server, struct problem *problem)
 	return server->resp;
 }
 
+static void set_knobs(const struct settings *settings)
+{
+	uint64_t scrub_rate = settings->scrub_rate;
+	if (scrub_rate)
+		knob_set(KNOB_SCRUB_BYTES_PER_SECOND, scrub_rate == SETTING_OFF ? 0 : scrub_rate);
+	knob_values_apply(&settings->knobs.chosen);
+}
+
 static bool open_store(struct server *server, struct problem *problem)
 {
 	const struct settings *settings = &server->settings;
@@ -164,9 +184,6 @@ static bool load_keys(struct server *server, struct problem *problem)
 static bool start_threads(struct server *server, struct problem *problem)
 {
 	struct runtime_options options = {server->settings.threads, server->settings.io};
-	uint64_t scrub_rate = server->settings.scrub_rate;
-	if (scrub_rate)
-		knob_set(KNOB_SCRUB_BYTES_PER_SECOND, scrub_rate == SETTING_OFF ? 0 : scrub_rate);
 	if (server->settings.telemetry == CHOICE_OFF)
 		accounts_turn_off();
 	server->runtime_started = runtime_start(&options, problem);
@@ -180,6 +197,13 @@ static bool start_threads(struct server *server, struct problem *problem)
 	return server->monitor;
 }
 
+static bool start_control(struct server *server, struct problem *problem)
+{
+	server->control = control_start(server->store, server->tier, server->controller, problem);
+	server->controller = NULL;
+	return server->control;
+}
+
 static bool open_doors(struct server *server, struct problem *problem)
 {
 	server->leases = leases_create(server->tier);
@@ -189,6 +213,7 @@ static bool open_doors(struct server *server, struct problem *problem)
 		.auth = server->auth,
 		.jobs = server->jobs,
 		.monitor = server->monitor,
+		.control = server->control,
 		.started_ms = clock_steady_ms(),
 		.started_wall_ms = clock_wall_ms(),
 		.memory_bytes = server->settings.memory_bytes,
@@ -284,6 +309,9 @@ static void stop(struct server *server)
 	if (server->local)
 		local_door_destroy(server->local);
 	leases_destroy(server->leases);
+	if (server->control)
+		control_stop(server->control);
+	controller_close(server->controller);
 	if (server->monitor)
 		monitor_stop(server->monitor);
 	if (server->jobs)
@@ -309,12 +337,14 @@ static int serve(struct server *server, int argc, char **argv)
 	if (!root_key_from_environment(&server->arena, &server->root_key, &problem))
 		return cli_fail(EXIT_USAGE, "%s", problem.text);
 
+	set_knobs(&server->settings);
 	/* The port comes first: if it is busy, no folder has been made or formatted. */
 	sigset_t signals = take_signals();
 	bool started = open_log(&server->settings, &problem) && size_to_host(server, &problem) &&
-	               bind_local_door(server, &problem) && bind_listener(server, &problem) &&
-	               open_store(server, &problem) && load_keys(server, &problem) &&
-	               start_threads(server, &problem) && open_doors(server, &problem);
+	               open_controller(server, &problem) && bind_local_door(server, &problem) &&
+	               bind_listener(server, &problem) && open_store(server, &problem) &&
+	               load_keys(server, &problem) && start_threads(server, &problem) &&
+	               start_control(server, &problem) && open_doors(server, &problem);
 	if (started)
 		serve_until_stopped(server, &signals);
 	stop(server);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "admin/knob_text.h"
 #include "admin/spelling.h"
 #include "base/log.h"
 #include "base/units.h"
@@ -172,6 +173,46 @@ static bool parse_local(void *field, const struct option_value *value, struct pr
 	                                                                            problem);
 }
 
+static bool parse_controller(void *field, const struct option_value *value, struct problem *problem)
+{
+	struct str name = value->text;
+	bool is_path = controller_kind_of(name) == CONTROLLER_POLICY &&
+	               (str_find(name, STR("/")) >= 0 || str_find(name, STR(".")) >= 0);
+	return (is_path ? option_path : option_text)(field, value, problem);
+}
+
+/* A comma that a digit follows is within a number. */
+static size_t find_next_knob(struct str text)
+{
+	size_t at = 0;
+	while (at < text.size &&
+	       (text.data[at] != ',' ||
+	        (at + 1 < text.size && isdigit((unsigned char)text.data[at + 1]))))
+		at++;
+	return at;
+}
+
+static bool parse_knobs(void *field, const struct option_value *value, struct problem *problem)
+{
+	struct knob_settings *knobs = field;
+	struct knob_values typed = {0};
+	for (struct str rest = value->text; rest.size;) {
+		struct str text = str_head(rest, find_next_knob(rest));
+		rest = str_trim(str_skip(rest, text.size + 1));
+		struct str name = str_cut(&text, '=');
+		if (!text.data || !typed_unquote(text, &text))
+			return problem_set(problem,
+			                   "expected NAME=VALUE, such as readahead_bytes=8MiB");
+		if (!knob_text_parse(name, text, &typed, problem))
+			return false;
+	}
+	for (enum knob i = 0; i < knob_count; i++)
+		if ((typed.given & ~knobs->settled) >> i & 1)
+			knobs->chosen.values[i] = typed.values[i];
+	knobs->chosen.given |= typed.given;
+	return true;
+}
+
 static bool add_drive(struct text_list *drives, struct option_value folder, struct problem *problem)
 {
 	static const char *const run_together[] = {" /", "\t/", ":/", ";/", ",/", " ./", " ~/"};
@@ -248,6 +289,13 @@ static const struct option_spec options[] = {
          AT(log_slow_ms)},
 	{"telemetry", "on|off", "Keep time by cause and its history; default on", parse_choice,
          AT(telemetry)},
+	{"controller", "NAME|FILE",
+         "static, heuristic, ppo, sac or a policy; default " CONTROLLER_DEFAULT, parse_controller,
+         AT(controller)},
+	{"controller-shadow", NULL, "Leave the knobs alone, and log what it would do",
+         option_switch, AT(controller_shadow)},
+	{"knob", "NAME=VALUE", "Set a knob, or where the controller starts it; repeatable",
+         parse_knobs, AT(knobs)},
 	{"json", NULL, "Announce the address as one line of JSON", option_switch, AT(json)},
 	{"config", "FILE", "Read settings from a file of NAME = VALUE lines", option_path,
          AT(config)},
@@ -287,7 +335,7 @@ bool settings_apply_text(const struct option_spec *option, struct settings *sett
 		return problem_set(problem, "%s has quotes that do not pair up", where);
 	/* A value that is overridden is still checked, or it would fail on some later day. */
 	struct settings overridden = {0};
-	bool given = settings->given >> (option - options) & 1;
+	bool given = option->parse != parse_knobs && settings->given >> (option - options) & 1;
 	return option_apply(option, given ? &overridden : settings, &value, where, problem);
 }
 
@@ -357,6 +405,12 @@ static bool check(const struct settings *settings, struct problem *problem)
 		return problem_set(problem, "the Redis door needs both --resp and --resp-bucket");
 	if (settings->resp_tls == CHOICE_ON && !settings->tls_certificate)
 		return problem_set(problem, "--resp-tls on needs --tls-cert and --tls-key");
+	if (settings->controller_shadow && !settings->controller)
+		return problem_set(problem, "--controller-shadow needs --controller");
+	if (settings->telemetry == CHOICE_OFF && settings->controller &&
+	    controller_kind_of(str_from(settings->controller)) != CONTROLLER_STATIC)
+		return problem_set(problem,
+		                   "with --telemetry off the controller can only be static");
 	return true;
 }
 
@@ -382,7 +436,10 @@ bool settings_load(int argc, char **argv, char **environment, struct arena *aren
 			                   operand, operand);
 		text_list_append(&settings->drives, arena, operand);
 	}
-	return read_environment(environment, arena, settings, problem) &&
-	       (!settings->config || read_file(settings->config, arena, settings, problem)) &&
+	settings->knobs.settled = settings->knobs.chosen.given;
+	if (!read_environment(environment, arena, settings, problem))
+		return false;
+	settings->knobs.settled = settings->knobs.chosen.given;
+	return (!settings->config || read_file(settings->config, arena, settings, problem)) &&
 	       check(settings, problem);
 }

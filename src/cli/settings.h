@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "cli/options.h"
+#include "control/control.h"
 #include "runtime/runtime.h"
 
 enum {
@@ -18,6 +19,11 @@ enum setting_choice {
 	CHOICE_UNSET,
 	CHOICE_ON,
 	CHOICE_OFF,
+};
+
+struct knob_settings {
+	struct knob_values chosen;
+	uint64_t settled; /* a bit for each knob that a stronger source has set */
 };
 
 /* Zero or NULL is "not set". */
@@ -34,7 +40,10 @@ struct settings {
 	uint64_t idle_timeout_ms, stall_timeout_ms, stop_timeout_ms;
 	enum log_format log_format;
 	enum setting_choice log_requests;
-	uint64_t log_slow_ms; /* or SETTING_OFF */
+	uint64_t log_slow_ms;   /* or SETTING_OFF */
+	const char *controller; /* a name or a path */
+	bool controller_shadow;
+	struct knob_settings knobs;
 	bool json;
 
 	uint64_t given; /* a bit for each row of the table that a stronger source has set */

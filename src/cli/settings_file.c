@@ -9,7 +9,7 @@ enum {
 	shown_size_max = 64
 };
 
-struct reading {
+struct file_reading {
 	const char *path;
 	struct str folder;
 	struct arena *arena;
@@ -24,7 +24,7 @@ struct reading {
 /* Hands inih a whole line at a time, so that each setting's line number is known. */
 static char *next_line(char *out, int room, void *argument)
 {
-	struct reading *reading = argument;
+	struct file_reading *reading = argument;
 	if (!reading->rest.size || reading->failed_line)
 		return NULL;
 	struct str line = str_trim(str_cut(&reading->rest, '\n'));
@@ -43,7 +43,7 @@ static bool is_our_section(struct str section)
 	       spelling_equal(section, STR("serve")) || spelling_equal(section, STR("server"));
 }
 
-static bool refuse_name(struct reading *reading, const char *place, struct str name,
+static bool refuse_name(struct file_reading *reading, const char *place, struct str name,
                         const char *nearest)
 {
 	struct spelling_guess guess = {name};
@@ -62,7 +62,7 @@ static bool refuse_name(struct reading *reading, const char *place, struct str n
 	                   STR_ARG(str_head(name, shown_size_max)), nearest);
 }
 
-static bool take_setting(struct reading *reading, struct str section, struct str name,
+static bool take_setting(struct file_reading *reading, struct str section, struct str name,
                          struct str text)
 {
 	struct problem *problem = reading->problem;
@@ -81,7 +81,8 @@ static bool take_setting(struct reading *reading, struct str section, struct str
 		return problem_set(problem, "%s: a config file cannot name another", place);
 
 	int *earlier = &reading->set_on_line[option - settings_syntax.options];
-	if (*earlier && option->offset != offsetof(struct settings, drives))
+	if (*earlier && option->offset != offsetof(struct settings, drives) &&
+	    option->offset != offsetof(struct settings, knobs))
 		return problem_set(problem, "%s: %s is already set on line %d", place, option->name,
 		                   *earlier);
 	*earlier = reading->line;
@@ -93,7 +94,7 @@ static bool take_setting(struct reading *reading, struct str section, struct str
 
 static int handle_setting(void *argument, const char *section, const char *name, const char *value)
 {
-	struct reading *reading = argument;
+	struct file_reading *reading = argument;
 	if (!take_setting(reading, str_from(section), str_from(name), str_from(value)))
 		reading->failed_line = reading->line;
 	return !reading->failed_line;
@@ -104,7 +105,7 @@ bool settings_parse_file(struct str content, const char *path, struct arena *are
 {
 	const char *slash = strrchr(path, '/');
 	struct str folder = {path, slash ? max_u64((size_t)(slash - path), 1) : 0};
-	struct reading reading = {path, folder, arena, settings, problem};
+	struct file_reading reading = {path, folder, arena, settings, problem};
 	if (content.size > settings_file_size_max)
 		return problem_set(problem, "%s is over 1 MiB, too large for a config file", path);
 	if (!typed_normalize(content, arena, &reading.rest))

@@ -1,0 +1,89 @@
+#include "control/controller.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "control/heuristic.h"
+#include "control/policy.h"
+
+struct controller {
+	struct controller_setup setup;
+	struct heuristic heuristic;
+	struct policy *policy; /* or NULL */
+};
+
+enum controller_kind controller_kind_of(struct str name)
+{
+	enum controller_kind kind = 0;
+	while (kind < CONTROLLER_POLICY &&
+	       !str_equal_nocase(str_trim(name), str_from(controller_kind_name(kind))))
+		kind++;
+	return kind;
+}
+
+static bool check(const char *name, enum controller_kind kind, bool shadow, struct problem *problem)
+{
+	if (shadow && kind == CONTROLLER_STATIC)
+		return problem_set(problem, "static decides nothing, so it has no shadow mode");
+	if (kind != CONTROLLER_POLICY)
+		return true;
+	if (strlen(name) > controller_file_size_max)
+		return problem_set(problem, "a policy file's path has at most 1,024 bytes");
+	if (!strpbrk(name, "/.") && access(name, F_OK))
+		return problem_set(
+			problem,
+			"there is no controller \"%s\": expected static, heuristic, ppo, "
+			"sac or a policy file",
+			name);
+	return true;
+}
+
+struct controller *controller_open(const char *name, bool shadow, struct problem *problem)
+{
+	enum controller_kind kind = controller_kind_of(str_from(name));
+	if (!check(name, kind, shadow, problem))
+		return NULL;
+	struct policy *policy = NULL;
+	if (kind > CONTROLLER_HEURISTIC) {
+		policy = policy_open(kind == CONTROLLER_POLICY ? name : controller_kind_name(kind),
+		                     problem);
+		if (!policy)
+			return NULL;
+	}
+	struct controller *controller = must_calloc(1, sizeof(*controller));
+	controller->setup.kind = kind;
+	controller->setup.shadow = shadow;
+	controller->policy = policy;
+	if (kind == CONTROLLER_POLICY)
+		memcpy(controller->setup.file, name, strlen(name) + 1);
+	return controller;
+}
+
+void controller_close(struct controller *controller)
+{
+	if (controller && controller->policy)
+		policy_close(controller->policy);
+	free(controller);
+}
+
+const struct controller_setup *controller_setup(const struct controller *controller)
+{
+	return &controller->setup;
+}
+
+struct ruling controller_decide(struct controller *controller, const struct reading *reading)
+{
+	struct ruling ruling = {reading->in_force, reading->in_force, CONTROLLER_STATIC};
+	if (controller->setup.kind == CONTROLLER_STATIC)
+		return ruling;
+	ruling.wanted = heuristic_decide(&controller->heuristic, reading);
+	if (controller->policy)
+		ruling.wanted = policy_decide(controller->policy, reading).wanted;
+	if (controller->setup.shadow) {
+		ruling.guard = GUARD_SHADOW;
+		return ruling;
+	}
+	ruling.by = controller->setup.kind;
+	ruling.next = choice_approach(reading->in_force, ruling.wanted);
+	return ruling;
+}
