@@ -15,7 +15,9 @@ struct ingest_stream {
 	struct ingest_write writes[ingest_depth_max];
 	size_t writes_started, writes_ended;
 	struct blob_file files[ingest_files_open_max];
-	size_t files_closed;
+	size_t files_syncing, files_closed; /* how many have got that far */
+	size_t first_drive;
+	size_t depth_min; /* that keeps the drives of several small stripes busy */
 };
 
 struct last_words {
@@ -111,9 +113,9 @@ static yields void end_writes_before(struct ingest *ingest, size_t blob)
 static yields void sync_files_before(struct ingest *ingest, size_t blob)
 {
 	end_writes_before(ingest, blob);
-	for (size_t i = ingest->stream->files_closed; i < blob && !ingest->failure; i++)
-		if (!file_of(ingest, i)->syncing)
-			blob_file_start_sync(file_of(ingest, i));
+	for (size_t *syncing = &ingest->stream->files_syncing; *syncing < blob; (*syncing)++)
+		if (!ingest->failure)
+			blob_file_start_sync(file_of(ingest, *syncing));
 }
 
 static yields void close_files_before(struct ingest *ingest, size_t blob)
@@ -122,9 +124,28 @@ static yields void close_files_before(struct ingest *ingest, size_t blob)
 		note(ingest, blob_file_finish(file_of(ingest, *closed)));
 }
 
+static size_t stripe_count(const struct store *store)
+{
+	return min_u64(knob(KNOB_STRIPE_COUNT), store->present_count);
+}
+
+/*
+ * Where the next blob should go. Each part begins one drive after the part before it, so parts that
+ * arrive side by side are on different drives at every step, whatever the size of a stripe.
+ */
+static size_t next_drive(const struct ingest *ingest, size_t blob)
+{
+	const struct write_request *request = &ingest->request;
+	size_t count = stripe_count(ingest->store);
+	if (request->part_number)
+		return request->upload_id + (request->part_number - 1 + blob) % count;
+	return ingest->stream ? ingest->stream->first_drive + blob % count
+	                      : store_next_drive(ingest->store);
+}
+
 /* An upload's list of parts can be done without, and its completion is what lets it be drained. */
 static yields enum status
-try_drives(struct ingest *ingest, uint64_t bytes,
+try_drives(struct ingest *ingest, size_t blob, uint64_t bytes,
            yields enum status (*attempt)(struct store_drive *drive, void *argument), void *argument)
 {
 	struct store *store = ingest->store;
@@ -132,7 +153,8 @@ try_drives(struct ingest *ingest, uint64_t bytes,
 	bool waits = store->await_room && !request->cached && !request->gathered &&
 	             (!request->upload_id || request->part_number);
 	for (unsigned refusals = 1;; refusals++) {
-		enum status status = store_try_drives(store, attempt, argument);
+		enum status status =
+			store_try_drives(store, next_drive(ingest, blob), attempt, argument);
 		if (status != STATUS_NO_SPACE || !waits ||
 		    (status = store->await_room(store->room_context, bytes, refusals)))
 			return status;
@@ -151,22 +173,32 @@ static yields enum status create_on(struct store_drive *drive, void *argument)
 	return blob_file_create(order->file, drive->drive, order->ledger, order->size);
 }
 
-/* The blob before may still be written, and the one before that synced, while this one fills. */
+/* Syncs the full blobs, but for up to `abreast` that are still being written. */
+static yields void retire_files(struct ingest *ingest, size_t abreast)
+{
+	size_t count = ingest->blob_count;
+	close_files_before(ingest, ingest->stream->files_syncing);
+	if (count > abreast)
+		end_writes_before(ingest, count - abreast);
+	if (count)
+		sync_files_before(ingest,
+		                  oldest_write(ingest) ? oldest_write(ingest)->blob : count - 1);
+}
+
+/* The blobs before may still be written, and those before them synced, while this one fills. */
 static yields enum status start_blob(struct ingest *ingest, uint64_t offset)
 {
 	struct store *store = ingest->store;
 	size_t count = ingest->blob_count;
-	if (count >= ingest_files_open_max)
-		close_files_before(ingest, count - (ingest_files_open_max - 1));
-	if (count >= 2)
-		sync_files_before(ingest, count - 1);
-
 	bool striped = store->present_count > 1 || ingest->request.size == STORE_SIZE_UNKNOWN;
-	uint64_t size =
-		min_u64(align_down(knob(striped ? KNOB_STRIPE_BYTES : KNOB_BLOB_BYTES), MIB),
-	                ingest->request.size - offset);
+	uint64_t stripe_mib = knob(striped ? KNOB_STRIPE_BYTES : KNOB_BLOB_BYTES) / MIB;
+	size_t abreast = min_u64(stripe_count(store), max_u64(ingest_depth_max / stripe_mib, 1));
+	ingest->stream->depth_min = abreast > 1 ? abreast * stripe_mib : 1;
+	retire_files(ingest, abreast);
+
+	uint64_t size = min_u64(stripe_mib * MIB, ingest->request.size - offset);
 	struct file_order order = {file_of(ingest, count), &store->file_ledger, size};
-	if (ingest->failure || note(ingest, try_drives(ingest, size, create_on, &order)))
+	if (ingest->failure || note(ingest, try_drives(ingest, count, size, create_on, &order)))
 		return ingest->failure;
 	struct file_name name = order.file->file.name;
 	add_blob(ingest, name.id, offset)->place.file = name;
@@ -219,11 +251,11 @@ static yields void take_stream_buffer(struct ingest *ingest)
 	struct drive *drive = file_of(ingest, ingest->blob_count - 1)->file.drive;
 	size_t size = min_u64(min_u64(knob(KNOB_IO_BYTES), due),
 	                      sched_io_bytes(drive->queue, ingest->request.ticket.class));
+	size_t depth = max_u64(knob(KNOB_WRITE_DEPTH), stream->depth_min);
 	if (pool_is_contended(pool))
 		end_writes_before(ingest, SIZE_MAX);
-	while (oldest_write(ingest) &&
-	       (transfer_is_done(&oldest_write(ingest)->transfer) ||
-	        stream->writes_started - stream->writes_ended >= knob(KNOB_WRITE_DEPTH))) {
+	while (oldest_write(ingest) && (transfer_is_done(&oldest_write(ingest)->transfer) ||
+	                                stream->writes_started - stream->writes_ended >= depth)) {
 		struct buffer buffer = end_oldest_write(ingest);
 		pool_give(pool, &buffer);
 	}
@@ -241,6 +273,10 @@ static yields enum status begin_stream(struct ingest *ingest)
 	ingest->packed = false;
 	ingest->start = 0;
 	ingest->stream = must_calloc(1, sizeof(*ingest->stream));
+	if (!ingest->request.part_number)
+		ingest->stream->first_drive = ingest->request.cached
+		                                      ? store_next_drive(ingest->store)
+		                                      : ingest->store->next_stripe++;
 	return start_blob(ingest, 0);
 }
 
@@ -367,7 +403,7 @@ static yields enum status finish_packed(struct ingest *ingest, const struct last
 	struct descriptor descriptor = describe(ingest, blob, last);
 	size_t size = pack_record_frame(ingest->buffer.data, &descriptor);
 	struct pack_order order = {ingest, {ingest->buffer.data, size, ingest->request.ticket}};
-	enum status status = try_drives(ingest, size, append_on, &order);
+	enum status status = try_drives(ingest, 0, size, append_on, &order);
 	pool_give(ingest->store->pool, &ingest->buffer);
 	if (status)
 		return status;

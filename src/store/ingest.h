@@ -1,7 +1,8 @@
 /*
  * Turns one write's bytes into durable blobs. A small write is one blob in a pack. A large one is
- * cut into blobs with files of their own, on one drive after another, and written while more
- * arrives. Until a commit claims them, a crash leaves only files whose ids are listed as reserved.
+ * cut into blobs with files of their own, on KNOB_STRIPE_COUNT drives in turn, and written while
+ * more arrives. Until a commit claims them, a crash leaves only files whose ids are listed as
+ * reserved.
  */
 #pragma once
 
@@ -11,7 +12,8 @@
 
 enum {
 	ingest_depth_max = 8,
-	ingest_files_open_max = 3
+	/* Those being written, the one that fills, and one that is being synced. */
+	ingest_files_open_max = ingest_depth_max + 2
 };
 
 struct new_blob {

@@ -29,7 +29,8 @@ struct store {
 	uint16_t present[store_drives_max];
 	size_t present_count;
 	uint16_t home; /* the drive with the index */
-	atomic_size_t next_drive;
+	/* Clients' large writes take turns of their own, which packs and fills do not upset. */
+	atomic_size_t next_drive, next_stripe;
 	uint64_t disk_bytes;
 	struct disk_budget budget;
 	atomic_bool packs_are_wasteful; /* eviction has left holes that it cannot use */
@@ -54,13 +55,19 @@ struct store {
 void store_wake_upkeep(struct store *store);
 
 /*
- * Calls `attempt` on one drive after another, in turn between callers, until it succeeds. Drives
- * that have just failed or filled come last.
+ * Calls `attempt` on one drive after another until it succeeds, from the one at `first` in
+ * `present`, which wraps. Drives that have just failed or filled come last.
  */
-yields enum status store_try_drives(struct store *store,
+yields enum status store_try_drives(struct store *store, size_t first,
                                     yields enum status (*attempt)(struct store_drive *drive,
                                                                   void *argument),
                                     void *argument);
+
+/* A `first` in turn between callers. */
+static inline size_t store_next_drive(struct store *store)
+{
+	return store->present_count > 1 ? store->next_drive++ : 0;
+}
 
 struct store_space {
 	uint64_t free_bytes;     /* that data files may still take */

@@ -183,8 +183,9 @@ yields enum status shrink_batch_commit(struct shrink_batch *batch)
 	if (!batch->count)
 		return STATUS_OK;
 	struct store *store = batch->store;
-	enum status status =
-		batch->notes.size ? store_try_drives(store, append_on, batch) : STATUS_OK;
+	enum status status = batch->notes.size ? store_try_drives(store, store_next_drive(store),
+	                                                          append_on, batch)
+	                                       : STATUS_OK;
 	if (!status) {
 		status = index_commit(store->index, apply, batch);
 		if (batch->notes.size)

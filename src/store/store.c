@@ -224,12 +224,12 @@ void store_wake_upkeep(struct store *store)
 	pthread_mutex_unlock(&store->waker_lock);
 }
 
-yields enum status store_try_drives(struct store *store,
+yields enum status store_try_drives(struct store *store, size_t first,
                                     yields enum status (*attempt)(struct store_drive *drive,
                                                                   void *argument),
                                     void *argument)
 {
-	size_t count = store->present_count, first = count > 1 ? store->next_drive++ : 0;
+	size_t count = store->present_count;
 	assert(count > 0);
 	uint64_t tried = 0;
 	enum status status = STATUS_IO_ERROR;

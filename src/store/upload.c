@@ -31,6 +31,15 @@ static enum status create(struct index_txn *txn, void *argument)
 	return status;
 }
 
+/* An upload's stripes begin at its id modulo the drives, so that its parts need share no state. */
+static yields enum status choose_id(struct store *store, uint64_t *id)
+{
+	size_t count = store->present_count, drive = store->next_stripe++ % count;
+	enum status status = ledger_new_ids(&store->ledger, count, id);
+	*id += (drive + count - *id % count) % count;
+	return status;
+}
+
 yields enum status store_upload_create(struct store *store, struct object_name name,
                                        struct upload_info *upload)
 {
@@ -39,7 +48,7 @@ yields enum status store_upload_create(struct store *store, struct object_name n
 	if (!attributes_fit(&upload->attributes))
 		return STATUS_TOO_LARGE;
 	upload->created_ms = clock_wall_ms();
-	enum status status = ledger_new_ids(&store->ledger, 1, &upload->id);
+	enum status status = choose_id(store, &upload->id);
 	return status ? status
 	              : index_commit(store->index, create,
 	                             &(struct upload_call){name, .upload = upload});

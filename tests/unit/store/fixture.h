@@ -9,7 +9,7 @@
 #include "store/writer.h"
 
 enum {
-	fixture_drives_max = 3
+	fixture_drives_max = 8
 };
 
 struct fixture {
