@@ -138,10 +138,8 @@ enum status backing_put(struct backing *backing, struct backing_call *call, stru
 	if (reason)
 		return fail_for_key(call, STATUS_REFUSED, reason);
 	uint64_t start_ns = begin_call(call);
-	enum status status = backing->kind->put(backing, call, key, object, source, condition);
-	if (!status)
-		telemetry_add(COUNTER_DRAINED_BYTES, object->size);
-	return end_call(call, start_ns, status);
+	return end_call(call, start_ns,
+	                backing->kind->put(backing, call, key, object, source, condition));
 }
 
 enum status backing_abandon(struct backing *backing, struct backing_call *call, struct str key,

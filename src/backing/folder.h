@@ -32,6 +32,7 @@ struct shared_folder {
 	char *path, *traits;
 	uint64_t node;
 	_Atomic uint64_t writers;  /* threads that are filling drafts */
+	_Atomic uint64_t draining; /* of those, in the middle of a part that no client waits for */
 	_Atomic uint64_t swept_ms; /* on the steady clock; 0 for never */
 };
 

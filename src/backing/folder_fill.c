@@ -9,9 +9,11 @@
 
 #include "backing/folder.h"
 #include "telemetry/knobs.h"
+#include "telemetry/telemetry.h"
 
 enum {
 	helpers_max = 31,
+	turn_poll_us = 2000,
 	/* A thread has at most two of these in the page cache: one it fills, one on its way out. */
 	window_size = 8 * MIB,
 };
@@ -108,6 +110,7 @@ static void copy_part(struct fill *fill, struct extent part, struct extent *leav
 		if (fill->failed || !bytes.size)
 			break;
 		check(fill, folder_write_at(fill->file, bytes, window.offset + window.size));
+		telemetry_add(COUNTER_DRAINED_BYTES, fill->failed ? 0 : bytes.size);
 		window.size += bytes.size;
 		part.size -= bytes.size;
 		if (window.size >= window_size || (!part.size && fill->size > window_size)) {
@@ -116,6 +119,30 @@ static void copy_part(struct fill *fill, struct extent part, struct extent *leav
 		}
 	}
 	source->close(cursor);
+}
+
+static bool take_seat(_Atomic uint64_t *taken)
+{
+	for (uint64_t count = *taken; count < knob(KNOB_UPLOAD_CONCURRENCY);)
+		if (atomic_compare_exchange_weak(taken, &count, count + 1))
+			return true;
+	return false;
+}
+
+/* A new put's thread finds the helpers of others at work, who leave only when their parts end. */
+static void copy_in_turn(struct fill *fill, struct extent part, struct extent *leaving)
+{
+	_Atomic uint64_t *draining = &fill->visit->folder->draining;
+	bool takes_turns = fill->visit->call->patient;
+	while (takes_turns && !take_seat(draining)) {
+		if (visit_is_cancelled(fill->visit))
+			fail(fill, STATUS_UNAVAILABLE, "cancelled");
+		if (fill->failed)
+			return;
+		usleep(turn_poll_us);
+	}
+	copy_part(fill, part, leaving);
+	*draining -= takes_turns;
 }
 
 static bool take_part(struct fill *fill, struct extent *part)
@@ -132,18 +159,10 @@ static void *help(void *context)
 	_Atomic uint64_t *writers = &fill->visit->folder->writers;
 	struct extent part, leaving = {0};
 	while (*writers <= knob(KNOB_UPLOAD_CONCURRENCY) && take_part(fill, &part))
-		copy_part(fill, part, &leaving);
+		copy_in_turn(fill, part, &leaving);
 	--*writers;
 	helper->ended = true;
 	return NULL;
-}
-
-static bool take_seat(_Atomic uint64_t *writers)
-{
-	for (uint64_t count = *writers; count < knob(KNOB_UPLOAD_CONCURRENCY);)
-		if (atomic_compare_exchange_weak(writers, &count, count + 1))
-			return true;
-	return false;
 }
 
 static void dismiss(struct helper *helper)
@@ -180,7 +199,7 @@ enum status folder_fill(const struct visit *visit, int file, uint64_t size,
 	visit->folder->writers++;
 	for (struct extent part, leaving = {0}; take_part(&fill, &part);) {
 		take_on_helpers(&fill);
-		copy_part(&fill, part, &leaving);
+		copy_in_turn(&fill, part, &leaving);
 	}
 	visit->folder->writers--;
 	for (size_t i = 0; i < helpers_max; i++)

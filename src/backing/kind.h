@@ -22,6 +22,7 @@ struct backing_kind {
 	                    struct backing_object *object);
 	enum status (*get)(struct backing *backing, struct backing_call *call, struct str key,
 	                   struct backing_range range, const struct backing_sink *sink);
+	/* Adds to COUNTER_DRAINED_BYTES as the bytes leave. */
 	enum status (*put)(struct backing *backing, struct backing_call *call, struct str key,
 	                   struct backing_object *object, const struct backing_source *source,
 	                   struct backing_condition condition);

@@ -35,8 +35,8 @@ struct remote {
 	size_t idle_count;
 	pthread_cond_t slots_changed;
 	struct list slot_queue;
-	unsigned slots_taken;
-	uint64_t lost_transfers; /* that found the store unreachable */
+	unsigned slots_taken, slots_paused; /* the second among the first */
+	uint64_t lost_transfers;            /* that found the store unreachable */
 };
 
 static inline struct remote *remote_of(const struct backing *backing)
@@ -70,6 +70,8 @@ bool remote_answers(struct remote_visit *visit);
 /* Waits, in order of arrival, for one of the store's KNOB_UPLOAD_CONCURRENCY transfers. */
 enum status remote_take_slot(struct remote *remote, struct backing_call *call);
 void remote_give_slot(struct remote_visit *visit); /* right after the transfer */
+/* In mid-transfer: pauses while more are under way than the knob, since lowered, allows. */
+void remote_heed_slots(struct remote *remote, const struct backing_call *call);
 
 /* s3_keys.c */
 const struct remote_make *remote_make_named(struct str traits);
@@ -104,6 +106,8 @@ enum status remote_remove(struct backing *backing, struct backing_call *call, st
 struct remote_body {
 	struct s3client_body body;
 	const struct backing_source *source;
+	struct remote *remote;
+	const struct backing_call *call;
 	uint64_t offset, position; /* of the body in the object, and of the cursor in the body */
 	void *cursor;
 	bool has_cursor;
@@ -112,7 +116,8 @@ struct remote_body {
 };
 
 /* `body` must stay where it is. It holds nothing until it is sent. */
-enum status remote_body_open(struct remote_body *body, const struct backing_source *source,
+enum status remote_body_open(struct remote_body *body, struct remote *remote,
+                             const struct backing_call *call, const struct backing_source *source,
                              uint64_t offset, uint64_t size);
 enum status remote_body_close(struct remote_body *body); /* gives the failure of the source */
 

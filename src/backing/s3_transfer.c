@@ -1,9 +1,12 @@
 /* Moves the bytes of a put from the source's cursors to the store. */
 #include "backing/s3.h"
+#include "base/wait.h"
 #include "telemetry/knobs.h"
+#include "telemetry/telemetry.h"
 
 enum {
-	helpers_max = 31
+	senders_max = 32,
+	muster_interval_ms = 50,
 };
 
 static void close_cursor(struct remote_body *body)
@@ -17,6 +20,7 @@ static bool read_body(void *context, uint64_t offset, void *out, size_t size)
 {
 	struct remote_body *body = context;
 	const struct backing_source *source = body->source;
+	remote_heed_slots(body->remote, body->call);
 	if (!body->has_cursor || offset != body->position) {
 		close_cursor(body);
 		body->cursor = source->open(source->context, body->offset + offset,
@@ -38,13 +42,16 @@ static bool read_body(void *context, uint64_t offset, void *out, size_t size)
 		body->unread = str_skip(body->unread, taken);
 		size -= taken;
 	}
+	telemetry_add(COUNTER_DRAINED_BYTES, body->position - offset);
 	return true;
 }
 
-enum status remote_body_open(struct remote_body *body, const struct backing_source *source,
+enum status remote_body_open(struct remote_body *body, struct remote *remote,
+                             const struct backing_call *call, const struct backing_source *source,
                              uint64_t offset, uint64_t size)
 {
-	*body = (struct remote_body){{size, .read = read_body, .context = body}, source, offset};
+	*body = (struct remote_body){
+		{size, .read = read_body, .context = body}, source, remote, call, offset};
 	if (!size)
 		return STATUS_OK;
 	uint64_t crc = 0;
@@ -70,9 +77,22 @@ struct crew {
 	struct remote *remote;
 	struct backing_call *call;
 	const struct remote_parts *parts;
-	atomic_size_t next;
+	pthread_mutex_t lock;
+	pthread_cond_t shrunk;
+	size_t size, next; /* of its threads, and of the parts */
 	_Atomic enum status status;
 };
+
+struct sender {
+	struct crew *crew; /* NULL while there is no thread */
+	pthread_t thread;
+	bool has_left;
+};
+
+static size_t parts_left(const struct crew *crew)
+{
+	return crew->status ? 0 : crew->parts->count - crew->next;
+}
 
 static bool crew_is_cancelled(void *context)
 {
@@ -85,7 +105,7 @@ static enum status send_part(struct crew *crew, struct backing_call *call, size_
 	const struct remote_parts *parts = crew->parts;
 	uint64_t offset = index * parts->part_size;
 	struct remote_body body;
-	enum status status = remote_body_open(&body, parts->source, offset,
+	enum status status = remote_body_open(&body, crew->remote, call, parts->source, offset,
 	                                      min_u64(parts->part_size, parts->size - offset));
 	if (!status)
 		status = remote_take_slot(crew->remote, call);
@@ -103,36 +123,70 @@ static enum status send_part(struct crew *crew, struct backing_call *call, size_
 	return status;
 }
 
+/* Takes the next part, unless there is none or the crew is larger than the knob now allows. */
+static bool stays_on(struct sender *sender, size_t *index)
+{
+	struct crew *crew = sender->crew;
+	pthread_mutex_lock(&crew->lock);
+	bool stays = parts_left(crew) && crew->size <= knob(KNOB_UPLOAD_CONCURRENCY);
+	if (stays) {
+		*index = crew->next++;
+	} else {
+		sender->has_left = true;
+		crew->size--;
+		pthread_cond_signal(&crew->shrunk);
+	}
+	pthread_mutex_unlock(&crew->lock);
+	return stays;
+}
+
 static void *send_some(void *context)
 {
-	struct crew *crew = context;
+	struct sender *sender = context;
+	struct crew *crew = sender->crew;
 	struct backing_call call = {crew_is_cancelled, crew, crew->call->patient};
-	enum status status = STATUS_OK, none = STATUS_OK;
-	while (!status && !atomic_load(&crew->status)) {
-		size_t index = atomic_fetch_add(&crew->next, 1);
-		if (index >= crew->parts->count)
-			break;
-		status = send_part(crew, &call, index);
+	for (size_t index; stays_on(sender, &index);) {
+		enum status status = send_part(crew, &call, index), none = STATUS_OK;
+		if (status && atomic_compare_exchange_strong(&crew->status, &none, status))
+			crew->call->problem = call.problem;
 	}
-	if (status && atomic_compare_exchange_strong(&crew->status, &none, status))
-		crew->call->problem = call.problem;
 	arena_clear(&call.arena);
 	return NULL;
 }
 
+/* Under the lock: joins the senders that have left, and starts as many as are missing. */
+static void muster(struct crew *crew, struct sender *senders)
+{
+	size_t unclaimed = parts_left(crew);
+	for (struct sender *sender = senders; sender < senders + senders_max; sender++) {
+		if (sender->has_left) {
+			pthread_join(sender->thread, NULL);
+			*sender = (struct sender){0};
+		}
+		if (sender->crew || !unclaimed || crew->size >= knob(KNOB_UPLOAD_CONCURRENCY))
+			continue;
+		sender->crew = crew;
+		if (pthread_create(&sender->thread, NULL, send_some, sender)) {
+			sender->crew = NULL; /* with fewer threads it only takes longer */
+			continue;
+		}
+		crew->size++;
+		unclaimed--;
+	}
+}
+
+/* The calling thread sends only if it can start no other, so it is free to follow the knob. */
 enum status remote_send_parts(struct remote *remote, struct backing_call *call,
                               const struct remote_parts *parts)
 {
-	struct crew crew = {remote, call, parts};
-	pthread_t helpers[helpers_max];
-	size_t wanted =
-		min_u64(min_u64(parts->count, knob(KNOB_UPLOAD_CONCURRENCY)) - 1, helpers_max);
-	size_t started = 0;
-	/* With fewer threads it only takes longer. */
-	while (started < wanted && !pthread_create(&helpers[started], NULL, send_some, &crew))
-		started++;
-	send_some(&crew);
-	while (started)
-		pthread_join(helpers[--started], NULL);
+	struct crew crew = {remote, call, parts, PTHREAD_MUTEX_INITIALIZER,
+	                    PTHREAD_COND_INITIALIZER};
+	struct sender senders[senders_max] = {0};
+	pthread_mutex_lock(&crew.lock);
+	for (muster(&crew, senders); crew.size; muster(&crew, senders))
+		wait_until_ms(&crew.shrunk, &crew.lock, clock_steady_ms() + muster_interval_ms);
+	crew.size = 1;
+	pthread_mutex_unlock(&crew.lock);
+	send_some(&(struct sender){&crew});
 	return atomic_load(&crew.status);
 }

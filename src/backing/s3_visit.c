@@ -5,7 +5,9 @@
 #include "telemetry/knobs.h"
 
 enum {
-	slot_poll_ms = 100
+	slot_poll_ms = 50,
+	/* Well within the 20 s after which AWS gives up on a silent request. */
+	pause_ms_max = 4000,
 };
 
 struct s3client_patience remote_patience(const struct backing_call *call)
@@ -142,6 +144,25 @@ enum status remote_take_slot(struct remote *remote, struct backing_call *call)
 	if (fault)
 		problem_set(&call->problem, "%s: %s", remote->config.endpoint, fault);
 	return fault ? STATUS_UNAVAILABLE : STATUS_OK;
+}
+
+/* A transfer that a client waits for goes on, and others pause in its place. */
+void remote_heed_slots(struct remote *remote, const struct backing_call *call)
+{
+	if (!call->patient)
+		return;
+	uint64_t began_ms = clock_steady_ms();
+	pthread_mutex_lock(&remote->lock);
+	remote->slots_paused++;
+	for (bool goes_on = false; !goes_on && remote->slots_taken - remote->slots_paused >=
+	                                               knob(KNOB_UPLOAD_CONCURRENCY);) {
+		wait_for_change(remote);
+		pthread_mutex_unlock(&remote->lock);
+		goes_on = remote_is_cancelled(call) || !clock_was_within(began_ms, pause_ms_max);
+		pthread_mutex_lock(&remote->lock);
+	}
+	remote->slots_paused--;
+	pthread_mutex_unlock(&remote->lock);
 }
 
 void remote_give_slot(struct remote_visit *visit)

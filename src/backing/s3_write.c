@@ -99,7 +99,8 @@ static enum status fail_to_commit(struct put *put, struct remote_visit *visit, b
 static enum status put_whole(struct put *put)
 {
 	struct remote_body body;
-	enum status status = remote_body_open(&body, put->source, 0, put->object->size);
+	enum status status =
+		remote_body_open(&body, put->remote, put->call, put->source, 0, put->object->size);
 	if (!status)
 		status = remote_take_slot(put->remote, put->call);
 	if (status)
