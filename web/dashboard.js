@@ -2,6 +2,7 @@
 
 import { call } from "./api.js";
 import { fetchRuns, showRuns } from "./checkpoints.js";
+import { showController } from "./controller.js";
 import { announce, byId, element, show } from "./dom.js";
 import { Feed } from "./feed.js";
 import { formatClock } from "./format.js";
@@ -33,6 +34,7 @@ export class Dashboard {
 		this.diagnosis = new Feed(2000, () =>
 			call(key, "diagnosis", { seconds: DIAGNOSED_SECONDS }),
 		);
+		this.controller = new Feed(1000, () => call(key, "controller"));
 		this.runs = new Feed(5000, () => fetchRuns(key, this.status.value));
 	}
 
@@ -71,6 +73,7 @@ export class Dashboard {
 		if (!this.live.failure) {
 			this.#poll(this.charted, () => this.#drawHistory());
 			this.#poll(this.diagnosis, () => {});
+			this.#poll(this.controller, () => showController(this.controller.value));
 		}
 		this.#drawState();
 	}
@@ -80,7 +83,7 @@ export class Dashboard {
 		if (!(await feed.poll())) return;
 		if (feed.failure?.blamesKey) return this.onRefusal(feed.failure);
 		if (failed && !feed.failure)
-			[this.status, this.runs, this.diagnosis].forEach((one) => one.hurry());
+			[this.status, this.runs, this.diagnosis, this.controller].forEach((one) => one.hurry());
 		if (!feed.failure) draw();
 		this.#drawState();
 	}
@@ -138,6 +141,7 @@ export class Dashboard {
 			["fill", this.status],
 			["buckets", this.status],
 			["checkpoints", this.runs],
+			["controller", this.controller],
 		])
 			byId(id).classList.toggle("behind", pulse.fresh && !feed.fresh);
 		for (const plot of document.querySelectorAll(".plot"))

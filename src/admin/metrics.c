@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "admin/call.h"
+#include "admin/control_metrics.h"
 #include "admin/usage_metrics.h"
 #include "base/text.h"
 #include "kv/kv.h"
@@ -225,6 +226,7 @@ yields void admin_show_metrics(struct admin_call *call)
 	append_savings(call, &out);
 	append_tiers(call, &out);
 	append_state(call, &out);
+	admin_append_control_metrics(call, &out);
 	admin_append_usage_metrics(call, &out);
 	for (enum counter counter = 0; counter < counter_count; counter++) {
 		struct telemetry_label label = telemetry_counter_label(counter);

@@ -3,13 +3,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "control/guards.h"
 #include "control/heuristic.h"
-#include "control/policy.h"
 
 struct controller {
 	struct controller_setup setup;
 	struct heuristic heuristic;
 	struct policy *policy; /* or NULL */
+	struct guards guards;
 };
 
 enum controller_kind controller_kind_of(struct str name)
@@ -53,6 +54,7 @@ struct controller *controller_open(const char *name, bool shadow, struct problem
 	struct controller *controller = must_calloc(1, sizeof(*controller));
 	controller->setup.kind = kind;
 	controller->setup.shadow = shadow;
+	controller->guards = (struct guards){kind, shadow};
 	controller->policy = policy;
 	if (kind == CONTROLLER_POLICY)
 		memcpy(controller->setup.file, name, strlen(name) + 1);
@@ -73,17 +75,10 @@ const struct controller_setup *controller_setup(const struct controller *control
 
 struct ruling controller_decide(struct controller *controller, const struct reading *reading)
 {
-	struct ruling ruling = {reading->in_force, reading->in_force, CONTROLLER_STATIC};
-	if (controller->setup.kind == CONTROLLER_STATIC)
-		return ruling;
-	ruling.wanted = heuristic_decide(&controller->heuristic, reading);
-	if (controller->policy)
-		ruling.wanted = policy_decide(controller->policy, reading).wanted;
-	if (controller->setup.shadow) {
-		ruling.guard = GUARD_SHADOW;
-		return ruling;
-	}
-	ruling.by = controller->setup.kind;
-	ruling.next = choice_approach(reading->in_force, ruling.wanted);
-	return ruling;
+	struct choice fallback = controller->setup.kind == CONTROLLER_STATIC
+	                                 ? reading->in_force
+	                                 : heuristic_decide(&controller->heuristic, reading);
+	struct verdict verdict = controller->policy ? policy_decide(controller->policy, reading)
+	                                            : (struct verdict){fallback};
+	return guards_rule(&controller->guards, reading, verdict, fallback);
 }
