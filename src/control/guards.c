@@ -2,6 +2,17 @@
 
 #include <stdio.h>
 
+/* A measure at the edge of the training data must not change hands at every tick. */
+#define UNFAMILIAR_HOLD_S 1.0
+
+static const char *hold_unfamiliar(struct guards *guards, const char *unfamiliar, double seconds)
+{
+	guards->unfamiliar_s = unfamiliar ? UNFAMILIAR_HOLD_S : guards->unfamiliar_s - seconds;
+	if (unfamiliar || guards->unfamiliar_s <= 0)
+		guards->unfamiliar = unfamiliar;
+	return guards->unfamiliar;
+}
+
 static void invoke(struct ruling *ruling, enum guard guard, const char *reason, const char *more)
 {
 	ruling->guard = guard;
@@ -20,10 +31,12 @@ struct ruling guards_rule(struct guards *guards, const struct reading *reading,
 	if (guards->chosen != CONTROLLER_HEURISTIC) {
 		const char *worse =
 			results_guard_watch(&guards->results, reading, guards->overruled);
+		const char *unfamiliar =
+			hold_unfamiliar(guards, verdict.unfamiliar, reading->flows[FLOW_SECONDS]);
 		if (worse)
 			invoke(&ruling, GUARD_WORSE, worse, "");
-		else if (verdict.unfamiliar)
-			invoke(&ruling, GUARD_UNFAMILIAR, verdict.unfamiliar,
+		else if (unfamiliar)
+			invoke(&ruling, GUARD_UNFAMILIAR, unfamiliar,
 			       " is unlike the training data");
 	}
 	ruling.by = ruling.guard ? CONTROLLER_HEURISTIC : guards->chosen;

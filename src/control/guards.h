@@ -15,7 +15,9 @@ struct guards {
 	bool shadow;
 	struct results_guard results;
 	struct serving_guard serving;
-	bool overruled; /* in the last tick, by another guard than that of results */
+	const char *unfamiliar; /* the policy's last complaint */
+	double unfamiliar_s;    /* how much longer that holds */
+	bool overruled;         /* in the last tick, by another guard than that of results */
 };
 
 /* At every tick. `verdict` is the chosen controller's, and `fallback` the heuristic's choice. */

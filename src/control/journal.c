@@ -24,7 +24,7 @@ static void tell_of_charge(const struct ruling *ruling)
 		         guard_name(ruling->guard), ruling->reason);
 }
 
-static void tell_of_moves(struct journal *journal, const struct ruling *ruling)
+static void tell_of_moves(struct journal *journal)
 {
 	struct text moves = {0};
 	for (enum lever i = 0; i < lever_count; i++) {
@@ -40,10 +40,10 @@ static void tell_of_moves(struct journal *journal, const struct ruling *ruling)
 	}
 	if (moves.size && journal->untold_ticks > 1)
 		text_printf(&moves, " (over %u ticks)", journal->untold_ticks);
-	if (moves.size && ruling->guard == GUARD_SHADOW)
+	if (moves.size && journal->guard == GUARD_SHADOW)
 		log_info("controller: the shadow would set %s", moves.data);
 	else if (moves.size)
-		log_info("controller: %s sets %s", controller_kind_name(ruling->by), moves.data);
+		log_info("controller: %s sets %s", controller_kind_name(journal->by), moves.data);
 	journal->spent_lines += moves.size > 0;
 	journal->told = journal->last;
 	journal->untold_ticks = 0;
@@ -57,20 +57,22 @@ void journal_note(struct journal *journal, const struct decision *decision)
 	bool busy = flows[FLOW_READ_BYTES] + flows[FLOW_WRITTEN_BYTES] > 0;
 	double earned =
 		flows[FLOW_SECONDS] / (busy ? busy_seconds_per_line : idle_seconds_per_line);
-	journal->spent_lines = fmax(journal->spent_lines - earned, 0);
+	journal->spent_lines = fmax(fmin(journal->spent_lines, burst_lines) - earned, 0);
 
-	bool changed_hands = ruling->by != journal->by || ruling->guard != journal->guard;
-	if (changed_hands)
+	bool is_shadow = ruling->guard == GUARD_SHADOW, was_shadow = journal->guard == GUARD_SHADOW;
+	if (journal->untold_ticks && (is_shadow != was_shadow || ruling->by != journal->by))
+		tell_of_moves(journal);
+	if (ruling->by != journal->by || ruling->guard != journal->guard)
 		tell_of_charge(ruling);
 	journal->by = ruling->by;
 	journal->guard = ruling->guard;
 	/* What an operator sets has a line of its own. */
-	if (changed_hands || (ruling->guard != GUARD_SHADOW && !journal->untold_ticks))
+	if (!journal->untold_ticks && !(is_shadow && was_shadow))
 		journal->told = journal->last = decision->in_force;
 
 	const struct lever_values *outcome = decision_outcome(decision);
 	journal->untold_ticks += memcmp(outcome, &journal->last, sizeof(*outcome)) != 0;
 	journal->last = *outcome;
 	if (journal->untold_ticks && journal->spent_lines <= burst_lines - 1)
-		tell_of_moves(journal, ruling);
+		tell_of_moves(journal);
 }
