@@ -16,7 +16,8 @@ enum {
 	staging_size = 512 * 1024,
 	batch_bytes_max = 8 * 1024 * 1024,
 	batch_pieces_max = 256,
-	allocation_step_bytes = 8 * 1024 * 1024,
+	allocation_step_min = 256 * 1024,
+	allocation_step_max = 8 * 1024 * 1024,
 };
 
 struct pack {
@@ -129,6 +130,15 @@ static uint64_t full_size_of(const struct packer *packer)
 	return min_u64(knob(KNOB_PACK_BYTES), packer->drive->budget->pack_bytes_max);
 }
 
+/* The packs of all drives take a step at about the same time, which a small --disk must bear. */
+static uint64_t allocation_step(const struct packer *packer)
+{
+	uint64_t step = allocation_step_max;
+	while (step > allocation_step_min && step > packer->drive->budget->limit_bytes / 256)
+		step /= 2;
+	return step;
+}
+
 /* A step ahead if there is space for that, else just what is needed. */
 static yields enum status allocate(struct packer *packer, uint64_t bytes)
 {
@@ -138,7 +148,7 @@ static yields enum status allocate(struct packer *packer, uint64_t bytes)
 	if (packer->drive->lacks_reserve && !packer->with_reserve)
 		return STATUS_NO_SPACE;
 	uint64_t needed = (pack ? pack->end : 0) + bytes;
-	uint64_t ample = max_u64(needed, min_u64(align_up(needed, allocation_step_bytes),
+	uint64_t ample = max_u64(needed, min_u64(align_up(needed, allocation_step(packer)),
 	                                         align_down(full_size_of(packer), disk_alignment)));
 	for (uint64_t size = ample;; size = needed) {
 		enum status status = pack ? new_file_resize(&pack->file, size)

@@ -174,7 +174,8 @@ static uint64_t threshold_percent(const struct store *store, const struct pack_r
 static bool is_worth_compacting(struct upkeep *upkeep, uint64_t id, const struct pack_record *pack)
 {
 	const struct drive *drive = upkeep->store->drives[pack->drive].drive;
-	if (!drive || drive_is_faulty(drive))
+	if (!drive || drive_is_faulty(drive) ||
+	    (pack->live_bytes && upkeep->store->compaction_yields))
 		return false;
 	uint64_t percent = threshold_percent(upkeep->store, pack);
 	if (pack->live_bytes * 100 >= pack->file_bytes * percent)

@@ -34,6 +34,7 @@ struct store {
 	uint64_t disk_bytes;
 	struct disk_budget budget;
 	atomic_bool packs_are_wasteful; /* eviction has left holes that it cannot use */
+	atomic_bool compaction_yields; /* to eviction, which frees room sooner: nothing is copied */
 
 	struct pool *pool;
 	struct cache *cache;

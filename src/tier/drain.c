@@ -12,6 +12,7 @@
 enum {
 	at_once = 1,
 	tick_ms = 50,
+	linked_tick_ms = 100, /* well within a controller's, for room_watch */
 	idle_tick_ms = 500,
 	rows_per_visit = 1024,
 	retry_pause_min_ms = 200,
@@ -377,6 +378,7 @@ static void *drain_main(void *argument)
 	for (tier->drain.woken = false; !tier->drain.stopping; tier->drain.woken = false) {
 		bool busy = false;
 		pace_sample(tier);
+		room_watch(tier);
 		uint64_t id = 0;
 		for (struct link *link; (link = links_next(tier, id)); link_release(link)) {
 			id = link->bucket.id;
@@ -386,7 +388,7 @@ static void *drain_main(void *argument)
 			pthread_mutex_unlock(&tier->drain.lock);
 		}
 		if (!tier->drain.stopping)
-			rest(&tier->drain, busy ? tick_ms : idle_tick_ms);
+			rest(&tier->drain, busy ? tick_ms : id ? linked_tick_ms : idle_tick_ms);
 	}
 	return NULL;
 }

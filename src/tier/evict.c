@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "telemetry/telemetry.h"
+#include "tier/by_pack.h"
 #include "tier/cache_buckets.h"
 #include "tier/copies.h"
 
@@ -11,25 +12,23 @@
 
 enum {
 	window_rows = 512,
+	pack_window_rows = 1024, /* wider, so that whole packs lie within it */
 	window_count = 4,
 	heal_interval_ms = 2000,
 	heals_max = 64
-};
-
-struct candidate {
-	struct resident resident;
-	struct standing standing;
 };
 
 struct sample {
 	struct tier *tier;
 	struct eviction_goal goal;
 	struct arena arena;
-	struct candidate candidates[window_count * window_rows];
+	size_t window_rows;
+	struct candidate *candidates;
 	size_t count, victim_count;
 	uint64_t victim_bytes, evicted_bytes;
 	uint64_t written_next, fetched_next; /* 0 where the window reached the end */
 	bool unread_moved, has_cold;
+	bool by_pack, frees_at_once; /* the second: some victim needs no compaction */
 };
 
 /* Adds a window's rows, and returns where the next would start, or 0 at the end. */
@@ -41,7 +40,7 @@ static uint64_t take_window(struct index_txn *txn, struct sample *sample, enum t
 	for (index_seek(txn, TABLE_TIER, TIER_ROW(tier_key_of(kind, from)), &row);
 	     row.key.size == sizeof(uint64_t) + 1 && row.key.data[0] == (char)kind;
 	     index_next(txn, TABLE_TIER, &row)) {
-		if (rows++ == window_rows)
+		if (rows++ == sample->window_rows)
 			return wire_load(row.key.data + 1, 8);
 		struct candidate *candidate = &sample->candidates[sample->count];
 		if (resident_decode(&row, &candidate->resident))
@@ -65,18 +64,6 @@ static void take_unread(struct index_txn *txn, struct sample *sample)
 		evictor->unread_from = next;
 }
 
-static int compare_candidates(const void *a, const void *b)
-{
-	const struct candidate *first = a, *second = b;
-	uint64_t ours[] = {first->standing.rank, first->standing.order, first->resident.sequence};
-	uint64_t theirs[] = {second->standing.rank, second->standing.order,
-	                     second->resident.sequence};
-	for (size_t i = 0; i < COUNT_OF(ours); i++)
-		if (ours[i] != theirs[i])
-			return ours[i] < theirs[i] ? -1 : 1;
-	return 0;
-}
-
 /* What the row stands for, unless that is gone or pinned. */
 static enum status find_copy(struct index_txn *txn, const struct resident *resident,
                              struct known *known, struct piece *piece)
@@ -98,23 +85,44 @@ static enum status find_copy(struct index_txn *txn, const struct resident *resid
 	return status || piece->sequence == resident->sequence ? status : STATUS_NOT_FOUND;
 }
 
+static void rank_by_pack(struct index_txn *txn, struct sample *sample)
+{
+	for (size_t i = 0; i < sample->count; i++) {
+		struct known known;
+		struct piece piece;
+		if (!find_copy(txn, &sample->candidates[i].resident, &known, &piece) &&
+		    !pins_hold(&sample->tier->store->pins, piece.manifest_id))
+			sample->candidates[i].manifest_id = piece.manifest_id;
+	}
+	by_pack_rank(txn, sample->candidates, sample->count);
+	qsort(sample->candidates, sample->count, sizeof(*sample->candidates), candidates_compare);
+}
+
 /* Moves the victims to the front. One that is being read would free nothing. */
 static void choose(struct index_txn *txn, struct sample *sample)
 {
-	uint64_t last_sequence = 0;
+	uint64_t last_sequence = 0, emptied_pack = 0;
 	for (size_t i = 0; i < sample->count; i++) {
 		struct candidate candidate = sample->candidates[i];
-		if (sample->victim_bytes >= sample->goal.bytes[candidate.standing.rank])
+		if (sample->victim_bytes >= sample->goal.bytes[candidate.standing.rank] &&
+		    (!emptied_pack || candidate.pack_id != emptied_pack))
 			break;
+		emptied_pack = candidate.leaves_a_hole ? 0 : candidate.pack_id;
 		if (candidate.resident.sequence == last_sequence)
 			continue;
 		last_sequence = candidate.resident.sequence;
 		struct known known;
 		struct piece piece;
 		if (!find_copy(txn, &candidate.resident, &known, &piece)) {
-			if (pins_hold(&sample->tier->store->pins, piece.manifest_id))
+			bool is_held = pins_hold(&sample->tier->store->pins, piece.manifest_id);
+			/* The drain is about to let go of a save, so nothing need go in its place.
+			 */
+			if (!is_held ||
+			    (sample->goal.can_wait && candidate.standing.rank == RANK_UNWANTED))
+				sample->victim_bytes += piece.end - piece.start + pack_head_size;
+			if (is_held)
 				continue;
-			sample->victim_bytes += piece.end - piece.start + pack_head_size;
+			sample->frees_at_once |= sample->by_pack && !candidate.leaves_a_hole;
 		}
 		candidate.resident.key = arena_copy(&sample->arena, candidate.resident.key);
 		sample->candidates[sample->victim_count++] = candidate;
@@ -135,9 +143,11 @@ static enum status take_sample(struct index_txn *txn, void *argument)
 	for (size_t i = 0; i < sample->count; i++)
 		oldest = (uint32_t)max_u64(oldest, sample->candidates[i].standing.age);
 	heat_set_oldest(sample->tier->heat, oldest);
-	qsort(sample->candidates, sample->count, sizeof(*sample->candidates), compare_candidates);
+	qsort(sample->candidates, sample->count, sizeof(*sample->candidates), candidates_compare);
 	sample->has_cold = sample->count && sample->candidates[0].standing.rank <= RANK_PAST;
 	sample->tier->room.has_cold_copies = sample->has_cold;
+	if (sample->by_pack)
+		rank_by_pack(txn, sample);
 	choose(txn, sample);
 	return STATUS_OK;
 }
@@ -223,6 +233,9 @@ static yields bool evict_batch(struct sample *sample)
 	if (store_read(tier->store, take_sample, sample) || sample->unread_moved)
 		return sample->unread_moved;
 	move_windows(evictor, sample);
+	tier->store->compaction_yields = sample->frees_at_once;
+	if (sample->by_pack)
+		tier->room.frees_at_once = sample->frees_at_once;
 	if (sample->victim_count) {
 		if (index_commit(tier->store->index, evict_victims, sample))
 			return false;
@@ -276,8 +289,16 @@ static enum status find_dropped(struct index_txn *txn, void *unused)
 	return copies_any_dropped(txn) ? STATUS_OK : STATUS_NOT_FOUND;
 }
 
+/* On small drives, the holes that compaction leaves alone would be much of the room. */
+static bool goes_by_pack(const struct tier *tier, const struct eviction_goal *goal)
+{
+	return goal->bytes[RANK_REREAD] &&
+	       (goal->is_pressing || tier->room.capacity_bytes / 8 < PACK_WASTE_BYTES);
+}
+
 yields bool tier_make_room(struct tier *tier)
 {
+	tier->store->compaction_yields = false;
 	if (!store_read(tier->store, find_dropped, NULL) &&
 	    !index_commit(tier->store->index, copies_clear_dropped, NULL))
 		return true;
@@ -292,16 +313,17 @@ yields bool tier_make_room(struct tier *tier)
 	struct eviction_goal goal = room_assess(tier);
 	if (!goal.bytes[RANK_UNWANTED] && !goal.is_nearly_full)
 		return false;
-	if (cache_buckets_make_room(tier, goal.bytes[RANK_UNWANTED], goal.write_waits))
+	if (cache_buckets_make_room(tier, goal.lacking_bytes, goal.write_waits))
 		return true;
 	if (!tier->links.count)
 		return false;
-	struct sample *sample = must_calloc(1, sizeof(*sample));
-	sample->tier = tier;
-	sample->goal = goal;
-	bool more = evict_batch(sample);
-	arena_clear(&sample->arena);
-	free(sample);
+	struct sample sample = {tier, goal, .by_pack = goes_by_pack(tier, &goal)};
+	sample.window_rows = sample.by_pack ? pack_window_rows : window_rows;
+	sample.candidates =
+		must_calloc(window_count * sample.window_rows, sizeof(*sample.candidates));
+	bool more = evict_batch(&sample);
+	arena_clear(&sample.arena);
+	free(sample.candidates);
 	return more;
 }
 

@@ -1,4 +1,5 @@
-/* Tells the evictor how much the headroom and the waiting claims need, and of which ranks. */
+/* Tells the evictor what the headroom, waiting claims and the next save need, and of which ranks.
+ */
 #include "base/clock.h"
 #include "tier/situation.h"
 
@@ -45,6 +46,31 @@ static void weigh_queue(struct room *room, const struct situation *now, struct e
 	goal->is_awaited = has_first || fills || prefetches;
 }
 
+/* Above the room for saves, fills find the same headroom and rules as on smaller drives. */
+static void weigh_save_room(struct room *room, const struct situation *now,
+                            struct eviction_goal *goal)
+{
+	if (!now->kept_bytes)
+		return;
+	uint64_t ample = now->kept_bytes + now->headroom_bytes, fills = 0;
+	goal->can_wait = !goal->lacking_bytes && list_is_empty(&room->queue);
+	if (now->spare_bytes < ample)
+		raise_goal(goal, RANK_PAST, ample + now->headroom_bytes / 4 - now->spare_bytes);
+	if (now->spare_bytes < now->kept_bytes) {
+		raise_goal(goal, RANK_REREAD,
+		           now->kept_bytes + now->headroom_bytes / 2 - now->spare_bytes);
+		goal->is_pressing = true;
+		return;
+	}
+	list_for_each (item, &room->queue) {
+		struct room_claim *claim = CONTAINER_OF(item, struct room_claim, in_queue);
+		fills += claim->claimant == CLAIMANT_FILL && !claim->seemed_too_large
+		                 ? claim_need(claim)
+		                 : 0;
+	}
+	raise_goal(goal, RANK_AWAITED, less_u64(now->kept_bytes + fills, now->spare_bytes));
+}
+
 struct eviction_goal room_assess(struct tier *tier)
 {
 	struct room *room = &tier->room;
@@ -64,6 +90,9 @@ struct eviction_goal room_assess(struct tier *tier)
 		                          : RANK_PAST,
 		           now.headroom_bytes * 5 / 4 - now.spare_bytes);
 	weigh_queue(room, &now, &goal);
+	goal.lacking_bytes = goal.bytes[RANK_UNWANTED];
+	goal.is_pressing = goal.write_waits;
+	weigh_save_room(room, &now, &goal);
 	goal.is_nearly_full = room_is_nearly_full(tier);
 	pthread_mutex_unlock(&room->lock);
 	return goal;

@@ -20,12 +20,17 @@ static uint64_t wish_of(const struct room *room, const struct situation *now,
 	       (situation_holds_back(room, now, claim) ? now->headroom_bytes / 2 : 0);
 }
 
-static bool may_enter(struct tier *tier, const struct room_claim *claim)
+static bool may_enter(struct tier *tier, struct room_claim *claim)
 {
 	struct room *room = &tier->room;
 	if (claim->claimant == CLAIMANT_REFUSED_WRITE)
 		return room_usable(tier) >= claim_need(claim);
 	uint64_t spare = room_spare(tier);
+	if (claim->claimant == CLAIMANT_FILL) {
+		uint64_t kept = room_kept(tier);
+		claim->hopeless |= spare < kept; /* no reader waits for all of that to be freed */
+		return spare >= kept + claim_need(claim);
+	}
 	if (spare < claim_need(claim) || !claim_is_write(claim))
 		return spare >= claim_need(claim);
 	if (list_is_empty(&room->queue) && spare >= claim_need(claim) + room_headroom(room) &&
@@ -112,6 +117,8 @@ yields enum status room_claim(struct tier *tier, struct room_claim *claim)
 		if (list_is_empty(&claim->in_queue)) {
 			list_append(&room->queue, &claim->in_queue);
 			telemetry_add(COUNTER_ROOM_WAITS, claim_is_write(claim));
+			if (claim_is_write(claim) && room->frees_at_once)
+				tier->store->compaction_yields = true;
 		}
 		touch_upload(room, claim->upload_id);
 		pthread_mutex_unlock(&room->lock);
@@ -122,7 +129,8 @@ yields enum status room_claim(struct tier *tier, struct room_claim *claim)
 	list_remove(&claim->in_queue);
 	if (entered)
 		enter(room, claim);
-	bool is_short = room_spare(tier) < room_headroom(room) * 3 / 4;
+	bool is_short = room_spare(tier) <
+	                room_headroom(room) * 3 / 4 + (claim_is_write(claim) ? 0 : room_kept(tier));
 	pthread_mutex_unlock(&room->lock);
 	if (entered && is_short)
 		call_evictor(tier);
@@ -217,7 +225,8 @@ void room_init(struct tier *tier)
 	pthread_mutex_init(&tier->room.lock, NULL);
 	list_init(&tier->room.queue);
 	room_spare(tier);
-	tier->room.has_cold_copies = true; /* until the evictor has looked */
+	tier->room.has_cold_copies = tier->room.frees_at_once =
+		true; /* until the evictor has looked */
 	tier->store->await_room = await_room;
 	tier->store->room_context = tier;
 }
@@ -235,6 +244,19 @@ bool room_is_saturated(struct tier *tier)
 	bool saturated = room_is_nearly_full(tier);
 	pthread_mutex_unlock(&tier->room.lock);
 	return saturated;
+}
+
+/* A lack that eviction could not make up is left to its own rounds. */
+void room_watch(struct tier *tier)
+{
+	struct room *room = &tier->room;
+	pthread_mutex_lock(&room->lock);
+	uint64_t kept = room_kept(tier), lack = kept ? less_u64(kept, room_spare(tier)) : 0;
+	bool has_grown = lack > room->kept_lack_bytes;
+	room->kept_lack_bytes = lack;
+	pthread_mutex_unlock(&room->lock);
+	if (has_grown)
+		call_evictor(tier);
 }
 
 bool room_is_tight(struct tier *tier)

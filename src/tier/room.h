@@ -2,6 +2,9 @@
  * Who may take space on the drives. A write claims all of its bytes before it starts, so that half
  * written objects, which nothing can drain, never fill the drives between them. Writers that must
  * wait are let in by order of arrival as eviction and the drain make room.
+ *
+ * KNOB_SAVE_ROOM_PERCENT of the drives, less what is dirty or being written, is kept for the next
+ * save: eviction frees it ahead of time, and to a CLAIMANT_FILL it is as good as taken.
  */
 #pragma once
 
@@ -64,7 +67,9 @@ struct room {
 	_Atomic uint64_t capacity_bytes;
 	_Atomic uint64_t drained_ms;  /* when the drain last moved, or had nothing to do */
 	_Atomic uint64_t progress_ms; /* when anything last made room */
+	uint64_t kept_lack_bytes;     /* of the room for saves, at room_watch's last look */
 	atomic_bool wanted;
+	atomic_bool frees_at_once;   /* when room was last pressing, it took no compaction */
 	atomic_bool has_cold_copies; /* the evictor has seen some that rank below a newcomer */
 };
 
@@ -89,13 +94,19 @@ struct room_totals room_totals(struct tier *tier);
 /* Whether one more copy could only be kept at the cost of one that is as good. */
 bool room_is_saturated(struct tier *tier);
 
+/* Several times a second: calls the evictor if the room for saves has become short. */
+void room_watch(struct tier *tier);
+
 /* Whether the drain should hurry. */
 bool room_is_tight(struct tier *tier);
 
 /* How much to evict: copies of a rank go until that many bytes have gone in all. */
 struct eviction_goal {
 	uint64_t bytes[rank_count];
+	uint64_t lacking_bytes; /* without the room for saves, to which only copies give way */
 	bool is_awaited, is_nearly_full, write_waits;
+	bool is_pressing; /* a write waits, or the room for saves is short */
+	bool can_wait;    /* only the room for saves is */
 };
 
 /* For the evictor, with all that it has evicted so far reclaimed. Turns away hopeless writes. */

@@ -73,10 +73,15 @@ uint64_t room_headroom(const struct room *room)
 	return min_u64(min_u64(max_u64(capacity / 128, 6 * MIB), capacity / 8), 4 * GIB);
 }
 
+uint64_t room_kept(struct tier *tier)
+{
+	return knob(KNOB_SAVE_ROOM_PERCENT) ? situation_survey(tier).kept_bytes : 0;
+}
+
 bool room_is_nearly_full(struct tier *tier)
 {
 	uint64_t spare = room_spare(tier);
-	return spare < room_headroom(&tier->room);
+	return spare < room_kept(tier) + room_headroom(&tier->room);
 }
 
 struct situation situation_survey(struct tier *tier)
@@ -98,8 +103,12 @@ struct situation situation_survey(struct tier *tier)
 		    (!now.leader || upload->id < now.leader))
 			now.leader = upload->id;
 	}
-	now.has_its_share = now.totals.dirty_bytes + now.upload_bytes + room->writing_bytes >=
-	                    room->capacity_bytes / 100 * knob(KNOB_DIRTY_SHARE_PERCENT);
+	uint64_t saved_bytes = now.totals.dirty_bytes + now.upload_bytes + room->writing_bytes;
+	uint64_t percent_bytes = room->capacity_bytes / 100;
+	now.has_its_share = saved_bytes >= percent_bytes * knob(KNOB_DIRTY_SHARE_PERCENT);
+	if (tier->links.count)
+		now.kept_bytes =
+			less_u64(percent_bytes * knob(KNOB_SAVE_ROOM_PERCENT), saved_bytes);
 	return now;
 }
 

@@ -27,6 +27,7 @@ struct situation {
 	uint64_t upload_bytes;
 	uint64_t value_bytes; /* of cache buckets */
 	uint64_t leader;      /* the oldest upload that is being written, or 0 */
+	uint64_t kept_bytes;  /* of the spare ones, for the next save; there may be fewer as yet */
 	bool has_its_share;
 };
 
@@ -39,7 +40,8 @@ uint64_t room_spare(struct tier *tier); /* and not promised either */
 
 /* What eviction keeps free, so that a write seldom waits for it. */
 uint64_t room_headroom(const struct room *room);
-bool room_is_nearly_full(struct tier *tier);
+uint64_t room_kept(struct tier *tier); /* a situation's kept_bytes, at no cost while that is 0 */
+bool room_is_nearly_full(struct tier *tier); /* as a fill sees it */
 struct situation situation_survey(struct tier *tier);
 uint64_t situation_reclaimable(const struct situation *now);
 bool situation_has_leader_before(const struct situation *now, const struct room_claim *claim);

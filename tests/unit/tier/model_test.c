@@ -114,6 +114,15 @@ static void restart(struct model *model, size_t key)
 	node_restart(model->node);
 }
 
+static void turn_knobs(struct model *model, size_t key)
+{
+	(void)key;
+	knob_set(KNOB_STRIPE_COUNT, 1 + model_below(model, 3));
+	knob_set(KNOB_STRIPE_BYTES, (1 + model_below(model, 8)) * MIB);
+	knob_set(KNOB_DIRTY_SHARE_PERCENT, 1 + model_below(model, 100));
+	knob_set(KNOB_UPLOAD_CONCURRENCY, 1 + model_below(model, 32));
+}
+
 static void switch_mode(struct model *model, size_t key)
 {
 	(void)key;
@@ -218,6 +227,7 @@ static const struct step {
 	{"flush", 4, flush},
 	{"another node", 5, act_as_another_node},
 	{"weather", 4, change_weather},
+	{"knobs", 3, turn_knobs},
 	{"restart", 1, restart},
 	{"write mode", 2, switch_mode},
 	{"backing store", 1, change_backing_store},
@@ -236,7 +246,7 @@ static const struct step *choose_step(struct model *model)
 
 static void begin_run(struct model *model, uint64_t seed)
 {
-	*model = (struct model){node_create(0), seed, .asks_always = seed & 1};
+	*model = (struct model){node_create_on(1 + seed % 3, 0), seed, .asks_always = seed & 1};
 	knob_set(KNOB_FETCH_BYTES, (1 + seed % 3) * MIB);
 	fake_set_habits(model->node->fake, (struct fake_habits){.honours_conditions = seed & 2,
 	                                                        .page_size_max = seed % 3});

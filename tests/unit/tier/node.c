@@ -81,13 +81,18 @@ static void stop(struct node *node)
 
 struct node *node_create(uint64_t disk_bytes)
 {
+	return node_create_on(1, disk_bytes);
+}
+
+struct node *node_create_on(size_t drives, uint64_t disk_bytes)
+{
 	content_fill(1, 0, NULL, 0); /* makes its table, before any other thread can */
 	fakes_reset();
 	struct node *node = must_calloc(1, sizeof(*node));
 	node->fake = fake_at(0);
 	pthread_mutex_init(&node->lock, NULL);
 	pthread_cond_init(&node->changed, NULL);
-	fixture_prepare(&node->fixture, 1);
+	fixture_prepare(&node->fixture, drives);
 	node->fixture.options.disk_bytes = disk_bytes;
 	node->fixture.options.seam = &sparse_disk;
 	start(node);

@@ -54,6 +54,7 @@ struct node {
 
 /* Over an empty first fake, with write-back and `revalidate=never`. 0 bytes for no limit. */
 struct node *node_create(uint64_t disk_bytes);
+struct node *node_create_on(size_t drives, uint64_t disk_bytes);
 void node_destroy(struct node *node);
 void node_restart(struct node *node);
 

@@ -1,0 +1,152 @@
+/* Room for a save on small drives that are full of packed samples. */
+#include "tier/audit.h"
+#include "tier/client.h"
+
+#include <stdio.h>
+
+#include "telemetry/knobs.h"
+#include "telemetry/telemetry.h"
+#include "tier/internal.h"
+
+#define SAMPLE_BYTES (250 * KIB)
+#define SAVE_BYTES (20 * MIB)
+
+enum {
+	sample_count = 400
+};
+
+struct sample {
+	char key[16];
+	struct content content;
+};
+
+static struct sample sample_of(size_t number)
+{
+	struct sample sample = {.content = {number + 1, SAMPLE_BYTES}};
+	snprintf(sample.key, sizeof(sample.key), "d/%03zu", number);
+	return sample;
+}
+
+/* Every `stride`th sample, wrapping round. */
+static void read_samples(struct node *node, size_t count, size_t stride)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct sample sample = sample_of(i * stride % sample_count);
+		expect_read(node, sample.key, sample.content);
+	}
+	node_await_reclaimer(node);
+}
+
+/* Half-way through a second epoch, so that every pack has copies of several ranks. */
+static int setup(void **state)
+{
+	struct node *node = *state = node_create_on(2, 96 * MIB);
+	knobs_reset();
+	for (size_t i = 0; i < sample_count; i++)
+		fake_put(node->fake, sample_of(i).key, sample_of(i).content);
+	read_samples(node, sample_count, 1);
+	read_samples(node, sample_count / 2, 77);
+	return 0;
+}
+
+#define FULL_TEST(name) cmocka_unit_test_setup_teardown(name, setup, node_teardown)
+
+static uint64_t free_percent(struct node *node)
+{
+	struct store_space space = store_measure(node->fixture.store);
+	return space.free_bytes * 100 / space.capacity_bytes;
+}
+
+static uint64_t cached_bytes(struct node *node)
+{
+	node_await_reclaimer(node);
+	return node_report(node).cached_bytes;
+}
+
+static void the_room_is_freed_kept_used_and_given_back(void **state)
+{
+	struct node *node = *state;
+	uint64_t full = cached_bytes(node), compacted = telemetry_counter(COUNTER_COMPACTED_BYTES);
+	assert_in_range(free_percent(node), 0, 15);
+	knob_set(KNOB_SAVE_ROOM_PERCENT, 40);
+	node_await_reclaimer(node);
+	assert_in_range(free_percent(node), 40, 50);
+	assert_int_equal(telemetry_counter(COUNTER_COMPACTED_BYTES), compacted);
+	read_samples(node, sample_count / 2, 31);
+	assert_in_range(free_percent(node), 40, 55);
+
+	uint64_t waits = telemetry_counter(COUNTER_ROOM_WAITS), kept = cached_bytes(node);
+	fake_close_gate(node->fake, (struct gate){CALL_PUT, GATE_BEFORE});
+	assert_int_equal(node_put(node, "save", (struct content){1, SAVE_BYTES}), STATUS_OK);
+	assert_int_equal(telemetry_counter(COUNTER_ROOM_WAITS), waits);
+	assert_int_equal(cached_bytes(node), kept);
+	fake_open_gate(node->fake);
+	node_flush(node);
+	AWAIT(free_percent(node) >= 40);
+	assert_int_equal(cached_bytes(node), kept);
+
+	knob_set(KNOB_SAVE_ROOM_PERCENT, 0);
+	read_samples(node, sample_count, 13);
+	assert_in_range(cached_bytes(node), full * 9 / 10, 96 * MIB);
+	audit_books(node);
+}
+
+static void a_save_that_finds_no_room_costs_whole_packs_and_no_copying(void **state)
+{
+	struct node *node = *state;
+	uint64_t full = cached_bytes(node), compacted = telemetry_counter(COUNTER_COMPACTED_BYTES);
+	fake_close_gate(node->fake, (struct gate){CALL_PUT, GATE_BEFORE});
+	assert_int_equal(node_put(node, "save", (struct content){1, SAVE_BYTES}), STATUS_OK);
+	assert_in_range(full - cached_bytes(node), SAVE_BYTES / 2, SAVE_BYTES * 3 / 2);
+	assert_int_equal(telemetry_counter(COUNTER_COMPACTED_BYTES), compacted);
+	fake_open_gate(node->fake);
+	audit_books(node);
+}
+
+static void the_room_costs_no_pinned_copy(void **state)
+{
+	struct node *node = *state;
+	size_t count = 150;
+	knob_set(KNOB_SAVE_ROOM_PERCENT, 50);
+	for (size_t i = 0; i < count; i++)
+		assert_int_equal(node_prefetch(node, sample_of(i).key, true), STATUS_OK);
+	read_samples(node, sample_count, 7);
+	assert_int_equal(node_report(node).pinned_bytes, count * SAMPLE_BYTES);
+	fake_set_down(node->fake, true);
+	read_samples(node, count, 1);
+}
+
+static enum status run_save(struct task *task)
+{
+	return node_put(task->node, task->key, task->content);
+}
+
+static void raising_the_dirty_share_lets_a_waiting_writer_in(void **state)
+{
+	struct node *node = *state;
+	fake_close_gate(node->fake, (struct gate){CALL_PUT, GATE_BEFORE});
+	knob_set(KNOB_DIRTY_SHARE_PERCENT, 5);
+	assert_int_equal(node_put(node, "first", (struct content){1, SAVE_BYTES / 2}), STATUS_OK);
+	uint64_t waits = telemetry_counter(COUNTER_ROOM_WAITS);
+	room_note_progress(node->tier);
+	struct task *writer = task_start(node, run_save, "second", (struct content){2, SAVE_BYTES});
+	/* As a drain that is slow, but not stalled. */
+	AWAIT((room_note_progress(node->tier), telemetry_counter(COUNTER_ROOM_WAITS) > waits));
+	uint64_t cached = cached_bytes(node);
+	assert_false(writer->done);
+	knob_set(KNOB_DIRTY_SHARE_PERCENT, 90);
+	assert_in_range(cached_bytes(node), 0, cached - SAVE_BYTES / 4);
+	assert_int_equal(task_finish(writer), STATUS_OK);
+	fake_open_gate(node->fake);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		FULL_TEST(the_room_is_freed_kept_used_and_given_back),
+		FULL_TEST(a_save_that_finds_no_room_costs_whole_packs_and_no_copying),
+		FULL_TEST(the_room_costs_no_pinned_copy),
+		FULL_TEST(raising_the_dirty_share_lets_a_waiting_writer_in),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
