@@ -86,6 +86,17 @@ bool auth_allows(const struct identity *identity, struct str bucket, struct str 
 	return false;
 }
 
+size_t auth_granted_size(const struct identity *identity, struct str bucket, struct str key)
+{
+	size_t size = identity->root ? 0 : SIZE_MAX;
+	for (size_t i = 0; size && i < identity->grant_count; i++) {
+		const struct grant *grant = &identity->grants[i];
+		if (names_bucket(grant, bucket) && str_starts_with(key, grant->prefix))
+			size = min_u64(size, grant->prefix.size);
+	}
+	return size;
+}
+
 bool auth_knows_bucket(const struct identity *identity, struct str bucket)
 {
 	for (size_t i = 0; i < identity->grant_count; i++)

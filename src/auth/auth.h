@@ -54,5 +54,8 @@ enum status auth_find(struct auth *auth, struct str access_key, struct arena *ar
 bool auth_allows(const struct identity *identity, struct str bucket, struct str key,
                  enum permission permission);
 
+/* The size of the shortest start of `key` under which all may be read. SIZE_MAX if none is. */
+size_t auth_granted_size(const struct identity *identity, struct str bucket, struct str key);
+
 /* Whether any grant names the bucket, which lets the key see that it exists. */
 bool auth_knows_bucket(const struct identity *identity, struct str bucket);

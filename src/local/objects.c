@@ -38,6 +38,11 @@ static void answer_open(struct local_connection *connection, struct tier_reader 
 	                     name_of(connection), tier_reader_local(reader), &answer->lease))
 		answer->text = STR("too many objects are open");
 	answer->result = answer->lease ? LOCAL_OK : LOCAL_ELSEWHERE;
+	if (answer->lease)
+		tier_reader_note_start(reader, info->size,
+		                       auth_granted_size(&connection->identity,
+		                                         connection->bucket.name,
+		                                         connection->request.key));
 }
 
 static yields void open_object(struct local_connection *connection)

@@ -180,6 +180,11 @@ struct pool *pool_create(uint64_t bytes, struct problem *problem)
 	return pool;
 }
 
+uint64_t pool_size(const struct pool *pool)
+{
+	return pool->bytes;
+}
+
 void pool_destroy(struct pool *pool)
 {
 	assert(pool->free_bytes == pool->bytes);

@@ -23,6 +23,7 @@ struct buffer {
 
 struct pool *pool_create(uint64_t bytes, struct problem *problem);
 void pool_destroy(struct pool *pool);
+uint64_t pool_size(const struct pool *pool);
 
 /* An `urgent` request, such as a serving read, or a tiny one, goes first and may use a reserve. */
 yields struct buffer pool_take(struct pool *pool, size_t size, bool urgent);

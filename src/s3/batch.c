@@ -65,6 +65,10 @@ static yields enum status open_entry(struct s3_request *request, const struct s3
 	bool fits = s3_range_parse(entry->range, info->size, &range) != RANGE_UNSATISFIABLE;
 	slot->entry = (struct tar_entry){fits ? STR("") : OUT_OF_RANGE, entry->key,
 	                                 fits ? range.size : 0, info->modified_ms / 1000};
+	if (fits && !range.offset)
+		tier_reader_note_start(
+			slot->reader, range.size,
+			auth_granted_size(&request->identity, request->bucket.name, entry->key));
 	if (slot->entry.size)
 		tier_reader_select(slot->reader, range.offset, range.size);
 	return STATUS_OK;

@@ -197,6 +197,10 @@ static yields enum s3_error read_object(struct s3_request *request, bool with_bo
 	const struct object_info *info = tier_reader_info(reader);
 	struct selection selection;
 	error = select_bytes(request, info, reader, &selection);
+	if (!error && with_body && !selection.range.offset)
+		tier_reader_note_start(reader, selection.range.size,
+		                       auth_granted_size(&request->identity, request->bucket.name,
+		                                         request->name.key));
 	if (!error)
 		error = reply_head(request, info, &selection);
 	if (!error && with_body && selection.range.size)

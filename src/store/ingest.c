@@ -291,7 +291,8 @@ yields enum status ingest_begin(struct ingest *ingest, struct store *store,
 	uint64_t packed_max = knob(KNOB_PACKED_BLOB_BYTES);
 	if (status)
 		return status;
-	if (request->size > packed_max && request->size != STORE_SIZE_UNKNOWN)
+	if (request->unpacked ||
+	    (request->size > packed_max && request->size != STORE_SIZE_UNKNOWN))
 		return begin_stream(ingest);
 
 	size_t room = request->size == STORE_SIZE_UNKNOWN

@@ -11,6 +11,7 @@ enum {
 	fibers_max = 16,
 	/* A larger range keeps the drive busy by itself, and the cache would only add a copy. */
 	range_size_max = 1024 * 1024,
+	distance_max = 16 * 1024 * 1024, /* the knob goes further, for whole objects */
 };
 
 struct trail {
@@ -68,7 +69,8 @@ static void start_fiber(struct readahead *readahead, const struct stream *reader
 void readahead_observe(struct readahead *readahead, const struct stream *stream,
                        uint64_t object_size)
 {
-	uint64_t id = stream->layout.manifest_id, distance = knob(KNOB_READAHEAD_BYTES);
+	uint64_t id = stream->layout.manifest_id;
+	uint64_t distance = min_u64(knob(KNOB_READAHEAD_BYTES), distance_max);
 	if (stream->end - stream->next > range_size_max || stream->end == object_size ||
 	    runtime_thread_number() < 0)
 		return;

@@ -29,6 +29,8 @@ struct write_request {
 	bool cached; /* a copy of a backing store's bytes: never salvaged, and never waits for room
 	              */
 	bool gathered; /* ranges of another blob: no object either, and never waits */
+	bool unpacked; /* however small, it gets a file of its own, whose space comes back at once
+	                */
 };
 
 /* Waits for a buffer. STATUS_TOO_LARGE, STATUS_NO_SPACE, STATUS_OVER_QUOTA. */

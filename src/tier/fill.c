@@ -37,15 +37,17 @@ struct fetch {
 
 	struct room_claim claim;
 	struct ingest ingest;
-	bool ingesting;
+	bool claimed, ingesting;
 	uint64_t received;
 };
 
 /* With a reference for its errand and one for the caller. Under the watch's lock. */
-static struct fill *add_fill(struct remote *remote, uint64_t start, uint64_t end)
+static struct fill *add_fill(struct remote *remote, uint64_t start, uint64_t end,
+                             struct fill_order order)
 {
 	struct fill *fill = must_calloc(1, sizeof(*fill));
-	*fill = (struct fill){remote, start, end, .references = 2};
+	*fill = (struct fill){remote, start, end, .is_early = order.placement != PLACE_ANYWHERE,
+	                      .references = 2};
 	list_init(&fill->waiters);
 	list_append(&remote->fills, &fill->in_remote);
 	remote->references++;
@@ -184,7 +186,16 @@ static enum status begin_ingest(struct fetch *fetch)
 	struct tier *tier = fetch->errand.link->tier;
 	struct write_request request = {remote_name(fill->remote), fetch->order.ticket,
 	                                fill->end - fill->start, .cached = true};
-	if (will_hardly_stay(fetch)) {
+	enum placement placement = fetch->order.placement;
+	request.unpacked = placement >= PLACE_FILE && request.size;
+	if (placement == PLACE_DRIVES || placement == PLACE_FILE) {
+		fetch->ingesting = true;
+		return ingest_begin(&fetch->ingest, tier->store, &request);
+	}
+	if (placement == PLACE_BUFFER) {
+		if (pass_through(fetch))
+			return STATUS_OK;
+	} else if (will_hardly_stay(fetch)) {
 		if (pass_through(fetch))
 			return STATUS_OK;
 		if (!may_churn(fill))
@@ -194,7 +205,7 @@ static enum status begin_ingest(struct fetch *fetch)
 	enum status status = room_claim(tier, &fetch->claim);
 	if (status)
 		return pass_through(fetch) ? STATUS_OK : STATUS_NO_SPACE;
-	fetch->ingesting = true;
+	fetch->claimed = fetch->ingesting = true;
 	status = ingest_begin(&fetch->ingest, tier->store, &request);
 	room_note_allocated(tier, &fetch->claim, fetch->ingest.blob_end);
 	return status;
@@ -221,7 +232,7 @@ static enum status meet_object(void *context, const struct backing_object *answe
 	pthread_mutex_lock(&fetch->watch->lock);
 	look->remote->downloads++;
 	fetch->fill = look->fill =
-		add_fill(look->remote, 0, min_u64(answer->size, FETCH_UNIT_BYTES));
+		add_fill(look->remote, 0, min_u64(answer->size, FETCH_UNIT_BYTES), fetch->order);
 	pthread_mutex_unlock(&fetch->watch->lock);
 	answer_look(fetch, STATUS_OK);
 	return begin_ingest(fetch);
@@ -276,11 +287,12 @@ static void run_fetch(struct errand *errand)
 			status = STATUS_CHANGED;
 		if (!status && fetch->ingesting)
 			status = install_fill(fetch->fill, &fetch->ingest,
-			                      fetch->order.claimant != CLAIMANT_FILL);
-		if (fetch->ingesting) {
+			                      fetch->order.claimant != CLAIMANT_FILL ||
+			                              fetch->fill->is_early);
+		if (fetch->ingesting)
 			ingest_end(&fetch->ingest, !status);
+		if (fetch->claimed)
 			room_release(link->tier, &fetch->claim);
-		}
 		if (status == STATUS_CHANGED)
 			remote_give_up(remote);
 		finish(fetch->fill, status);
@@ -364,7 +376,7 @@ enum status fill_cover(struct remote *remote, uint64_t offset, uint64_t limit,
 	pthread_mutex_lock(&remote->watch->lock);
 	enum status status = find_cover(remote, offset, order.claimant != CLAIMANT_FILL, cover);
 	if (status == STATUS_NOT_FOUND) {
-		cover->fill = add_fill(remote, cover->start, cover->end);
+		cover->fill = add_fill(remote, cover->start, cover->end, order);
 		cover->is_new = true;
 		struct fetch *fetch = cover->fill->in_line =
 			new_fetch(remote->link, remote->watch, order);

@@ -7,10 +7,12 @@ struct fill {
 	struct remote *remote;
 	uint64_t start, end;
 	atomic_bool was_read;
+	bool is_early; /* fetched for a reader who had not asked yet */
 
 	/* Once it is done. */
 	enum status status;
 	uint64_t manifest_id;
+	uint64_t sequence; /* of the key's copy, if this made it */
 	bool installed, churns;
 	struct buffer buffer; /* has the bytes in place of a manifest, if they only pass through */
 
@@ -22,10 +24,19 @@ struct fill {
 	struct pin pin;
 };
 
+/* All but the first are for tier/early.h, which has found the room beforehand. */
+enum placement {
+	PLACE_ANYWHERE,
+	PLACE_DRIVES,
+	PLACE_FILE,   /* not in a pack */
+	PLACE_BUFFER, /* or, if none is to be had after all, a file */
+};
+
 struct fill_order {
 	struct ticket ticket;
 	enum lane lane;
 	enum claimant claimant;
+	enum placement placement;
 };
 
 /* Where the bytes from an offset on are to be had. */

@@ -142,6 +142,15 @@ void heat_admit(struct heat *heat, struct heat_item item, bool prefetched)
 	pthread_mutex_unlock(lock_of(heat, item.id));
 }
 
+void heat_stop_awaiting(struct heat *heat, struct heat_item item)
+{
+	pthread_mutex_lock(lock_of(heat, item.id));
+	struct use *use = &heat->uses[item.id % use_count];
+	if (use->tag == tag_of(item))
+		use->prefetched = false;
+	pthread_mutex_unlock(lock_of(heat, item.id));
+}
+
 static bool outruns_oldest(const struct heat *heat, const struct use *use, uint32_t now)
 {
 	return use->reads >= 2 && age_of(now, use->before_last) < heat->oldest_age;

@@ -39,6 +39,9 @@ struct heat_item heat_item_of(uint64_t bucket_id, struct str key, uint64_t objec
 
 void heat_admit(struct heat *heat, struct heat_item item, bool prefetched);
 
+/* It was prefetched for a reader who will not come. */
+void heat_stop_awaiting(struct heat *heat, struct heat_item item);
+
 /* `from_start`: the read has the item's first byte. `hit`: it was on the drives already. */
 void heat_read(struct heat *heat, struct heat_item item, uint64_t bytes, bool from_start, bool hit);
 

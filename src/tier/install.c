@@ -76,6 +76,7 @@ yields enum status install_fill(struct fill *fill, struct ingest *ingest, bool i
 	pins_add(&tier->store->pins, &fill->pin, fill->manifest_id);
 	heat_admit(tier->heat, remote_heat_item(remote, fill->start), is_awaited);
 	status = index_commit(tier->store->index, commit_fill, &call);
+	fill->sequence = status ? 0 : call.sequence;
 	if (!status && call.sequence && remote->asked_ns)
 		freshness_confirm(tier->freshness, call.sequence, remote->asked_ns / 1000000);
 	return status;

@@ -4,6 +4,7 @@
 #include "kv/kv.h"
 #include "store/internal.h"
 #include "store/tracking.h"
+#include "tier/ahead.h"
 #include "tier/drain.h"
 #include "tier/errand.h"
 #include "tier/evict.h"
@@ -27,6 +28,7 @@ struct tier {
 	struct watches watches;
 	struct freshness *freshness;
 	struct heat *heat;
+	struct ahead ahead;
 	struct room room;
 	struct evictor evictor;
 	struct drain drain;

@@ -8,6 +8,7 @@
 #include "tier/copies.h"
 #include "tier/internal.h"
 #include "tier/objects.h"
+#include "tier/remote.h"
 
 struct change_entry {
 	struct str key;
@@ -83,6 +84,23 @@ static enum status describe_page(struct index_txn *txn, void *argument)
 	return STATUS_OK;
 }
 
+/* The same doubt for copies that were read ahead into buffers, which the index does not know. */
+static void doubt_buffers(const struct round *round)
+{
+	struct link *link = round->link;
+	for (size_t i = 0; link->tier->ahead.buffer_bytes && i < round->page.count; i++) {
+		const struct backing_object *entry = &round->page.entries[i];
+		if (!entry->version.size)
+			continue;
+		struct watch *watch = watch_get(&link->tier->watches, link_name(link, entry->key));
+		struct remote *remote = remote_current(watch);
+		if (remote && !str_equal(remote->object.mark.version, entry->version))
+			remote->asked_ns = 0;
+		remote_release(remote);
+		watch_release(watch);
+	}
+}
+
 static yields enum status load(struct round *round)
 {
 	struct store *store = round->link->tier->store;
@@ -92,6 +110,7 @@ static yields enum status load(struct round *round)
 	                                        &round->more_changes);
 	if (status || (status = errand_call(round->link, list_remote, round)))
 		return status;
+	doubt_buffers(round);
 	round->infos = arena_allocate(arena, (round->page.count + 1) * sizeof(*round->infos));
 	return store_read(store, describe_page, round);
 }

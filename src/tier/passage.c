@@ -182,14 +182,15 @@ static void note_miss(struct passage *passage, uint64_t start, uint64_t end)
 }
 
 /* Takes over the fill. */
-static void lend(struct passage *passage, struct fill *fill, struct store_chunk *chunk)
+static void lend(struct passage *passage, struct fill *fill, bool missed, struct store_chunk *chunk)
 {
 	size_t size = min_u64(fill->end, passage->end) - passage->offset;
 	*chunk = (struct store_chunk){
 		{{fill->buffer.data + (passage->offset - fill->start), size}}, 1, size};
 	passage->lent = fill;
 	note_miss(passage, fill->start, fill->end);
-	telemetry_add(COUNTER_TIER_MISS_BYTES, size);
+	telemetry_add(missed || !fill->is_early ? COUNTER_TIER_MISS_BYTES : COUNTER_TIER_HIT_BYTES,
+	              size);
 }
 
 static void take_back(struct passage *passage)
@@ -197,6 +198,12 @@ static void take_back(struct passage *passage)
 	pool_give(tier_of(passage)->store->pool, &passage->buffer);
 	fill_release(passage->lent);
 	passage->lent = NULL;
+}
+
+static bool is_miss(struct fill *fill)
+{
+	bool is_first = !atomic_exchange(&fill->was_read, true);
+	return (is_first && !fill->is_early) || !fill_is_done(fill);
 }
 
 /* Gets a run going at the offset, or decides on a bypass, or at least gets nearer to either. */
@@ -210,14 +217,13 @@ static yields enum status find_way(struct passage *passage, struct store_chunk *
 	                         min_u64(passage->end, passage->offset + knob(KNOB_FETCH_BYTES)),
 	                         convoy->order, &cover)))
 		return status;
-	bool missed = cover.fill &&
-	              (!atomic_exchange(&cover.fill->was_read, true) || !fill_is_done(cover.fill));
+	bool missed = cover.fill && is_miss(cover.fill);
 	if (cover.fill && (status = fill_await(cover.fill)) && !is_backing_failure(status)) {
 		passage->bypass_end = cover.end;
 		note_miss(passage, cover.start, cover.end);
 		status = STATUS_OK;
 	} else if (!status && cover.fill && cover.fill->buffer.data) {
-		lend(passage, cover.fill, chunk);
+		lend(passage, cover.fill, missed, chunk);
 		return STATUS_OK;
 	} else if (!status) {
 		status = end_of_rows(begin_run(passage, cover.fill, missed));

@@ -34,6 +34,23 @@ static yields enum status fetch_range(struct convoy *convoy, uint64_t offset, ui
 	return status;
 }
 
+static struct convoy convoy_after(const struct lookup *lookup)
+{
+	struct convoy convoy = {lookup->remote, lookup->order};
+	if (lookup->first) {
+		convoy.fills[convoy.started++] = lookup->first;
+		convoy.planned = convoy.fetched_bytes = lookup->first->end;
+	}
+	return convoy;
+}
+
+yields enum status prefetch_start_of(const struct lookup *lookup, uint64_t size)
+{
+	struct convoy convoy = convoy_after(lookup);
+	bool installed;
+	return fetch_range(&convoy, 0, min_u64(size, lookup->object.info.size), &installed);
+}
+
 struct join_call {
 	struct remote *remote;
 	uint64_t manifest_id;
@@ -144,11 +161,7 @@ static yields enum status prefetch_once(struct lookup *lookup, struct tier_prefe
 	uint64_t offset = min_u64(prefetch->offset, size);
 	struct wanted wanted = {lookup->remote, offset,
 	                        offset + min_u64(prefetch->size, size - offset)};
-	struct convoy convoy = {lookup->remote, lookup->order};
-	if (lookup->first) {
-		convoy.fills[convoy.started++] = lookup->first;
-		convoy.planned = convoy.fetched_bytes = lookup->first->end;
-	}
+	struct convoy convoy = convoy_after(lookup);
 	bool installed = true;
 	if (prefetch->pin)
 		status = pin_first(lookup);

@@ -148,6 +148,14 @@ struct store_reader *tier_reader_local(struct tier_reader *reader)
 	return reader->local;
 }
 
+/* One who only looks at the heads of objects has no use for the rest of them. */
+void tier_reader_note_start(struct tier_reader *reader, uint64_t size, size_t granted_size)
+{
+	if (reader->link && size >= min_u64(tier_reader_info(reader)->size, FETCH_UNIT_BYTES))
+		ahead_note(reader->link, &(struct ahead_read){reader->name.key, reader->ticket,
+		                                              granted_size, !reader->local});
+}
+
 void tier_reader_select(struct tier_reader *reader, uint64_t offset, uint64_t size)
 {
 	if (reader->cached) {

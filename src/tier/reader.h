@@ -41,6 +41,12 @@ yields enum status tier_reader_verify(struct tier_reader *reader, uint64_t offse
 /* Counts a read of the local object that its client makes itself. Selecting a range does so too. */
 void tier_reader_count(struct tier_reader *reader, uint64_t offset, uint64_t size);
 
+/*
+ * The client is about to read `size` bytes from the start, and may go on to the next key. It may
+ * read every key that shares the first `granted_size` bytes with this one.
+ */
+void tier_reader_note_start(struct tier_reader *reader, uint64_t size, size_t granted_size);
+
 void tier_reader_select(struct tier_reader *reader, uint64_t offset, uint64_t size);
 yields enum status tier_reader_next(struct tier_reader *reader, struct store_chunk *chunk);
 yields void tier_reader_close(struct tier_reader *reader);

@@ -114,6 +114,8 @@ yields enum status tier_evict(struct tier *tier, const struct bucket *bucket, st
 		link_release(link);
 		return status ? status : STATUS_INVALID;
 	}
+	if (!eviction->after.size)
+		ahead_forget(link);
 	bool objects = str_starts_with(eviction->after, STR("o"));
 	struct walk walk = {bucket, objects ? objects_space(bucket) : stubs_space(bucket),
 	                    eviction->prefix, objects ? evict_object : drop_stub};

@@ -96,6 +96,7 @@ struct tier *tier_start(struct store *store, const struct tier_options *options,
 	watches_init(&tier->watches);
 	tier->freshness = freshness_create();
 	tier->heat = heat_create();
+	ahead_init(&tier->ahead);
 	room_init(tier);
 	pthread_mutex_init(&tier->drain.lock, NULL);
 	pthread_mutex_init(&tier->drain.bell, NULL);
@@ -129,6 +130,7 @@ void tier_wind_down(struct tier *tier, uint64_t grace_ms)
 void tier_stop(struct tier *tier)
 {
 	tier_wind_down(tier, 0);
+	ahead_stop(&tier->ahead);
 	drain_stop(tier);
 	errands_stop(&tier->errands);
 	if (tier->kv)
