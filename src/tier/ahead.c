@@ -16,7 +16,8 @@
 enum {
 	scans_max = 16,
 	drive_share = 4, /* of the drives, for the windows of all scans */
-	workers_max = 24,
+	fetches_max = 24,
+	spare_workers = 4, /* to list, and to free the room that the fetches may be waiting for */
 
 	/* In objects. */
 	disorder_max = 64,
@@ -49,7 +50,7 @@ struct scan {
 	struct list in_ahead;
 	struct link *link;
 	struct ticket ticket;
-	unsigned thread, workers;
+	unsigned thread, workers, fetches;
 	struct text prefix, after; /* the worker's that is listing */
 	bool listing, exhausted, paused, ended;
 
@@ -90,6 +91,11 @@ static uint64_t window_of(const struct scan *scan)
 	return scan->trust_bytes <= 0 ? 0
 	                              : min_u64((uint64_t)scan->trust_bytes,
 	                                        lead_bytes_of(tier) / tier->ahead.scan_count);
+}
+
+static uint64_t fetch_limit(void)
+{
+	return min_u64(2 * knob(KNOB_FETCH_DEPTH), fetches_max);
 }
 
 static bool may_ask(const struct scan *scan)
@@ -135,7 +141,7 @@ static struct slot *find_due(struct scan *scan, uint64_t *size)
 	scan->unfetched = max_u64(scan->unfetched, scan->front);
 	while (scan->unfetched < scan->end && slot_at(scan, scan->unfetched)->tried)
 		scan->unfetched++;
-	if (!may_ask(scan) || scan->paused ||
+	if (!may_ask(scan) || scan->paused || scan->fetches >= fetch_limit() ||
 	    scan->unfetched >= min_u64(scan->end, scan->front + window_max))
 		return NULL;
 	struct slot *slot = slot_at(scan, scan->unfetched);
@@ -153,7 +159,7 @@ static void call_worker(struct scan *scan)
 {
 	uint64_t size;
 	shed_slots(scan);
-	if (scan->workers < min_u64(2 * knob(KNOB_FETCH_DEPTH), workers_max) &&
+	if (scan->workers < scan->fetches + spare_workers &&
 	    (needs_page(scan) || find_due(scan, &size) || find_spent(scan)))
 		scan->workers += fiber_spawn(scan->thread, work, scan);
 }
@@ -201,6 +207,7 @@ static yields void fetch_slot(struct scan *scan, struct slot *slot, uint64_t siz
 	struct early_copy *copy = slot->copy = must_calloc(1, sizeof(*copy));
 	*copy = (struct early_copy){scan->link, key_of(slot), slot->size, size};
 	slot->tried = slot->busy = true;
+	scan->fetches++;
 	leave_lock(scan);
 	enum status status = early_copy_begin(copy, lead_bytes_of(scan->link->tier));
 	enter_lock(scan);
@@ -214,6 +221,7 @@ static yields void fetch_slot(struct scan *scan, struct slot *slot, uint64_t siz
 	}
 	enter_lock(scan);
 	slot->busy = false;
+	scan->fetches--;
 	if (!is_wanted) {
 		free(copy);
 		slot->copy = NULL;

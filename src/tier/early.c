@@ -1,6 +1,5 @@
 #include "tier/early.h"
 
-#include "telemetry/knobs.h"
 #include "tier/prefetch.h"
 #include "tier/situation.h"
 
@@ -35,9 +34,7 @@ static bool drives_are_full(struct tier *tier, uint64_t lead_bytes)
 	bool full = room_is_saturated(tier);
 	if (!full && tier->ahead.passes && !room->has_cold_copies) {
 		pthread_mutex_lock(&room->lock);
-		full = room_spare(tier) <
-		       2 * (room_headroom(room) + lead_bytes) +
-		               room->capacity_bytes / 100 * knob(KNOB_SAVE_ROOM_PERCENT);
+		full = room_spare(tier) < 2 * (room_headroom(room) + lead_bytes) + room_kept(tier);
 		pthread_mutex_unlock(&room->lock);
 	}
 	tier->ahead.passes = full;
@@ -64,16 +61,18 @@ yields enum status early_copy_begin(struct early_copy *copy, uint64_t lead_bytes
 	enum status status = store_read(tier->store, check_lacking, copy);
 	if (status)
 		return status;
-	bool passes = copy->size && copy->object_size <= FETCH_UNIT_BYTES &&
-	              drives_are_full(tier, lead_bytes) &&
+	bool is_small = copy->size && copy->object_size <= FETCH_UNIT_BYTES;
+	bool passes = is_small && drives_are_full(tier, lead_bytes) &&
 	              !heat_is_rising(tier->heat, item_at(copy, 0));
-	copy->placement = !passes ? PLACE_DRIVES : reserve_buffer(copy) ? PLACE_BUFFER : PLACE_FILE;
-	if (copy->placement == PLACE_BUFFER)
+	copy->placement = PLACE_BUFFER;
+	if (passes && reserve_buffer(copy))
 		return STATUS_OK;
 	copy->claim = (struct room_claim){CLAIMANT_FILL, copy->size};
-	status = room_claim(tier, &copy->claim);
-	copy->has_room = !status;
-	return status;
+	if ((status = room_claim(tier, &copy->claim)))
+		return is_small && reserve_buffer(copy) ? STATUS_OK : STATUS_NO_SPACE;
+	copy->has_room = true;
+	copy->placement = passes ? PLACE_FILE : PLACE_DRIVES;
+	return STATUS_OK;
 }
 
 static void release_room(struct early_copy *copy)
