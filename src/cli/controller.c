@@ -184,7 +184,7 @@ static int record_main(int argc, char **argv)
 	         "of\n"
 	         "250 ms. The trainer fits its simulator to such a recording.",
 	         options, COUNT_OF(options),
-	         .example = "stoker controller record job.jsonl --duration 1s"},
+	         .example = "stoker controller record job.jsonl --duration 10min"},
 		1,
 		1,
 		recorder_run};

@@ -51,6 +51,10 @@ static bool check_leftover(const struct option_spec *option, struct option_value
 	uint64_t number;
 	bool on, takes_unit = option->value_name && (!strcmp(option->value_name, "SIZE") ||
 	                                             !strcmp(option->value_name, "TIME"));
+	if (option->value_name && !strcmp(option->value_name, "NAME=VALUE")) {
+		str_cut(&joined, '=');
+		takes_unit = true;
+	}
 	if (takes_unit &&
 	    (units_parse_size(joined, &number) || units_parse_duration(joined, &number)))
 		return problem_set(problem, "write the unit without a space: --%s %.*s%s",

@@ -411,7 +411,8 @@ static bool check(const struct settings *settings, struct problem *problem)
 	    controller_kind_of(str_from(settings->controller)) != CONTROLLER_STATIC)
 		return problem_set(problem,
 		                   "with --telemetry off the controller can only be static");
-	return true;
+	return !settings->controller ||
+	       controller_check(settings->controller, settings->controller_shadow, problem);
 }
 
 bool settings_load(int argc, char **argv, char **environment, struct arena *arena,

@@ -22,8 +22,9 @@ enum controller_kind controller_kind_of(struct str name)
 	return kind;
 }
 
-static bool check(const char *name, enum controller_kind kind, bool shadow, struct problem *problem)
+bool controller_check(const char *name, bool shadow, struct problem *problem)
 {
+	enum controller_kind kind = controller_kind_of(str_from(name));
 	if (shadow && kind == CONTROLLER_STATIC)
 		return problem_set(problem, "static decides nothing, so it has no shadow mode");
 	if (kind != CONTROLLER_POLICY)
@@ -42,7 +43,7 @@ static bool check(const char *name, enum controller_kind kind, bool shadow, stru
 struct controller *controller_open(const char *name, bool shadow, struct problem *problem)
 {
 	enum controller_kind kind = controller_kind_of(str_from(name));
-	if (!check(name, kind, shadow, problem))
+	if (!controller_check(name, shadow, problem))
 		return NULL;
 	struct policy *policy = NULL;
 	if (kind > CONTROLLER_HEURISTIC) {

@@ -24,6 +24,9 @@ struct controller;
 /* Whatever its case. CONTROLLER_POLICY for anything but a built-in one's name. */
 enum controller_kind controller_kind_of(struct str name);
 
+/* Whether the choice makes sense, without reading a policy. */
+bool controller_check(const char *name, bool shadow, struct problem *problem);
+
 /* `name` is a built-in one's or a policy file's path, so this may block. NULL if it is refused. */
 struct controller *controller_open(const char *name, bool shadow, struct problem *problem);
 void controller_close(struct controller *controller);

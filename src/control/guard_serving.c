@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "control/period.h"
 
 #define LATE_FACTOR 3.0
 #define LATE_MARGIN_S 0.002
@@ -54,9 +55,7 @@ const char *serving_guard_watch(struct serving_guard *guard, const struct readin
 	bool saving =
 		goes_on(&guard->saving_s,
 	                reading_shows_a_save(reading) || flows[FLOW_DRAINED_BYTES] > 0, seconds);
-	bool busy = goes_on(&guard->busy_s, flows[FLOW_READ_BYTES] + flows[FLOW_WRITTEN_BYTES] > 0,
-	                    seconds) ||
-	            saving;
+	bool busy = goes_on(&guard->busy_s, reading_shows_work(reading), seconds) || saving;
 	bool served = flows[FLOW_SERVING_REQUESTS] > 0 && p99_s > 0;
 	double usual_s = usual_p99_s(guard);
 	bool late = served && busy && p99_s > fmax(LATE_FACTOR * usual_s, usual_s + LATE_MARGIN_S);

@@ -12,11 +12,18 @@ static double wait_s_of(const struct reading *reading)
 	       reading->flows[FLOW_DRIVE_WAIT_S];
 }
 
+bool reading_shows_work(const struct reading *reading)
+{
+	return reading->flows[FLOW_READ_BYTES] + reading->flows[FLOW_WRITTEN_BYTES] +
+	               wait_s_of(reading) >
+	       0;
+}
+
 static void extend(struct period_cutter *cutter, const struct reading *reading, bool overruled)
 {
 	const double *flows = reading->flows;
 	struct period *open = &cutter->open;
-	if (!(flows[FLOW_READ_BYTES] + flows[FLOW_WRITTEN_BYTES] + wait_s_of(reading) > 0)) {
+	if (!reading_shows_work(reading)) {
 		cutter->idle_s += open->seconds > 0 ? flows[FLOW_SECONDS] : 0;
 		return;
 	}

@@ -19,6 +19,9 @@ struct period_cutter {
 	double idle_s; /* since the open one's last activity, and not yet part of it */
 };
 
+/* The classes below serving move bytes, or wait for storage. */
+bool reading_shows_work(const struct reading *reading);
+
 /* True if a period has ended, which is then in `ended`. */
 bool period_cut(struct period_cutter *cutter, const struct reading *reading, bool overruled,
                 struct period *ended);

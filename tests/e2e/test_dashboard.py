@@ -6,7 +6,6 @@ import hmac
 import json
 import re
 import signal
-import threading
 import time
 from urllib.parse import quote
 
@@ -16,8 +15,9 @@ from harness import REPOSITORY, wait_until
 from harness.backing import FolderBacking
 from harness.browser import REMOTE_NAME, Tab, chromium
 from harness.checkpoints import Checkpoints
+from harness.controller import write_greedy_policy
 from harness.faults import KIB, succeeded
-from harness.support import in_background
+from harness.support import repeating
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)<\\script>\"'&amp;"
 FITS = "document.documentElement.scrollWidth <= innerWidth"
@@ -39,22 +39,6 @@ def open_tab(browser):
             return tab.open()
 
         yield open_
-
-
-@contextlib.contextmanager
-def reading(raw, path):
-    ending = threading.Event()
-
-    def read():
-        while not ending.wait(0.1):
-            succeeded(raw.request("GET", path))
-
-    reader = in_background(read)
-    try:
-        yield
-    finally:
-        ending.set()
-        reader.result()
 
 
 def test_its_files_need_no_key_and_nothing_else_is_opened(shared_server):
@@ -154,6 +138,24 @@ def check_panels(tab, runs):
     assert tab.page.locator("svg path[d*=NaN], svg path[d*=Infinity]").count() == 0
 
 
+def check_controller(tab, folder):
+    server = tab.server
+    tab.shown("#in-charge", "static leaves the knobs alone")
+    policy = write_greedy_policy(folder / f"{MARKUP}.safetensors", knows_writes=False)
+    server.run("controller", "set", policy, "--shadow")
+    assert tab.shown("#in-charge", "as a shadow").startswith(str(policy))
+    cells = tab.cells("#decisions", "shadow")
+    assert cells[1:] == ["static", "shadow", "64", "64 MiB", "90%", "50%", "64 MiB", "32"]
+    server.run("controller", "set", policy)
+    raw, bucket = server.raw(), server.new_bucket()
+    with repeating(raw, "PUT", f"/{bucket}/k", body=b"x"):
+        assert tab.shown("#in-charge", "set aside") == (
+            f"heuristic is in charge in place of {policy}. "
+            "The policy is set aside: write_rate is unlike the training data."
+        )
+        assert tab.cells("#decisions", "unfamiliar")[1] == "heuristic"
+
+
 def check_readings(tab):
     tab.page.locator("#throughput .plot").hover()
     assert re.match(r"\d\d:\d\d:\d\d\s+serving\s+[\d.,]+ \w*B/s", tab.shown("#throughput .reading"))
@@ -196,7 +198,7 @@ def check_signing(tab):
 
 
 def test_it_shows_a_loaded_server_and_markup_stays_text(start_server, open_tab, tmp_path):
-    server = start_server()
+    server = start_server("--controller=static")
     runs = fill_with_markup(server, tmp_path)
     for _ in range(14):
         bucket = server.new_bucket()
@@ -205,8 +207,10 @@ def test_it_shows_a_loaded_server_and_markup_stays_text(start_server, open_tab, 
 
     tab = open_tab(server, REMOTE_NAME).sign_in()
     assert tab.page.evaluate("crypto.subtle") is None
-    with reading(server.raw(key["access_key"], key["secret_key"]), f"/{bucket}/{quote(MARKUP)}"):
+    client = server.raw(key["access_key"], key["secret_key"])
+    with repeating(client, "GET", f"/{bucket}/{quote(MARKUP)}"):
         check_panels(tab, runs)
+        check_controller(tab, tmp_path)
         check_looks(tab)
         check_readings(tab)
     check_signing(tab)
@@ -227,7 +231,8 @@ def check_verdicts(tab):
     server = tab.server
     flags = "--class", "background", "--requests-per-second", 2, "--allow", "*:r"
     key = server.run_json("key", "create", "copier", *flags)
-    with reading(server.raw(key["access_key"], key["secret_key"]), f"/{server.new_bucket()}"):
+    client = server.raw(key["access_key"], key["secret_key"])
+    with repeating(client, "GET", f"/{server.new_bucket()}"):
         assert "copier" in tab.shown("#verdict", "No, only background work waits")
         server.run("key", "set", "copier", "--class", "training")
         assert "stoker key set" in tab.shown("#verdict", "Yes, requests are waiting")

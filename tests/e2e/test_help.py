@@ -53,7 +53,7 @@ def test_every_example_is_accepted(found, start_server, tmp_path):
         words = shlex.split(call)
         if words[0] == "serve":
             assert "unknown option --last" in server.run(*words, "--last", status=2).stderr
-        elif words[0] == "bench" or "--watch" in words:
+        elif words[0] == "bench" or "--watch" in words or "record" in words:
             refused = server.run(*words, env={"AWS_SECRET_ACCESS_KEY": "wrong"}, status=1)
             assert re.search("secret|Signature", refused.stderr), call
         else:

@@ -1,6 +1,8 @@
 """Small things that many tests need."""
 
+import contextlib
 import random
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -37,3 +39,21 @@ def in_background(call, *arguments, **keywords):
         return pool.submit(call, *arguments, **keywords)
     finally:
         pool.shutdown(wait=False)
+
+
+@contextlib.contextmanager
+def repeating(client, *request, **more):
+    """Meanwhile a RawClient makes the request ten times a second."""
+    ending = threading.Event()
+
+    def repeat():
+        while not ending.wait(0.1):
+            response = client.request(*request, **more)
+            assert response.status // 100 == 2, response
+
+    worker = in_background(repeat)
+    try:
+        yield
+    finally:
+        ending.set()
+        worker.result()

@@ -1,0 +1,91 @@
+"""The control loop as its commands see it, and policies that always ask for the same."""
+
+import json
+import math
+import struct
+import zlib
+
+from .environment import require
+from .faults import succeeded
+from .support import wait_until
+
+WIDTH, HIDDEN = 32, 64
+MOST = {
+    "stripe_count": 64,
+    "stripe_bytes": 64 << 20,
+    "dirty_share_percent": 90,
+    "save_room_percent": 50,
+    "readahead_bytes": 64 << 20,
+    "upload_concurrency": 32,
+}
+
+
+def write_greedy_policy(path, knows_writes=True):
+    """It asks for the MOST of every lever. It needs no PyTorch, whose import takes seconds."""
+    window = require(module="stoker.trainer.window")
+    levers = require(module="stoker.trainer.levers").LEVERS
+    features = len(window.FEATURES)
+    shapes = {"center": [features], "scale": [features], "positions": [1, WIDTH]}
+    for name, shape in {
+        "embedding.": [WIDTH, features],
+        "layers.0.norm1.": [WIDTH],
+        "layers.0.norm2.": [WIDTH],
+        "layers.0.self_attn.in_proj_": [3 * WIDTH, WIDTH],
+        "layers.0.self_attn.out_proj.": [WIDTH, WIDTH],
+        "layers.0.linear1.": [HIDDEN, WIDTH],
+        "layers.0.linear2.": [WIDTH, HIDDEN],
+        "norm.": [WIDTH],
+        "hidden.": [HIDDEN, WIDTH],
+        "output.": [len(levers), HIDDEN],
+    }.items():
+        shapes |= {f"{name}weight": shape, f"{name}bias": shape[:1]}
+    values = {name: [0] * math.prod(shape) for name, shape in shapes.items()}
+    values["output.bias"] = [100] * len(levers)
+    values["familiar_most"] = [
+        100 if knows_writes or name != "write_rate" else 0 for name in window.MEASURES
+    ]
+    header, data = {}, b""
+    for name, numbers in sorted(values.items()):
+        start = len(data)
+        data += struct.pack(f"<{len(numbers)}f", *numbers)
+        shape = shapes.get(name, [len(numbers)])
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [start, len(data)]}
+    header["__metadata__"] = {
+        "stoker_policy": "1",
+        "tick_ms": "250",
+        "tokens": "1",
+        "layers": "1",
+        "features": " ".join(window.FEATURES),
+        "levers": " ".join(f"{one.name}={one.least:.0f}..{one.most:.0f}" for one in levers),
+        "crc32": str(zlib.crc32(b"250" + data)),
+    }
+    text = json.dumps(header).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+    return path
+
+
+def ask(server, path):
+    return json.loads(succeeded(server.raw().request("GET", f"/_stoker/{path}")).body)
+
+
+def await_state(server, knobs=None, **members):
+    """What `stoker controller show` says, once it has these members and knobs."""
+
+    def matching():
+        state = ask(server, "controller")
+        fits = members.items() <= state.items() and (knobs or {}).items() <= state["knobs"].items()
+        return fits and state
+
+    return wait_until(matching, f"a controller with {members} and {knobs}")
+
+
+def ticks_since(server, since):
+    answer = ask(server, f"ticks?since={since}")
+    return answer["ticks"] + (ticks_since(server, answer["next"]) if answer["more"] else [])
+
+
+def await_ticks(server, count):
+    """The next `count` ticks, or more."""
+    since = ask(server, "ticks")["next"]
+    wait_until(lambda: ask(server, "ticks")["next"] >= since + count, "ticks")
+    return ticks_since(server, since)
