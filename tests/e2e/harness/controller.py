@@ -2,29 +2,36 @@
 
 import json
 import math
+import re
 import struct
 import zlib
 
-from .environment import require
-from .faults import succeeded
+from .environment import REPOSITORY
+from .faults import KIB, MIB, succeeded
 from .support import wait_until
 
 WIDTH, HIDDEN = 32, 64
-MOST = {
-    "stripe_count": 64,
-    "stripe_bytes": 64 << 20,
-    "dirty_share_percent": 90,
-    "save_room_percent": 50,
-    "readahead_bytes": 64 << 20,
-    "upload_concurrency": 32,
+RANGES = {
+    "stripe_count": (1, 64),
+    "stripe_bytes": (MIB, 64 * MIB),
+    "dirty_share_percent": (5, 90),
+    "save_room_percent": (0, 50),
+    "readahead_bytes": (128 * KIB, 64 * MIB),
+    "upload_concurrency": (1, 32),
 }
+MOST = {name: most for name, (_, most) in RANGES.items()}
+
+
+def window_names(table):
+    header = (REPOSITORY / "src/control/window.h").read_text()
+    return re.findall(r'"(\w+)"', header.partition(f"#define {table}(X)")[2].partition("\n\n")[0])
 
 
 def write_greedy_policy(path, knows_writes=True):
     """It asks for the MOST of every lever. It needs no PyTorch, whose import takes seconds."""
-    window = require(module="stoker.trainer.window")
-    levers = require(module="stoker.trainer.levers").LEVERS
-    features = len(window.FEATURES)
+    measures = window_names("MEASURES")
+    names = [*measures, *RANGES, *window_names("RHYTHMS")]
+    features = len(names)
     shapes = {"center": [features], "scale": [features], "positions": [1, WIDTH]}
     for name, shape in {
         "embedding.": [WIDTH, features],
@@ -36,13 +43,13 @@ def write_greedy_policy(path, knows_writes=True):
         "layers.0.linear2.": [WIDTH, HIDDEN],
         "norm.": [WIDTH],
         "hidden.": [HIDDEN, WIDTH],
-        "output.": [len(levers), HIDDEN],
+        "output.": [len(RANGES), HIDDEN],
     }.items():
         shapes |= {f"{name}weight": shape, f"{name}bias": shape[:1]}
     values = {name: [0] * math.prod(shape) for name, shape in shapes.items()}
-    values["output.bias"] = [100] * len(levers)
+    values["output.bias"] = [100] * len(RANGES)
     values["familiar_most"] = [
-        100 if knows_writes or name != "write_rate" else 0 for name in window.MEASURES
+        100 if knows_writes or name != "write_rate" else 0 for name in measures
     ]
     header, data = {}, b""
     for name, numbers in sorted(values.items()):
@@ -55,8 +62,8 @@ def write_greedy_policy(path, knows_writes=True):
         "tick_ms": "250",
         "tokens": "1",
         "layers": "1",
-        "features": " ".join(window.FEATURES),
-        "levers": " ".join(f"{one.name}={one.least:.0f}..{one.most:.0f}" for one in levers),
+        "features": " ".join(names),
+        "levers": " ".join(f"{name}={least}..{most}" for name, (least, most) in RANGES.items()),
         "crc32": str(zlib.crc32(b"250" + data)),
     }
     text = json.dumps(header).encode()
