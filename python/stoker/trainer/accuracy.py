@@ -15,12 +15,12 @@ LUCKS = 8  # the prediction is the mean of so many replays
 SLACK_TICKS_SHARE = 0.5
 
 
-def measure(readings: Readings, period_s: float, count: int) -> Array:
-    """MEASURES, up to the end of the save with that number. `period_s` is free of stall."""
-    saves = find_saves(readings)
+def measure(readings: Readings, run: Run, period_s: float) -> Array:
+    """MEASURES, over as many saves as the run has. `period_s` is free of stall."""
+    saves = find_saves(readings, run.job.writers)
     if len(saves) < 2:
         return np.full(len(MEASURES), np.nan)
-    count = min(count, len(saves))
+    count = min(len(run.saves), len(saves))
     span = readings.part(slice(int(saves.last_ticks[count - 1]) + 1))
     period = float(np.diff(saves.began_s[:count]).mean())
     return np.array(
@@ -43,7 +43,7 @@ def _nearest_job(fit: Fit, run: Run) -> int:
 
 
 def _measure_real(fit: Fit, run: Run) -> Array:
-    return measure(run.readings, fit.jobs.period_s[_nearest_job(fit, run)], len(run.saves))
+    return measure(run.readings, run, fit.jobs.period_s[_nearest_job(fit, run)])
 
 
 def _extended(run: Run) -> Run:
@@ -58,7 +58,7 @@ def predict(fit: Fit, runs: list[Run]) -> Array:
     worlds = join([starts.but(luck=1999 * n) for n in range(LUCKS)])
     told = replay(worlds, [_extended(run) for run in runs], fit.tick_s)
     found = [
-        measure(told.part(np.s_[:, n]), worlds.period_s[n], len(runs[n % len(runs)].saves))
+        measure(told.part(np.s_[:, n]), runs[n % len(runs)], worlds.period_s[n])
         for n in range(len(worlds))
     ]
     means: Array = np.array(found).reshape(LUCKS, len(runs), -1).mean(axis=0)

@@ -13,7 +13,7 @@ import numpy as np
 from .levers import MIB, Array, to_values
 from .recording import SERVER_TICK_S, Readings, Recording, RecordingError
 from .simulator import Simulator
-from .survey import Job, Saves, find_job, find_saves, ratio
+from .survey import Job, Saves, find_job, find_saves, find_writers, ratio
 from .world import BED, World, join
 
 PERIOD_TICKS_MAX = 100
@@ -37,7 +37,7 @@ OF_THE_MACHINE = {
     "queued_bytes": 1,
     "upload_weight": 0.5,
 }
-OF_A_JOB = {"period_s": 0.1, "dataset_bytes": 0.3, "streams": 0.4, "ahead_s": 0.5, "writers": 0.3}
+OF_A_JOB = {"period_s": 0.1, "dataset_bytes": 0.3, "streams": 0.4, "ahead_s": 0.5}
 PROBE, STEP_MAX = 0.15, 1.5  # in those units
 
 # How much each kind of difference counts. Flows are compared period by period.
@@ -65,9 +65,9 @@ class Fit:
     def describe(self) -> str:
         jobs = self.jobs
         lines = [
-            f"{jobs.drives[0]:.0f} drives that each write {jobs.drive_write_rate[0] / 1e6:.1f} MB/s "
-            f"and read {jobs.drive_read_rate[0] / 1e6:.1f} MB/s; a link of "
-            f"{jobs.link_rate[0] / 1e6:.1f} MB/s; a tick of {self.tick_s:g} s"
+            f"Drives: {jobs.drives[0]:.0f}, writing {jobs.drive_write_rate[0] / 1e6:.1f} MB/s each",
+            f"Link: {jobs.link_rate[0] / 1e6:.1f} MB/s",
+            f"The policy's tick: {self.tick_s:g} s",
         ]
         for n in range(len(jobs)):
             order = "in key order" if jobs.in_order[n] else "shuffled"
@@ -92,7 +92,7 @@ class Run:
     def at_tick(self, tick_s: float) -> "Run":
         count = max(round(tick_s / self.recording.tick_s), 1)
         readings = self.readings.merged(count).part(slice(RUN_TICKS_MAX))
-        return replace(self, readings=readings, saves=find_saves(readings))
+        return replace(self, readings=readings, saves=find_saves(readings, self.job.writers))
 
 
 def survey(recording: Recording) -> Run:
@@ -103,10 +103,11 @@ def survey(recording: Recording) -> Run:
     if not readings["capacity_bytes"].min() > 0:
         raise RecordingError(f"{recording.name}: the drives have no capacity")
     readings = readings.part(slice(max(reading[0] - 1, 0), None))
-    saves = find_saves(readings)
+    writers = find_writers(readings)
+    saves = find_saves(readings, writers)
     if len(saves) < 2:
         raise RecordingError(f"{recording.name}: it has {len(saves)} whole saves, and 2 are needed")
-    job = find_job(readings, saves)
+    job = find_job(readings, saves, writers)
     if job.period_bytes <= 0:
         raise RecordingError(f"{recording.name}: nothing is read between its saves")
     return Run(recording, readings, saves, job)
@@ -158,7 +159,6 @@ def _estimate_job(machine: World, runs: list[Run]) -> World:
     stock = max(float(_all(runs, "cached_bytes").mean()), MIB)
     seconds = _all(runs, "seconds")
     fetching = (_all(runs, "backing_wait_s") / seconds)[_all(runs, "miss_bytes") > 0]
-    writing = (_all(runs, "drive_wait_s") + _all(runs, "room_wait_s")) / seconds
     gaps_s = np.concatenate([np.diff(run.saves.began_s) for run in runs])
     return machine.but(
         sample_bytes=median("sample_bytes"),
@@ -170,7 +170,7 @@ def _estimate_job(machine: World, runs: list[Run]) -> World:
         dataset_bytes=max(stock / max(kept, 0.05), median("sample_bytes")),
         cached_bytes=cached,
         streams=max(np.quantile(fetching, 0.98), 1) if len(fetching) else BED.streams,
-        writers=max(np.quantile(writing[_all(runs, "written_bytes") > 0], 0.9), 1),
+        writers=round(median("writers")),
         ahead_s=max(float(BED.ahead_s[0]), median("sample_bytes") / demand_rate),
         jitter=min(float(np.std(np.log(gaps_s))) / 4, 0.1),
     )
@@ -216,7 +216,7 @@ def replay(worlds: World, runs: list[Run], tick_s: float) -> Readings:
 
 def _save_errors(run: Run, told: Readings) -> Array:
     """In each save's length, and in the time from each to the next."""
-    real, saves = run.saves, find_saves(told)
+    real, saves = run.saves, find_saves(told, run.job.writers)
     count = min(len(real), len(saves))
     lengths, periods = np.zeros(len(real)), np.zeros(len(real))
     lengths[:count] = np.log((saves.seconds[:count] + 0.01) / (real.seconds[:count] + 0.01))
@@ -263,9 +263,7 @@ class _Problem:
         # The bytes of a period are known exactly.
         factors |= {"demand_rate": 1 / factors["period_s"], "first_period_s": factors["period_s"]}
         worlds = worlds.but(**{name: getattr(worlds, name) * by for name, by in factors.items()})
-        return worlds.but(
-            streams=np.maximum(worlds.streams, 1), writers=np.maximum(worlds.writers, 1)
-        )
+        return worlds.but(streams=np.maximum(worlds.streams, 1))
 
     def errors(self, points: list[Array]) -> list[Array]:
         """For each run, [point, difference]."""
@@ -356,7 +354,8 @@ def fit(recordings: list[Recording], seed: int = 0) -> Fit:
         if run.recording.drives != runs[0].recording.drives:
             raise RecordingError(
                 f"{run.recording.name} has {run.recording.drives} drives and "
-                f"{runs[0].recording.name} has {runs[0].recording.drives}; fit one machine at a time"
+                f"{runs[0].recording.name} has {runs[0].recording.drives}; "
+                "fit one machine at a time"
             )
     groups = _group(runs)
     machine = _estimate_machine(runs)

@@ -1,4 +1,4 @@
-"""The six knobs that a controller sets, as levels from -1 to 1. src/control/choice.h is the same."""
+"""The six knobs that a controller sets, as levels from -1 to 1, like src/control/choice.h."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Draws machines and jobs around those that were fitted, so that a policy cannot learn only them."""
+"""Draws machines and jobs around the fitted ones, so that a policy cannot learn only those."""
 
 import numpy as np
 

@@ -19,6 +19,7 @@ from .world import FIELDS, World
 Draw = Callable[[np.random.Generator, int], World]
 
 SLICES = 4
+LANES = 8  # a save's writers, in so many equal groups
 PRIVILEGED_COUNT = 20
 
 # The cost of dirty data, as a share of the time: for each save's worth, and more beyond the first.
@@ -27,11 +28,12 @@ DIRTY_COST, BACKLOG_COST, BACKLOG_SAVES_MAX = 0.01, 0.06, 8
 # The server's own constants.
 BUSY_RATE, BUSY_DRAIN_SHARE, BUSY_LINGER_S = 32 * MIB, 0.02, 0.25
 HELD_BACK_S_MAX = 20
-WRITE_BUFFER_BYTES = 3 * MIB
-FETCH_BYTES, READAHEAD_FETCHES_MAX = 8 * MIB, 24
+WRITE_BUFFER_BYTES, STREAM_SPAN_BYTES = 3 * MIB, 8 * MIB
+FETCH_BYTES, READAHEAD_FETCHES_MAX, READAHEAD_SHARE_MAX = 8 * MIB, 16, 0.25
 CLIENT_PART_BYTES_MAX = 64 * MIB
 
 TINY = 1e-9
+LANES_AFTER = np.arange(LANES)[::-1, None]
 NOISE = np.random.default_rng(0).standard_normal(1 << 14)
 
 
@@ -60,8 +62,10 @@ class State:
     claimed: Array
     received: Array
     written: Array
+    lanes: Array  # what each has written, as [lane, environment]
     placed: Array  # how far its blobs have their drives
     write_rate: Array  # that those drives allow
+    lane_rate: Array
     width: Array  # how many they are
     commit_left_s: Array
     held_s: Array
@@ -80,19 +84,20 @@ class State:
     uploading: Array  # what those have yet to send
     paced_s: Array
 
-    @property
-    def cached(self) -> Array:
-        return self.drained + self.fetched + self.due + self.reread + self.staged
-
 
 @dataclass(frozen=True)
-class Knobs:
-    stripe_count: Array
-    stripe_bytes: Array
-    dirty_share_percent: Array
-    save_room_percent: Array
-    readahead_bytes: Array
-    upload_concurrency: Array
+class Setting:
+    """What the knobs of one tick come to."""
+
+    blob_bytes: Array
+    width: Array
+    write_rate: Array
+    lane_rate: Array
+    dirty_bytes_max: Array
+    clean_bytes_max: Array
+    window_bytes: Array
+    fetches: Array  # of the readahead, at once
+    uploads_max: Array
 
 
 def _within(value: Array, least: Array | float, most: Array | float) -> Array:
@@ -116,7 +121,8 @@ def _first_state(world: World) -> State:
     state.due = samples - state.reread
     state.epoch_left = world.dataset_bytes - done
     state.idle_s, state.until_save_s = world.idle_s.copy(), world.first_period_s.copy()
-    state.width, state.write_rate = world.drives.copy(), world.drives * world.drive_write_rate
+    state.lanes, state.width = np.zeros((LANES, len(world))), world.drives.copy()
+    state.write_rate = state.lane_rate = world.drive_write_rate.copy()
     return state
 
 
@@ -141,7 +147,7 @@ class Simulator:
             getattr(self.world, name)[index] = getattr(world, name)
         for name, first in vars(_first_state(world)).items():
             column = getattr(self.state, name).copy()
-            column[index] = first
+            column[..., index] = first
             setattr(self.state, name, column)
         self.levels = self.levels.copy()
         self.levels[index] = world.levels
@@ -157,31 +163,32 @@ class Simulator:
         """One tick with these levels in force, however far they are. Also returns its stall."""
         world, state = self.world, self.state
         self.levels = levels
-        knobs = Knobs(*to_values(levels).T.copy())
+        setting = self._setting(levels)
         flows = np.zeros((len(FLOWS), self.count))
         self._flows = dict(zip(FLOWS, flows, strict=True))
-        layout = self._layout(knobs)
         stall_s = np.zeros(self.count)
         for _ in range(SLICES):
             idle_s = minimum(state.idle_s, self._slice_s)
             state.idle_s = state.idle_s - idle_s
             active_s = self._slice_s - idle_s
-            self._make_room(knobs)
-            saving_s = self._save(layout, active_s)
-            trained_s, fetched = self._train(knobs, active_s, saving_s)
-            self._drain(knobs, fetched)
+            self._make_room(setting)
+            saving_s = self._save(setting, active_s)
+            trained_s, fetched = self._train(setting, active_s, saving_s)
+            self._drain(setting, fetched)
             stall_s += active_s - trained_s
         self._flows["seconds"] += self.tick_s
         self._flows["reads"] += self._flows["read_bytes"] / world.sample_bytes
         self._flows["sequential_reads"] += self._flows["reads"] * world.in_order
         self._flows["serving_requests"] += world.serving_rate * self.tick_s
-        stocks = state.dirty, state.cached, self._free(), world.capacity_bytes, world.serving_p99_s
+        cached = self._cached()
+        stocks = state.dirty, cached, self._free(cached), world.capacity_bytes, world.serving_p99_s
         return Readings(flows.T, np.stack(stocks, axis=1), levels), stall_s
 
     def privileged(self) -> Array:
         """What a critic may know and a policy cannot."""
         world, state = self.world, self.state
         save_s = world.save_bytes / (world.drives * world.drive_write_rate)
+        cached = self._cached()
         columns = (
             state.saving,
             state.saving * (1 - state.written / self._save_bytes),
@@ -191,9 +198,9 @@ class Simulator:
             state.due / state.epoch_left,
             state.due / self._period_bytes,
             state.epoch_left / self._period_bytes / 2,
-            (state.cached - state.drained) / world.dataset_bytes,
+            (cached - state.drained) / world.dataset_bytes,
             state.staged / self._period_bytes,
-            (self._free() + state.drained) / self._save_bytes,
+            (self._free(cached) + state.drained) / self._save_bytes,
             self._backlog(),
             np.log1p(state.uploads),
             world.in_order,
@@ -211,7 +218,9 @@ class Simulator:
         self._room = world.capacity_bytes - world.reserved_bytes
         self._headroom = headroom(world.capacity_bytes)
         self._save_bytes = maximum(world.save_bytes, 1)
-        self._part_bytes = minimum(self._save_bytes / world.writers, CLIENT_PART_BYTES_MAX)
+        rounds = np.ceil(self._save_bytes / LANES / CLIENT_PART_BYTES_MAX)
+        self._part_bytes = self._save_bytes / LANES / rounds
+        self._crowd = world.writers / LANES
         self._period_bytes = world.demand_rate * world.period_s
         self._in_hand_max = world.demand_rate * world.ahead_s
         self._batch_bytes = maximum(self._in_hand_max / 2, world.sample_bytes)
@@ -224,86 +233,113 @@ class Simulator:
     def _backlog(self) -> Array:
         return (self.state.dirty - self.state.sent) / self._save_bytes
 
-    def _free(self) -> Array:
+    def _cached(self) -> Array:
         state = self.state
-        return maximum(self._room - state.cached - state.dirty - state.claimed, 0)
+        staged = maximum(state.staged - self.world.buffer_bytes, 0)
+        return state.drained + state.fetched + state.due + state.reread + staged
 
-    def _clean_limit(self, knobs: Knobs) -> Array:
-        kept = self.world.capacity_bytes * knobs.save_room_percent / 100
-        return self._room - self._headroom - kept
+    def _free(self, cached: Array) -> Array:
+        return maximum(self._room - cached - self.state.dirty - self.state.claimed, 0)
 
-    def _layout(self, knobs: Knobs) -> tuple[Array, Array, Array]:
-        """A blob's size, and the width and rate of a save that is placed now."""
+    def _setting(self, levels: Array) -> Setting:
         world = self.world
-        blob = minimum(np.floor(knobs.stripe_bytes / MIB) * MIB, self._part_bytes)
-        reach = world.writers * maximum(WRITE_BUFFER_BYTES / blob, 1)
-        width = minimum(minimum(knobs.stripe_count, world.drives), reach)
+        count, stripe, dirty_share, save_room, readahead, uploads = to_values(levels).T
+        part = self._part_bytes / self._crowd
+        blob = minimum(np.floor(stripe / MIB) * MIB, part)
+        reach = maximum(np.floor(minimum(part, STREAM_SPAN_BYTES) / blob), 1)
+        width = minimum(minimum(count, world.drives), world.writers * reach)
+        drive_rate = 1 / (1 / world.drive_write_rate + world.blob_s / blob)
         fullest = self._save_bytes / width + world.imbalance * blob * (1 - 1 / width)
-        seconds = fullest * (1 / world.drive_write_rate + world.blob_s / blob)
-        return blob, width, self._save_bytes / seconds
-
-    def _make_room(self, knobs: Knobs) -> None:
-        """Evicts, and lets the save's next parts in."""
-        world, state = self.world, self.state
-        open_max = (
-            state.written + world.writers * self._part_bytes + state.write_rate * self._slice_s
+        kept = world.capacity_bytes * save_room / 100
+        window = minimum(readahead, READAHEAD_SHARE_MAX * world.capacity_bytes) * world.in_order
+        return Setting(
+            blob_bytes=blob,
+            width=width,
+            write_rate=minimum(drive_rate * self._save_bytes / fullest, world.client_rate),
+            lane_rate=drive_rate * minimum(reach, width) * self._crowd,
+            dirty_bytes_max=world.capacity_bytes * dirty_share / 100,
+            clean_bytes_max=self._room - self._headroom - kept,
+            window_bytes=window,
+            fetches=minimum(np.floor(window / self._fetch_bytes), READAHEAD_FETCHES_MAX),
+            uploads_max=uploads,
         )
-        asked = state.saving * maximum(minimum(self._save_bytes, open_max) - state.claimed, 0)
-        free = self._free()
-        share = world.capacity_bytes * knobs.dirty_share_percent / 100
-        may_push = (state.dirty <= 0) | (state.held_s > HELD_BACK_S_MAX)
-        pushing = where(may_push, asked, _within(share - state.dirty - state.claimed, 0, asked))
-        spares_readers = state.dirty + state.claimed + pushing >= share
-        excess = state.cached - self._clean_limit(knobs)
 
-        unwanted = maximum(maximum(excess, asked + self._headroom - free), 0)
-        dropped = minimum(minimum(unwanted, state.drained), world.evict_rate * self._slice_s)
-        state.drained = state.drained - dropped
-        wanted = maximum(excess, pushing + self._headroom * ~spares_readers - free) - dropped
-        victims = _within(wanted, 0, self._evict_rate * self._slice_s) * (state.drained <= 0)
-        for name in "fetched", "due", "reread", "staged":
+    def _make_room(self, setting: Setting) -> None:
+        """Evicts, and lets the save's next parts in."""
+        state = self.state
+        open_max = state.written + LANES * self._part_bytes + state.write_rate * self._slice_s
+        asked = state.saving * maximum(minimum(self._save_bytes, open_max) - state.claimed, 0)
+        cached = self._cached()
+        free = self._free(cached)
+        share_left = setting.dirty_bytes_max - state.dirty - state.claimed
+        may_push = (state.dirty <= 0) | (state.held_s > HELD_BACK_S_MAX)
+        pushing = where(may_push, asked, _within(share_left, 0, asked))
+        excess = cached - setting.clean_bytes_max
+
+        unwanted = maximum(excess, asked + self._headroom - free)
+        dropped = self._drop_saves(unwanted)
+        wanted = maximum(excess, pushing + self._headroom * (pushing < share_left) - free)
+        victims = _within(wanted - dropped, 0, self._evict_rate * self._slice_s)
+        for name in "fetched", "due", "reread":
             copies = getattr(state, name)
             gone = minimum(copies, victims)
             setattr(state, name, copies - gone)
             victims, dropped = victims - gone, dropped + gone
+        state.staged = state.staged - minimum(state.staged, victims) * (pushing > 0)
 
         let_in = minimum(asked, free + dropped)
         state.claimed = state.claimed + let_in
         state.held_s = (state.held_s + self._slice_s * (let_in < asked)) * state.saving
 
-    def _save(self, layout: tuple[Array, Array, Array], active_s: Array) -> Array:
-        """Returns for how long the save kept the job from training."""
-        world, state = self.world, self.state
-        blob, width, rate = layout
-        places = (state.saving > 0) & (state.written >= state.placed)
-        state.placed = where(places, state.written + world.writers * blob, state.placed)
-        state.width = where(places, width, state.width)
-        state.write_rate = where(places, rate, state.write_rate)
+    def _drop_saves(self, bytes_: Array) -> Array:
+        """Their drained copies go whole."""
+        whole = np.ceil(maximum(bytes_ - 1, 0) / self._save_bytes) * self._save_bytes
+        dropped = minimum(whole, self.state.drained)
+        self.state.drained = self.state.drained - dropped
+        return dropped
 
-        rate = minimum(state.write_rate, world.client_rate)
-        written = _within(state.claimed - state.written, 0, rate * active_s)
+    def _save(self, setting: Setting, active_s: Array) -> Array:
+        """Returns for how long the save kept the job from training.
+
+        A part waits until all of it has room, so a late one is written alone, at one stream's pace.
+        """
+        world, state = self.world, self.state
+        places = (state.saving > 0) & (state.written >= state.placed)
+        state.placed = where(
+            places, state.written + world.writers * setting.blob_bytes, state.placed
+        )
+        state.width = where(places, setting.width, state.width)
+        state.write_rate = where(places, setting.write_rate, state.write_rate)
+        state.lane_rate = where(places, setting.lane_rate, state.lane_rate)
+
+        parts = np.floor(state.claimed / self._part_bytes + 1e-6)
+        let_in = np.floor((parts + LANES_AFTER) / LANES) * self._part_bytes
+        left = maximum(let_in - state.lanes, 0)
+        rate = minimum(state.lane_rate, state.write_rate / maximum((left > 0.5).sum(axis=0), 1))
+        gains = minimum(left, rate * active_s)
+        state.lanes = state.lanes + gains
+        written = gains.sum(axis=0)
         state.written = state.written + written
-        writing_s = written / rate
-        buffered = minimum(state.written + world.writers * WRITE_BUFFER_BYTES, state.claimed)
+        writing_s = gains.max(axis=0) / rate
+        buffered = minimum(state.lanes + WRITE_BUFFER_BYTES * self._crowd, let_in).sum(axis=0)
         received = _within(buffered - state.received, 0, world.client_rate * active_s)
         state.received = state.received + received
-        is_whole = state.written >= self._save_bytes - 0.5
-        # A save larger than the drives would be refused. Here it goes on once they are full of it.
-        is_whole |= (state.saving > 0) & (state.written >= self._room - 0.5)
+
+        # A save larger than the drives would be refused. Here it ends once they are full of it.
+        is_whole = state.written >= minimum(self._save_bytes, self._room - self._part_bytes) - 8
+        is_whole &= state.saving > 0
         commit_s = _within(active_s - writing_s, 0, state.commit_left_s) * is_whole
         state.commit_left_s = state.commit_left_s - commit_s
         ends = is_whole & (state.commit_left_s <= TINY)
         saving_s = where(ends, writing_s + commit_s, active_s * state.saving)
 
-        shut_out = 1 - minimum(state.claimed / (world.writers * self._part_bytes), 1)
-        held_s = maximum(saving_s - writing_s - commit_s, 0) + writing_s * shut_out
-        at_drives_s = writing_s * (1 - shut_out) * (1 - rate / world.client_rate)
+        shut_out = ((left <= 0.5) & (let_in < self._save_bytes / LANES - 0.5)).sum(axis=0)
         self._flows["written_bytes"] += received
-        self._flows["room_wait_s"] += held_s * world.writers
-        self._flows["drive_wait_s"] += at_drives_s * world.writers + commit_s
+        self._flows["room_wait_s"] += shut_out * saving_s * self._crowd
+        self._flows["drive_wait_s"] += written / rate * self._crowd + commit_s
         state.paced_s = where(
             received >= BUSY_RATE * self._slice_s,
-            minimum(writing_s + BUSY_LINGER_S, self._slice_s + BUSY_LINGER_S),
+            writing_s + BUSY_LINGER_S,
             maximum(state.paced_s - self._slice_s, 0),
         )
         if ends.any():
@@ -314,11 +350,11 @@ class Simulator:
         world, state = self.world, self.state
         state.dirty = state.dirty + state.written * ends
         state.saves = state.saves + ends
-        for name in "saving", "claimed", "received", "written", "placed":
+        for name in "saving", "claimed", "received", "written", "lanes", "placed":
             setattr(state, name, getattr(state, name) * ~ends)
         period_s = world.period_s * np.exp(world.jitter * self._noise(-3 * state.saves))
         state.until_save_s = state.until_save_s + period_s * ends
-        # Twice the logistic of 1.7 deviations is nearly twice the normal distribution's share.
+        # This logistic is close to the normal distribution, so it makes the noise uniform.
         pauses = 1 / (1 + np.exp(1.7 * self._noise(-3 * state.saves - 1))) < world.pause_chance
         pause_s = world.period_s * np.abs(self._noise(-3 * state.saves - 2))
         state.idle_s = state.idle_s + pause_s * (ends & pauses)
@@ -337,19 +373,17 @@ class Simulator:
         # In key order the stable part is the dataset's beginning.
         return where(world.in_order > 0, minimum(state.due / bytes_, 1), shuffled)
 
-    def _read_ahead(self, knobs: Knobs, uploads: Array, used: Array) -> tuple[Array, Array]:
+    def _read_ahead(self, setting: Setting, uploads: Array, used: Array) -> tuple[Array, Array]:
         """Returns the bytes fetched, and the connections that were busy with them."""
         world, state = self.world, self.state
-        window = knobs.readahead_bytes * world.in_order * (state.loaded > 0)
-        fetches = minimum(np.floor(window / self._fetch_bytes), READAHEAD_FETCHES_MAX)
+        fetches = setting.fetches * (state.loaded > 0)
         crowded_s = self._fetch_bytes * (fetches + uploads) / world.link_rate
         fetch_s = maximum(crowded_s, self._fetch_bytes / world.connection_rate)
         fetch_s += world.latency_s + world.queued_bytes * uploads / world.link_rate
         most = fetches * self._fetch_bytes / fetch_s * self._slice_s
-        uncached = minimum(window + used, state.epoch_left) - state.due
-        room = self._free() + state.fetched
+        uncached = minimum(setting.window_bytes + used, state.epoch_left) - state.due
+        room = self._free(self._cached()) + maximum(world.buffer_bytes - state.staged, 0) + used
         fetched = _within(minimum(uncached - state.staged, room), 0, most)
-        state.fetched = state.fetched - maximum(fetched - self._free(), 0)
         state.staged = state.staged + fetched
         return fetched, fetches * fetched / (most + TINY)
 
@@ -370,14 +404,15 @@ class Simulator:
         link_s = maximum(link_s, missed * self._fetch_bytes / world.connection_rate)
         return drive_s, trip_s + link_s
 
-    def _train(self, knobs: Knobs, active_s: Array, saving_s: Array) -> tuple[Array, Array]:
+    def _train(self, setting: Setting, active_s: Array, saving_s: Array) -> tuple[Array, Array]:
         """Loads and computes. Returns the seconds of training, and the bytes fetched."""
         world, state = self.world, self.state
         free_s = minimum(active_s - saving_s, state.until_save_s)
         used = world.demand_rate * free_s
         wanted = minimum(self._in_hand_max - state.in_hand + used, state.epoch_left) + TINY
-        uploads = state.uploads * world.upload_weight * (state.paced_s <= 0)
-        read_ahead, fetches = self._read_ahead(knobs, uploads, used)
+        uploads = minimum(state.uploads, setting.uploads_max) * world.upload_weight
+        uploads *= state.paced_s <= 0
+        read_ahead, fetches = self._read_ahead(setting, uploads, used)
 
         cached = self._cached_share(wanted)
         staged = minimum(state.staged / wanted, 1 - cached)
@@ -389,7 +424,7 @@ class Simulator:
         from_due = minimum(loaded * cached, state.due)
         from_staged = minimum(loaded * where(staged > 0, 1 - cached, 0), state.staged)
         misses = maximum(loaded - from_due - from_staged, 0)
-        self._keep(knobs, loaded, from_due, from_staged, misses)
+        self._keep(setting, loaded, from_due, from_staged, misses)
 
         trained_s = minimum(free_s, (state.in_hand + loaded) / world.demand_rate)
         state.in_hand = maximum(state.in_hand + loaded - trained_s * world.demand_rate, 0)
@@ -409,15 +444,19 @@ class Simulator:
         self._flows["drive_wait_s"] += samples * drive_s
         return trained_s, misses + read_ahead
 
-    def _keep(self, knobs: Knobs, loaded: Array, due: Array, staged: Array, misses: Array) -> None:
-        """Misses are stored while there is room, or drained copies to displace."""
+    def _keep(
+        self, setting: Setting, loaded: Array, due: Array, staged: Array, misses: Array
+    ) -> None:
+        """What was fetched is stored while there is room, and else passes through."""
         state = self.state
         state.due, state.reread = state.due - due, state.reread + due
         state.staged = state.staged - staged
-        room = minimum(self._clean_limit(knobs) - state.cached, self._free() - self._headroom)
-        stored = _within(room + state.drained, staged, staged + misses)
-        displaced = _within(stored - maximum(room, 0), 0, state.drained)
-        state.drained, state.fetched = state.drained - displaced, state.fetched + stored
+        cached = self._cached()
+        free = self._free(cached)
+        # Beside a drained save, a fill takes some of the headroom and so has that evicted.
+        room = minimum(setting.clean_bytes_max - cached, free - self._headroom)
+        room = minimum(room + state.drained, free)
+        state.fetched = state.fetched + _within(room, 0, staged + misses)
         state.loaded, state.epoch_left = state.loaded + loaded, state.epoch_left - loaded
         ends = state.epoch_left < 1
         if ends.any():
@@ -430,24 +469,26 @@ class Simulator:
             state.reread, state.fetched = state.reread * ~ends, state.fetched * ~ends
             state.epoch_left = where(ends, dataset, state.epoch_left)
 
-    def _drain(self, knobs: Knobs, fetched: Array) -> None:
-        """A part that has begun goes to its end, and a save is dirty until all of it is sent."""
+    def _drain(self, setting: Setting, fetched: Array) -> None:
+        """Parts go in waves, and a save is dirty until all of it is sent."""
         world, state = self.world, self.state
         waiting = maximum(state.dirty - state.sent - state.uploading, 0)
         begun = _within(
-            knobs.upload_concurrency - state.uploads,
+            setting.uploads_max - state.uploads,
             0,
             np.ceil(waiting / world.upload_part_bytes - TINY),
         )
         state.uploads = state.uploads + begun
         state.uploading = state.uploading + minimum(begun * world.upload_part_bytes, waiting)
 
-        rate = minimum(state.uploads * world.connection_rate, state.width * world.drive_read_rate)
+        rate = minimum(state.uploads, setting.uploads_max) * world.connection_rate
+        rate = minimum(rate, state.width * world.drive_read_rate)
         most = _within(world.link_rate * self._slice_s - fetched, 0, rate * self._slice_s)
-        free = self._free()
-        share = world.capacity_bytes * knobs.dirty_share_percent / 100
-        is_tight = (free + state.cached < state.dirty) | (
-            (state.dirty + state.claimed >= share) & (free < state.dirty / 4 + self._headroom)
+        cached = self._cached()
+        free = self._free(cached)
+        has_its_share = state.dirty + state.claimed >= setting.dirty_bytes_max
+        is_tight = (free + cached < state.dirty) | (
+            has_its_share & (free < state.dirty / 4 + self._headroom)
         )
         state.paced_s = state.paced_s * ~is_tight
         paced = minimum(state.paced_s / self._slice_s, 1)

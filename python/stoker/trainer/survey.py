@@ -31,37 +31,53 @@ def ratio(above: Array | float, below: Array | float, otherwise: float = 0) -> f
     return float(np.sum(above)) / total if total > 0 else otherwise
 
 
-def find_saves(run: Readings) -> Saves:
-    """A save lasts while its writers send or wait. Its edges lie within ticks, by their waits."""
+def _spans(run: Readings) -> list[tuple[int, int]]:
+    """The first and last tick of each spell in which writers send or wait."""
     seconds, written = run["seconds"], run["written_bytes"]
-    waits = run["drive_wait_s"] + run["room_wait_s"]
     ends_s = np.cumsum(seconds)
     least = min(SAVE_RATE_MIN, float((written / seconds).max(initial=0)) / 8)
     writes = (written > least * seconds) | (run["room_wait_s"] >= seconds / 2)
-    holds = writes | ((waits >= seconds / 2) & (run["reads"] < 0.5))
+    waits = (run["drive_wait_s"] + run["room_wait_s"] >= seconds / 2) & (run["reads"] < 0.02)
+    spans: list[tuple[int, int]] = []
+    for tick in np.flatnonzero(writes | waits).tolist():
+        first, last = spans[-1] if spans else (0, -2)
+        is_near = bool(spans) and ends_s[tick - 1] - ends_s[last] <= SAVE_GAP_S_MAX
+        if tick == last + 1 or (writes[tick] and is_near):
+            spans[-1] = first, tick
+        elif writes[tick]:
+            spans.append((tick, tick))
+    return spans
+
+
+def find_writers(run: Readings) -> float:
+    waiting = (run["drive_wait_s"] + run["room_wait_s"]) / run["seconds"]
+    peaks = [waiting[first : last + 1].max() for first, last in _spans(run)]
+    return max(float(np.median(peaks)), 1) if peaks else 1
+
+
+def find_saves(run: Readings, writers: float) -> Saves:
+    """The waits tell how much of its first and last tick a save took."""
+    seconds, written, read = run["seconds"], run["written_bytes"], run["read_bytes"]
+    ends_s = np.cumsum(seconds)
+    spans = [(first, last) for first, last in _spans(run) if first > 0 and last < len(run) - 1]
+    waits = run["drive_wait_s"] + run["room_wait_s"]
+    only_reads = np.ones(len(run), bool)
+    for first, last in spans:
+        only_reads[first : last + 2] = False
+    reading_s = read * ratio(waits[only_reads], read[only_reads])
+    waiting = np.maximum(waits - reading_s, 0) / seconds
     found = []
-    last = -1
-    for first in np.flatnonzero(writes):
-        if first <= last:
-            continue
-        last = tick = first
-        while tick + 1 < len(run) and ends_s[tick] - ends_s[last] <= SAVE_GAP_S_MAX:
-            tick += 1
-            if writes[tick] or (holds[tick] and last == tick - 1):
-                last = tick
-        after = min(last + 1, len(run) - 1)
-        busy = waits[first : after + 1] / seconds[first : after + 1]
-        shares = busy / busy.max() if busy.max() > 0.01 else np.ones(len(busy))
-        shares[1 : last - first] = 1
-        if after > last:
-            shares[-1] *= 1 - min(run["reads"][after] / max(run["reads"].max(), 1), 1) ** 2
-        size = written[max(first - 1, 0) : after + 1].sum()
-        began_s = ends_s[first] - shares[0] * seconds[first]
-        found.append((first, last, began_s, shares @ seconds[first : after + 1], size))
+    for first, last in spans:
+        before = min(waiting[first] / max(writers, waiting[first + 1]), 1) * seconds[first]
+        # The loader starts again as the save ends.
+        end = last if last > first and read[last] > 0.25 * read[last + 1] > 0 else last + 1
+        crowd = writers if end == first + 1 else max(waiting[end - 1], 1)
+        after = min(waiting[end] / crowd, 1) * seconds[end]
+        length_s = before + ends_s[end - 1] - ends_s[first] + after
+        size = written[first - 1 : last + 2].sum()
+        found.append((first, last, ends_s[first] - before, length_s, size))
     table = np.array(found, float).reshape(-1, 5)
-    is_large = table[:, 4] > SMALL_WRITE_SHARE * table[:, 4].max(initial=0)
-    is_whole = (table[:, 0] > 0) & (table[:, 1] < len(run) - 1)
-    return Saves(*table[is_large & is_whole].T)
+    return Saves(*table[table[:, 4] > SMALL_WRITE_SHARE * table[:, 4].max(initial=0)].T)
 
 
 @dataclass(frozen=True)
@@ -71,6 +87,7 @@ class Job:
     save_bytes: float
     period_bytes: float  # read between two saves
     period_s: float  # of training, at most
+    writers: float
 
     def resembles(self, other: "Job") -> bool:
         sizes = np.array([self.sample_bytes, self.save_bytes, self.period_bytes])
@@ -78,7 +95,7 @@ class Job:
         return self.in_order == other.in_order and bool(np.allclose(sizes, others, rtol=0.15))
 
 
-def find_job(run: Readings, saves: Saves) -> Job:
+def find_job(run: Readings, saves: Saves, writers: float) -> Job:
     """The run has reads between two saves."""
     read = np.cumsum(run["read_bytes"])[saves.last_ticks.astype(int)]
     gaps_s = np.diff(saves.began_s) - saves.seconds[:-1]
@@ -88,4 +105,5 @@ def find_job(run: Readings, saves: Saves) -> Job:
         save_bytes=float(np.median(saves.sizes)),
         period_bytes=float(np.median(np.diff(read))),
         period_s=max(float(np.quantile(gaps_s, 0.25)), float(run["seconds"].min())),
+        writers=writers,
     )

@@ -15,6 +15,7 @@ class World:
     # The drives.
     drives: Array
     capacity_bytes: Array
+    buffer_bytes: Array  # of memory, for what is read ahead
     reserved_bytes: Array  # neither free, nor dirty, nor cached
     drive_write_rate: Array  # of one
     drive_read_rate: Array
@@ -87,6 +88,7 @@ def one_world(**numbers: ArrayLike) -> World:
 BED = one_world(
     drives=8,
     capacity_bytes=200 * MIB,
+    buffer_bytes=4 * MIB,
     reserved_bytes=4 * MIB,
     drive_write_rate=8e6,
     drive_read_rate=16e6,
