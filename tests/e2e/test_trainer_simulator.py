@@ -122,7 +122,7 @@ def test_a_job_that_never_misses_stalls_only_for_its_saves():
 def test_the_fit_finds_the_machine_and_the_job_and_predicts_other_runs():
     world = BED.but(drive_write_rate=12e6, link_rate=15e6, period_s=3, first_period_s=3)
     runs = record(world.rows([0] * 6).but(luck=np.arange(6)), 70, 3)
-    found = fit(runs[:4])
+    found = fit(runs[:4], iterations=3)
     assert (len(found.jobs), found.tick_s) == (1, 0.25)
     for name in "drive_write_rate", "link_rate", "period_s", "demand_rate", "dataset_bytes":
         assert getattr(found.jobs, name) == pytest.approx(getattr(world, name), rel=0.12), name
@@ -145,13 +145,25 @@ def test_the_fit_tells_jobs_apart_and_leaves_out_what_shows_none():
 @pytest.mark.soak
 def test_half_hour_periods_get_a_longer_tick():
     world = BED.but(
-        **dict(capacity_bytes=4e12, cached_bytes=3.9e12, dataset_bytes=6e12, save_bytes=200e9),
-        **dict(drive_write_rate=1e9, drive_read_rate=3e9, client_rate=20e9, evict_rate=50e9),
-        **dict(link_rate=1e9, connection_rate=100e6, demand_rate=1e9, sample_bytes=5e6),
-        **dict(period_s=1800, first_period_s=1000, streams=32),
+        capacity_bytes=4e12,
+        cached_bytes=3.9e12,
+        dataset_bytes=6e12,
+        save_bytes=200e9,
+        drive_write_rate=1e9,
+        drive_read_rate=3e9,
+        client_rate=20e9,
+        evict_rate=50e9,
+        link_rate=1e9,
+        connection_rate=100e6,
+        demand_rate=1e9,
+        sample_bytes=5e6,
+        period_s=1800,
+        first_period_s=1000,
+        streams=32,
+        blob_s=0.0005,
     )
-    told, _ = play(world, [levels()[None]] * 3500, tick_s=2)
-    found = fit([Recording("long", 2, 8, 0, told.part(np.s_[:, 0]))])
+    told, _ = play(world, [levels()[None]] * 1300, tick_s=4)
+    found = fit([Recording("long", 4, 8, 0, told.part(np.s_[:, 0]))])
     assert 0.8 * PERIOD_TICKS_MAX < 1800 / found.tick_s < 1.05 * PERIOD_TICKS_MAX
     for name in "period_s", "save_bytes", "demand_rate", "drive_write_rate":
         assert getattr(found.jobs, name) == pytest.approx(getattr(world, name), rel=0.15), name

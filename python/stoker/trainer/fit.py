@@ -18,8 +18,8 @@ from .world import BED, World, join
 
 PERIOD_TICKS_MAX = 100
 EPISODE_PERIODS = 8
-RUN_TICKS_MAX, FITTED_TICKS_MAX = 500, 6000
-ITERATIONS = 10
+RUN_TICKS_MAX, FITTED_TICKS_MAX = 350, 6000
+ITERATIONS, GAIN_MIN = 10, 0.005
 DAMPINGS = 0.003, 0.03, 0.1, 0.3, 1, 3, 30
 
 # What least squares moves, and how far each is expected to be off, as a logarithm.
@@ -152,7 +152,7 @@ def _estimate_job(machine: World, runs: list[Run]) -> World:
     def median(name: str) -> float:
         return float(np.median([getattr(run.job, name) for run in runs]))
 
-    period_s = float(np.quantile([run.job.period_s for run in runs], 0.25))
+    period_s = float(np.quantile([run.job.period_s for run in runs], 0.3))
     demand_rate = median("period_bytes") / period_s
     cached = max(float(np.median([run.readings["cached_bytes"].max() for run in runs])), MIB)
     kept = 1 - ratio(_all(runs, "fetched_bytes"), _all(runs, "read_bytes"))
@@ -296,10 +296,10 @@ def _loss(errors: Array, point: Array) -> float:
     return float(2 * np.sqrt(1 + errors**2).sum() + point @ point)
 
 
-def _refine(problem: _Problem) -> World:
+def _refine(problem: _Problem, iterations: int) -> World:
     """Levenberg-Marquardt, with the dampings of one step tried side by side."""
     point = np.zeros(problem.size)
-    for _ in range(ITERATIONS):
+    for _ in range(iterations):
         errors, slopes = problem.slopes(point)
         weighted = slopes.T / np.sqrt(1 + errors**2)
         curvature = weighted @ slopes + np.eye(problem.size)
@@ -310,9 +310,11 @@ def _refine(problem: _Problem) -> World:
         ]
         tried = [point - np.clip(step, -STEP_MAX, STEP_MAX) for step in [2 * steps[1], *steps]]
         losses = list(map(_loss, np.concatenate(problem.errors(tried), axis=1), tried))
-        if min(losses) >= _loss(errors, point):
+        gain = 1 - min(losses) / _loss(errors, point)
+        if gain > 0:
+            point = tried[int(np.argmin(losses))]
+        if gain < GAIN_MIN:
             break
-        point = tried[int(np.argmin(losses))]
     return problem.moved(problem.jobs, np.arange(len(problem.jobs)), point)
 
 
@@ -339,7 +341,7 @@ def _sample(groups: list[list[Run]], tick_s: float, seed: int) -> list[tuple[int
     return chosen[: FITTED_TICKS_MAX // max(len(run.readings) for _, run in chosen)]
 
 
-def fit(recordings: list[Recording], seed: int = 0) -> Fit:
+def fit(recordings: list[Recording], seed: int = 0, iterations: int = ITERATIONS) -> Fit:
     """Recordings that show no training are left out with a remark, unless that leaves none."""
     runs, remarks = [], []
     for recording in recordings:
@@ -362,4 +364,5 @@ def fit(recordings: list[Recording], seed: int = 0) -> Fit:
     jobs = join([_estimate_job(machine, group) for group in groups])
     tick_s = SERVER_TICK_S * math.ceil(jobs.period_s.max() / PERIOD_TICKS_MAX / SERVER_TICK_S)
     owners, sampled = zip(*_sample(groups, tick_s, seed), strict=True)
-    return Fit(_refine(_Problem(jobs, list(sampled), list(owners), tick_s)), tick_s, tuple(remarks))
+    problem = _Problem(jobs, list(sampled), list(owners), tick_s)
+    return Fit(_refine(problem, iterations), tick_s, tuple(remarks))

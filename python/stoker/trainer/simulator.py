@@ -377,12 +377,15 @@ class Simulator:
         """Returns the bytes fetched, and the connections that were busy with them."""
         world, state = self.world, self.state
         fetches = setting.fetches * (state.loaded > 0)
+        window = minimum(setting.window_bytes, 2 * (world.dataset_bytes - state.epoch_left))
         crowded_s = self._fetch_bytes * (fetches + uploads) / world.link_rate
         fetch_s = maximum(crowded_s, self._fetch_bytes / world.connection_rate)
         fetch_s += world.latency_s + world.queued_bytes * uploads / world.link_rate
         most = fetches * self._fetch_bytes / fetch_s * self._slice_s
-        uncached = minimum(setting.window_bytes + used, state.epoch_left) - state.due
-        room = self._free(self._cached()) + maximum(world.buffer_bytes - state.staged, 0) + used
+        uncached = minimum(window + used, state.epoch_left) - state.due
+        cached = self._cached()
+        room = _within(setting.clean_bytes_max + self._headroom - cached, 0, self._free(cached))
+        room += maximum(world.buffer_bytes - state.staged, 0) + used * (state.due <= 0)
         fetched = _within(minimum(uncached - state.staged, room), 0, most)
         state.staged = state.staged + fetched
         return fetched, fetches * fetched / (most + TINY)
@@ -409,7 +412,7 @@ class Simulator:
         world, state = self.world, self.state
         free_s = minimum(active_s - saving_s, state.until_save_s)
         used = world.demand_rate * free_s
-        wanted = minimum(self._in_hand_max - state.in_hand + used, state.epoch_left) + TINY
+        wanted = _within(self._in_hand_max - state.in_hand + used, 1e-3, state.epoch_left)
         uploads = minimum(state.uploads, setting.uploads_max) * world.upload_weight
         uploads *= state.paced_s <= 0
         read_ahead, fetches = self._read_ahead(setting, uploads, used)
@@ -452,6 +455,8 @@ class Simulator:
         state.due, state.reread = state.due - due, state.reread + due
         state.staged = state.staged - staged
         cached = self._cached()
+        overflow = _within(cached + state.dirty + state.claimed - self._room, 0, state.staged)
+        state.staged, cached = state.staged - overflow, cached - overflow
         free = self._free(cached)
         # Beside a drained save, a fill takes some of the headroom and so has that evicted.
         room = minimum(setting.clean_bytes_max - cached, free - self._headroom)

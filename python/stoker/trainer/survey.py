@@ -9,6 +9,7 @@ from .recording import Readings
 
 SAVE_RATE_MIN = 4 * MIB  # as in src/control/reading.h
 SAVE_GAP_S_MAX = 0.75
+CALM_TICKS, CALM_SHARE = 4, 0.6  # of the loader's longest waits
 SMALL_WRITE_SHARE = 0.25  # of the largest save; such writes are logs and the like
 
 
@@ -86,7 +87,7 @@ class Job:
     in_order: bool
     save_bytes: float
     period_bytes: float  # read between two saves
-    period_s: float  # of training, at most
+    period_s: float  # of training
     writers: float
 
     def resembles(self, other: "Job") -> bool:
@@ -95,15 +96,33 @@ class Job:
         return self.in_order == other.in_order and bool(np.allclose(sizes, others, rtol=0.15))
 
 
+def _calm_rate(run: Readings, saves: Saves) -> float:
+    """What the loader reads while it has time to spare is what training asks for."""
+    between = np.ones(len(run), bool)
+    for first, last in zip(saves.first_ticks, saves.last_ticks, strict=True):
+        between[int(first) : int(last) + 2] = False
+
+    def smoothed(values: Array) -> Array:
+        return np.convolve(values, np.ones(CALM_TICKS) / CALM_TICKS, "valid")
+
+    waiting = smoothed((run["backing_wait_s"] + run["drive_wait_s"]) / run["seconds"])
+    reads = smoothed(between.astype(float)) > 0.99
+    calm = reads & (waiting <= CALM_SHARE * waiting[reads].max(initial=0))
+    rates = smoothed(run["read_bytes"] / run["seconds"])[calm]
+    return float(np.median(rates)) if len(rates) >= CALM_TICKS else 0
+
+
 def find_job(run: Readings, saves: Saves, writers: float) -> Job:
     """The run has reads between two saves."""
     read = np.cumsum(run["read_bytes"])[saves.last_ticks.astype(int)]
     gaps_s = np.diff(saves.began_s) - saves.seconds[:-1]
+    period_bytes = float(np.median(np.diff(read)))
+    period_s = min(np.quantile(gaps_s, 0.1), ratio(period_bytes, _calm_rate(run, saves), np.inf))
     return Job(
         sample_bytes=ratio(run["read_bytes"], run["reads"]),
         in_order=ratio(run["sequential_reads"], run["reads"]) > 0.5,
         save_bytes=float(np.median(saves.sizes)),
-        period_bytes=float(np.median(np.diff(read))),
-        period_s=max(float(np.quantile(gaps_s, 0.25)), float(run["seconds"].min())),
+        period_bytes=period_bytes,
+        period_s=max(float(period_s), float(run["seconds"].min())),
         writers=writers,
     )
