@@ -371,7 +371,7 @@ class Simulator:
             spread * self._noise(state.loaded / self._batch_bytes), -swing, swing
         )
         # In key order the stable part is the dataset's beginning.
-        return where(world.in_order > 0, minimum(state.due / bytes_, 1), shuffled)
+        return minimum(maximum(shuffled, world.in_order), state.due / bytes_)
 
     def _read_ahead(self, setting: Setting, uploads: Array, used: Array) -> tuple[Array, Array]:
         """Returns the bytes fetched, and the connections that were busy with them."""
