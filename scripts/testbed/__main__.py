@@ -75,7 +75,7 @@ def main() -> int:
         if "record" in stages:
             print(f"{len(study.record(runner))} recordings: {runner.folder / 'record'}\n")
         if "search" in stages:
-            print(f"The best static setting: {study.search(runner) or 'the defaults'}\n")
+            print(f"The best static setting: {study.search(runner)}\n")
         if "evaluate" in stages:
             evaluate(runner, arguments.policy, arguments.repeat)
     except (BenchError, ClusterError, OSError) as error:

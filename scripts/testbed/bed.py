@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmark.machine import BenchError, run
 
 DRIVE_COUNT = 8
-DRIVE_BYTES = 320 << 20  # any one can hold all of --disk
+DRIVE_BYTES = 192 << 20  # any one can hold two saves beside its share of the samples
 SERVER_ADDRESS, CLIENT_ADDRESS = "192.0.2.1", "192.0.2.2"  # in namespaces with no way out
 WINDOW_BYTES = 64 << 10
 CGROUPS = Path("/sys/fs/cgroup")

@@ -6,6 +6,7 @@ from .bed import Speeds
 
 MIB = 1 << 20
 DISK_BYTES, MEMORY_BYTES = 256 * MIB, 64 * MIB
+FITTING_SHARE = 0.55  # of a dataset
 STEP_S = 0.25
 PERIODS, WARM_UP_PERIODS = 5, 2
 
@@ -29,9 +30,9 @@ class Job:
         scale = f"--scale={self.samples / self.of_samples:.9f}"
         return [*self.place, scale, *self.shape, "--phases=write"]
 
-    def first_epoch(self) -> list[str]:
-        """At full speed, and with no save to speak of."""
-        steps = self.samples // self.batch
+    def first_epoch(self, share: float) -> list[str]:
+        """Its beginning, at full speed and with no save to speak of."""
+        steps = round(share * self.samples / self.batch)
         pace = "--step-time=1ms", f"--duration={steps}ms", "--saves=1", "--save-size=1KiB"
         return [*self.place, "--phases=train", f"--batch={self.batch}", *pace]
 

@@ -7,15 +7,17 @@ KIB, MIB = 1 << 10, 1 << 20
 
 Knobs = dict[str, int]
 
-# What the sweep tries, and between which the search looks.
+# What the sweep tries. The search looks between the first and the last.
 VALUES = {
-    "stripe_count": (1, 2, 8),
+    "stripe_count": (1, 4, 8),
     "stripe_bytes": (MIB, 8 * MIB, 64 * MIB),
-    "dirty_share_percent": (5, 25, 90),
-    "save_room_percent": (0, 25, 50),
+    "dirty_share_percent": (5, 50, 90),
+    "save_room_percent": (0, 30, 50),
     "readahead_bytes": (128 * KIB, 4 * MIB, 64 * MIB),
     "upload_concurrency": (1, 4, 32),
 }
+
+USUAL = {name: values[1] for name, values in VALUES.items()} | {"stripe_count": 8}
 
 # The knobs that it does not name stay at the server's defaults.
 CONVENTIONAL = {"stripe_count": 1, "readahead_bytes": 128 * KIB, "upload_concurrency": 2}

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from .cases import MIB
 from .knobs import VALUES
-from .trial import Result
+from .session import Result
 
 
 def draw(runs: dict[str, tuple[Result, Path]], picture: Path) -> None:

@@ -7,8 +7,8 @@ from scipy import stats
 
 from .cases import CASES, KNOWN, MIB
 from .knobs import VALUES
-from .study import BEST_STATIC, HEURISTIC, labelled
-from .trial import Result
+from .session import Result
+from .study import BEST_STATIC, HEURISTIC, labelled, sweep_label
 
 ACCELERATORS, DOLLARS_AN_HOUR = 8, 3.0
 
@@ -50,7 +50,7 @@ def sweep_table(results: list[Result]) -> str:
     rows = []
     for name, values in VALUES.items():
         for value in values:
-            runs = labelled(results, f"{name}={value}")
+            runs = labelled(results, sweep_label(name, value))
             shown = f"{value / MIB:g} MiB" if name.endswith("bytes") else str(value)
             cells = [f"{run['checkpoint_s']:.2f} s, {run['io_overhead']:.1%}" for run in runs]
             rows.append([f"`{name}`" if value == values[0] else "", shown, *cells])

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+import shutil
 import sys
 import threading
 import time
@@ -13,7 +14,8 @@ from pathlib import Path
 
 from . import backing, trial
 from .bed import Bed
-from .trial import Result, Trial
+from .session import Result
+from .trial import Trial
 
 STAGGER_S = 1.5  # between the beds' starts, so that their saves do not fall together
 
@@ -40,6 +42,7 @@ class Runner:
         if missing:
             prepared = backing.prepare(self.program, self.folder)
             waiting = deque(missing)
+            shutil.rmtree(self.folder / "origins", ignore_errors=True)  # of another build, perhaps
             with ThreadPoolExecutor(self.beds) as pool:
                 try:
                     beds = range(min(self.beds, len(missing)))
@@ -56,7 +59,8 @@ class Runner:
             folder = self.folder / f"garage-{threading.get_native_id()}"
             garage = cleanup.enter_context(backing.serve(prepared, folder))
             while one := take(waiting):
-                result = trial.run(one, self.program, bed, garage, self.path(stage, one, "jsonl"))
+                paths = self.folder / "origins", self.path(stage, one, "jsonl")
+                result = trial.run(one, self.program, bed, garage, *paths)
                 text = json.dumps({"trial": asdict(one)} | result)
                 self.path(stage, one, "json").write_text(text)
                 said = f"{one.name}: {result['stall_s']:.2f} s of stall, {len(waiting)} runs to go"

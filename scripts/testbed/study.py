@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from .cases import CASES, KNOWN
-from .knobs import CONVENTIONAL, VALUES, Knobs, random_knobs
+from .knobs import CONVENTIONAL, USUAL, VALUES, Knobs, random_knobs
 from .runner import Runner
-from .trial import Result, Trial
+from .session import Result
+from .trial import Trial
 
-WANDERING_REPEATS = 4  # the last is held out of the simulator's fit
-NEIGHBOURS, FINALISTS, FINAL_REPEATS = 10, 4, 2
+WANDERING_REPEATS = 3  # the last is held out of the simulator's fit
+NEIGHBOURS, FINALISTS, FINAL_REPEATS = 6, 3, 1
 BEST_STATIC, HEURISTIC = "best-static", "heuristic"
 
 
@@ -22,13 +23,19 @@ def labelled(results: Iterable[Result], label: str) -> list[Result]:
     return [result for result in results if result["trial"]["label"] == label]
 
 
+def sweep_label(name: str, value: int) -> str:
+    return "usual" if USUAL[name] == value else f"{name}={value}"
+
+
 def sweep(runner: Runner) -> list[Result]:
-    """One knob at a time, with the others at the server's defaults."""
-    trials = [
-        Trial(case, f"{name}={value}", knobs={name: value})
+    """One knob at a time."""
+    settings = {
+        sweep_label(name, value): USUAL | {name: value}
         for name, values in VALUES.items()
         for value in values
-        for case in KNOWN
+    }
+    trials = [
+        Trial(case, label, knobs=knobs) for label, knobs in settings.items() for case in KNOWN
     ]
     return runner.run("sweep", trials)
 
@@ -40,13 +47,13 @@ def record(runner: Runner) -> list[Result]:
 
 
 def search(runner: Runner) -> Knobs:
-    """Each knob's best value, the defaults, and settings near the first. The best run again."""
+    """Each knob's best value, the sweep's usual ones, and settings near the first. The best run again."""
     swept, chance = sweep(runner), random.Random(1)
     combined = {
-        name: min(values, key=lambda value: lost_share(labelled(swept, f"{name}={value}")))
+        name: min(values, key=lambda value: lost_share(labelled(swept, sweep_label(name, value))))
         for name, values in VALUES.items()
     }
-    settings = {"combined": combined, "defaults": {}}
+    settings = {"combined": combined, "usual": USUAL}
     for number in range(NEIGHBOURS):
         changes = chance.sample(sorted(random_knobs(chance).items()), 2)
         settings[f"near-{number}"] = combined | dict(changes)
