@@ -47,7 +47,7 @@ def record(runner: Runner) -> list[Result]:
 
 
 def search(runner: Runner) -> Knobs:
-    """Each knob's best value, the sweep's usual ones, and settings near the first. The best run again."""
+    """Tries each knob's best value together, and settings near that. The best run again."""
     swept, chance = sweep(runner), random.Random(1)
     combined = {
         name: min(values, key=lambda value: lost_share(labelled(swept, sweep_label(name, value))))

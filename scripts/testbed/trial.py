@@ -20,7 +20,8 @@ from .session import Process, Result, Session
 
 SERVING = "small", "--bucket=serving", "--prefix=p", "--keep", "--payload=crc32"
 SERVING_OBJECTS = "--size=16KiB", "--count=700", "--concurrency=8"
-SERVING_RATE = 20
+SERVING_RATE = 18
+SERVING_LEAD_S = 3  # alone, so that the server knows its usual latency
 
 making_origin = threading.Lock()
 
@@ -67,9 +68,11 @@ def make_origin(origin: Path, case: Case, program: Path, bed: Bed, garage: Garag
 
 def serve(session: Session, case: Case) -> Process:
     key = session.ask("key", "create", "serving", "--class=serving", "--allow=serving:rw")
-    duration = f"--duration={case.jobs[0].periods * case.jobs[0].period_s}s"
+    duration = f"--duration={SERVING_LEAD_S + case.jobs[0].periods * case.jobs[0].period_s}s"
     flags = "--phases=get", "--concurrency=8", f"--rate={SERVING_RATE}", duration
-    return session.start("bench", *SERVING, *flags, key=(key["access_key"], key["secret_key"]))
+    client = session.start("bench", *SERVING, *flags, key=(key["access_key"], key["secret_key"]))
+    time.sleep(SERVING_LEAD_S)
+    return client
 
 
 def wander(session: Session, seed: str, client: Process) -> None:
@@ -114,8 +117,8 @@ def run(
         session.ask("controller", "set", trial.controller)
         recording.unlink(missing_ok=True)
         recorder = session.start("controller", "record", str(recording))
-        cpu_s = machine.cpu_seconds(session.server.pid)
         serving = serve(session, case) if case.serves else None
+        cpu_s = machine.cpu_seconds(session.server.pid)
         clients = [train(session, job.training()) for job in case.jobs]
         if trial.wanders:
             wander(session, trial.name, clients[0])

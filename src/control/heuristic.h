@@ -3,9 +3,22 @@
 
 #include "control/reading.h"
 
+/* When saves come and how large they are. */
+struct rhythm {
+	bool saving;
+	double quiet_s, since_onset_s, period_s;
+	double written_bytes;           /* by the save under way */
+	double last_bytes, prior_bytes; /* by the two before it */
+};
+
 /* A zeroed one has seen nothing. */
 struct heuristic {
-	double save_bytes;
+	struct rhythm rhythm;
+	/* Moving means, in a second. */
+	double reads, sequential_reads, read_bytes, fetched_bytes, drained_bytes;
+	/* A large object stays dirty until its last byte has left. */
+	double dirty_bytes, unsent_bytes;
+	double uploads;
 };
 
 /* Call it at every tick, whoever is in charge, so that it can take over at any time. */
