@@ -47,18 +47,18 @@ static void weigh_queue(struct room *room, const struct situation *now, struct e
 }
 
 /* Above the room for saves, fills find the same headroom and rules as on smaller drives. */
-static void weigh_save_room(struct room *room, const struct situation *now,
+static void weigh_save_room(struct room *room, const struct situation *now, uint64_t spare_bytes,
                             struct eviction_goal *goal)
 {
 	if (!now->kept_bytes)
 		return;
 	uint64_t ample = now->kept_bytes + now->headroom_bytes, fills = 0;
 	goal->can_wait = !goal->lacking_bytes && list_is_empty(&room->queue);
-	if (now->spare_bytes < ample)
-		raise_goal(goal, RANK_PAST, ample + now->headroom_bytes / 4 - now->spare_bytes);
-	if (now->spare_bytes < now->kept_bytes) {
+	if (spare_bytes < ample)
+		raise_goal(goal, RANK_PAST, ample + now->headroom_bytes / 4 - spare_bytes);
+	if (spare_bytes < now->kept_bytes) {
 		raise_goal(goal, RANK_REREAD,
-		           now->kept_bytes + now->headroom_bytes / 2 - now->spare_bytes);
+		           now->kept_bytes + now->headroom_bytes / 2 - spare_bytes);
 		goal->is_pressing = true;
 		return;
 	}
@@ -68,7 +68,8 @@ static void weigh_save_room(struct room *room, const struct situation *now,
 		                 ? claim_need(claim)
 		                 : 0;
 	}
-	raise_goal(goal, RANK_AWAITED, less_u64(now->kept_bytes + fills, now->spare_bytes));
+	if (fills)
+		raise_goal(goal, RANK_AWAITED, less_u64(now->kept_bytes + fills, now->spare_bytes));
 }
 
 struct eviction_goal room_assess(struct tier *tier)
@@ -79,20 +80,22 @@ struct eviction_goal room_assess(struct tier *tier)
 	pthread_mutex_lock(&room->lock);
 	room->measured_ms = 0;
 	struct situation now = situation_survey(tier);
+	/* A file that is just being allocated is still promised, which must cost no copy. */
+	uint64_t spare_bytes = now.kept_bytes ? room_usable(tier) : now.spare_bytes;
 	bool spares_readers =
 		situation_clears_itself(room, &now) || (now.has_its_share && now.leader);
 	/* Headroom that only fills would use is not worth a copy that is being read. */
 	bool has_writers = clock_was_within(room->written_ms, stalled_after_ms);
-	if (now.spare_bytes < now.headroom_bytes)
+	if (spare_bytes < now.headroom_bytes)
 		raise_goal(&goal,
 		           spares_readers ? RANK_UNWANTED
 		           : has_writers  ? RANK_REREAD
 		                          : RANK_PAST,
-		           now.headroom_bytes * 5 / 4 - now.spare_bytes);
+		           now.headroom_bytes * 5 / 4 - spare_bytes);
 	weigh_queue(room, &now, &goal);
 	goal.lacking_bytes = goal.bytes[RANK_UNWANTED];
 	goal.is_pressing = goal.write_waits;
-	weigh_save_room(room, &now, &goal);
+	weigh_save_room(room, &now, spare_bytes, &goal);
 	goal.is_nearly_full = room_is_nearly_full(tier);
 	pthread_mutex_unlock(&room->lock);
 	return goal;

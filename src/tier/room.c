@@ -251,7 +251,7 @@ void room_watch(struct tier *tier)
 {
 	struct room *room = &tier->room;
 	pthread_mutex_lock(&room->lock);
-	uint64_t kept = room_kept(tier), lack = kept ? less_u64(kept, room_spare(tier)) : 0;
+	uint64_t kept = room_kept(tier), lack = kept ? less_u64(kept, room_usable(tier)) : 0;
 	bool has_grown = lack > room->kept_lack_bytes;
 	room->kept_lack_bytes = lack;
 	pthread_mutex_unlock(&room->lock);

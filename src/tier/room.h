@@ -94,7 +94,7 @@ struct room_totals room_totals(struct tier *tier);
 /* Whether one more copy could only be kept at the cost of one that is as good. */
 bool room_is_saturated(struct tier *tier);
 
-/* Several times a second: calls the evictor if the room for saves has become short. */
+/* Ten times a second: calls the evictor if the room for saves has become short. */
 void room_watch(struct tier *tier);
 
 /* Whether the drain should hurry. */

@@ -1,10 +1,12 @@
 /* Puts and deletes of the S3 back end. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "backing/s3.h"
 #include "backing/s3_rig.h"
 #include "base/pairs.h"
+#include "telemetry/telemetry.h"
 
 #define V1 "ETag: \"v1\"\r\n"
 #define COMPLETED                                                                                  \
@@ -17,6 +19,7 @@ static char data[5 * MIB + 3] = "abc";
 static struct backing_object object;
 static char journal[64]; /* each token, after the number of requests before it */
 static enum status source_status;
+static void (*before_part)(uint64_t offset);
 
 static void *open_cursor(void *context, uint64_t offset, uint64_t size)
 {
@@ -37,6 +40,8 @@ static enum status next_bytes(void *cursor, struct str *bytes)
 static enum status find_crc(void *context, uint64_t offset, uint64_t size, uint64_t *crc)
 {
 	(void)context;
+	if (before_part)
+		before_part(offset);
 	*crc = crc_update(CRC_32, 0, data + offset, size);
 	return STATUS_OK;
 }
@@ -62,6 +67,7 @@ static enum status put(uint64_t size, struct backing_condition condition)
 		backing_put(rig.backing, &rig.call, STR("k"), &object, &source, condition);
 	object.tags = STR_NONE;
 	source_status = STATUS_OK;
+	before_part = NULL;
 	return status;
 }
 
@@ -225,6 +231,81 @@ static void put_waits_for_a_transfer_slot(void **state)
 	assert_int_equal(fake_request_count(*state), 1);
 }
 
+/* The first part begins only when the second, which needs another thread, has been sent. */
+static void raise_the_knob(uint64_t offset)
+{
+	if (offset)
+		return;
+	knob_set(KNOB_UPLOAD_CONCURRENCY, 2);
+	while (fake_request_count(rig.fake) < 2)
+		usleep(1000);
+}
+
+static void an_upload_takes_on_threads_when_the_knob_is_raised(void **state)
+{
+	(void)state;
+	answer_up_to_complete();
+	answer(200, "", COMPLETED);
+	before_part = raise_the_knob;
+	assert_int_equal(put(two_parts, always), STATUS_OK);
+	assert_contains(request(1), "partNumber=2");
+}
+
+static void *heed(void *done)
+{
+	remote_heed_slots(remote_of(rig.backing), &(struct backing_call){.patient = true});
+	*(atomic_bool *)done = true;
+	return NULL;
+}
+
+static unsigned count_paused(struct remote *remote)
+{
+	pthread_mutex_lock(&remote->lock);
+	unsigned count = remote->slots_paused;
+	pthread_mutex_unlock(&remote->lock);
+	return count;
+}
+
+static void a_drain_pauses_in_mid_transfer_when_the_knob_is_lowered(void **state)
+{
+	(void)state;
+	struct remote *remote = remote_of(rig.backing);
+	struct remote_visit visit = remote_enter(remote, &rig.call, STR_NONE);
+	for (int i = 0; i < 2; i++)
+		assert_int_equal(remote_take_slot(remote, &rig.call), STATUS_OK);
+	knob_set(KNOB_UPLOAD_CONCURRENCY, 1);
+	pthread_t thread;
+	atomic_bool done = false;
+	assert_int_equal(pthread_create(&thread, NULL, heed, &done), 0);
+	bool paused = false;
+	while (!done && !(paused = count_paused(remote)))
+		usleep(1000);
+	remote_give_slot(&visit);
+	pthread_join(thread, NULL);
+	remote_leave(&visit);
+	assert_true(paused);
+}
+
+static uint64_t drained_before_last_part;
+
+static void note_drained(uint64_t offset)
+{
+	(void)offset;
+	drained_before_last_part = telemetry_counter(COUNTER_DRAINED_BYTES);
+}
+
+static void drained_bytes_count_as_they_leave(void **state)
+{
+	(void)state;
+	uint64_t before = telemetry_counter(COUNTER_DRAINED_BYTES);
+	answer_up_to_complete();
+	answer(200, "", COMPLETED);
+	before_part = note_drained;
+	assert_int_equal(put(two_parts, always), STATUS_OK);
+	assert_int_equal(drained_before_last_part - before, 5 * MIB);
+	assert_int_equal(telemetry_counter(COUNTER_DRAINED_BYTES) - before, two_parts);
+}
+
 static void conditional_delete_fails_only_on_another_version(void **state)
 {
 	(void)state;
@@ -256,6 +337,9 @@ int main(void)
 		rig_test(upload_that_another_writer_discarded_starts_again),
 		rig_test(parts_are_whole_mebibytes_and_few_enough),
 		rig_test(put_waits_for_a_transfer_slot),
+		rig_test(an_upload_takes_on_threads_when_the_knob_is_raised),
+		rig_test(a_drain_pauses_in_mid_transfer_when_the_knob_is_lowered),
+		rig_test(drained_bytes_count_as_they_leave),
 		rig_test(conditional_delete_fails_only_on_another_version),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
