@@ -53,7 +53,7 @@ static void weigh_save_room(struct room *room, const struct situation *now, uint
 	if (!now->kept_bytes)
 		return;
 	uint64_t ample = now->kept_bytes + now->headroom_bytes, fills = 0;
-	goal->can_wait = !goal->lacking_bytes && list_is_empty(&room->queue);
+	goal->can_wait = list_is_empty(&room->queue);
 	if (spare_bytes < ample)
 		raise_goal(goal, RANK_PAST, ample + now->headroom_bytes / 4 - spare_bytes);
 	if (spare_bytes < now->kept_bytes) {

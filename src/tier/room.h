@@ -106,7 +106,7 @@ struct eviction_goal {
 	uint64_t lacking_bytes; /* without the room for saves, to which only copies give way */
 	bool is_awaited, is_nearly_full, write_waits;
 	bool is_pressing; /* a write waits, or the room for saves is short */
-	bool can_wait;    /* only the room for saves is */
+	bool can_wait;    /* room is kept for saves, and no claim waits */
 };
 
 /* For the evictor, with all that it has evicted so far reclaimed. Turns away hopeless writes. */
