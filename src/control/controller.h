@@ -6,7 +6,7 @@
 #include "control/reading.h"
 #include "control/ruling.h"
 
-/* Without --controller. It is `static` with --telemetry off, whatever stands here. */
+/* Without --controller, unless telemetry is off or --knob sets a lever: then it is `static`. */
 #define CONTROLLER_DEFAULT "static"
 
 enum {

@@ -131,8 +131,8 @@ def test_a_shadow_only_logs_and_a_policy_moves_in_steps_until_it_is_replaced(
     start_server, tmp_path
 ):
     policy = write_greedy_policy(tmp_path / "greedy")
-    server = start_server(*STATIC, "--knob=upload_concurrency=1")
-    before = levers_of(ask(server, "controller"))
+    server = start_server(*SERVER_FLAGS, "--knob=upload_concurrency=1")
+    before = levers_of(await_state(server, controller="static"))
     server.run("controller", "set", "greedy", "--shadow", cwd=tmp_path)
     state = await_state(server, wanted=MOST)
     assert (state["by"], state["guard"], state["file"]) == ("static", "shadow", str(policy))
