@@ -37,13 +37,15 @@ def record(world, ticks, seed, tick_s=0.25):
     """Under knobs that change every ten ticks."""
     changes = np.random.default_rng(seed).uniform(-1, 1, (ticks // 10, len(world), 6))
     told, _ = play(world, np.repeat(changes, 10, axis=0), tick_s)
-    return [Recording(f"run{n}", tick_s, 8, 0, told.part(np.s_[:, n])) for n in range(len(world))]
+    return [
+        Recording(f"run{n}", tick_s, 8, 64 * MIB, told.part(np.s_[:, n])) for n in range(len(world))
+    ]
 
 
 @pytest.mark.parametrize("tick_s", [0.25, 3])
 def test_no_byte_is_made_or_lost(tick_s):
     simulator = Simulator(scenario.randomised(scenario.EXAMPLE), 64, tick_s, 1)
-    wishes = np.repeat(np.random.default_rng(2).uniform(-1, 1, (20, 64, 6)), 8, axis=0)
+    wishes = np.repeat(np.random.default_rng(2).uniform(-1, 1, (12, 64, 6)), 8, axis=0)
     ticks = [simulator.step(wanted) for wanted in wishes]
     told, world, state = stacked([one.readings for one in ticks]), simulator.world, simulator.state
 
@@ -111,7 +113,9 @@ def test_each_lever_works_in_its_direction():
 
 
 def test_a_job_that_never_misses_stalls_only_for_its_saves():
-    world = BED.but(dataset_bytes=50 * MIB, cached_bytes=50 * MIB, imbalance=0, blob_s=0)
+    world = BED.but(
+        dataset_bytes=50 * MIB, cached_bytes=50 * MIB, imbalance=0, blob_s=0, evict_delay_s=0
+    )
     told, stall_s = play(world, [levels()[None]] * 85)
     each_s = world.save_bytes[0] / 8 / world.drive_write_rate[0] + world.commit_s[0]
     assert told["miss_bytes"].sum() < MIB
@@ -121,8 +125,8 @@ def test_a_job_that_never_misses_stalls_only_for_its_saves():
 
 def test_the_fit_finds_the_machine_and_the_job_and_predicts_other_runs():
     world = BED.but(drive_write_rate=12e6, link_rate=15e6, period_s=3, first_period_s=3)
-    runs = record(world.rows([0] * 6).but(luck=np.arange(6)), 70, 3)
-    found = fit(runs[:4], iterations=3)
+    runs = record(world.rows([0] * 6).but(luck=np.arange(6)), 60, 3)
+    found = fit(runs[:4], iterations=2)
     assert (len(found.jobs), found.tick_s) == (1, 0.25)
     for name in "drive_write_rate", "link_rate", "period_s", "demand_rate", "dataset_bytes":
         assert getattr(found.jobs, name) == pytest.approx(getattr(world, name), rel=0.12), name

@@ -19,7 +19,7 @@ from .world import BED, World, join
 PERIOD_TICKS_MAX = 100
 EPISODE_PERIODS = 8
 RUN_TICKS_MAX, FITTED_TICKS_MAX = 350, 6000
-ITERATIONS, GAIN_MIN = 10, 0.005
+ITERATIONS = 12
 DAMPINGS = 0.003, 0.03, 0.1, 0.3, 1, 3, 30
 
 # What least squares moves, and how far each is expected to be off, as a logarithm.
@@ -30,15 +30,26 @@ OF_THE_MACHINE = {
     "blob_s": 1,
     "imbalance": 1,
     "commit_s": 1,
-    "evict_s": 1,
+    "evict_rate": 1,
+    "evict_delay_s": 1,
     "link_rate": 0.3,
     "connection_rate": 0.7,
     "latency_s": 1,
     "queued_bytes": 1,
     "upload_weight": 0.5,
 }
-OF_A_JOB = {"period_s": 0.1, "dataset_bytes": 0.3, "streams": 0.4, "ahead_s": 0.5}
-PROBE, STEP_MAX = 0.15, 1.5  # in those units
+OF_A_JOB = {
+    "period_s": 0.15,
+    "dataset_bytes": 0.3,
+    "streams": 0.15,
+    "ahead_s": 0.5,
+    # These depend on the samples' size in ways that are not modelled.
+    "evict_rate": 0.7,
+    "latency_s": 0.7,
+    "upload_weight": 0.4,
+}
+# In those units. The simulator has steps, which wide probes see across.
+PROBES, STEP_MAX = (0.5, 0.25, 0.1), 1.5
 
 # How much each kind of difference counts. Flows are compared period by period.
 FLOW_WEIGHTS = {
@@ -127,25 +138,37 @@ def _estimate_machine(runs: list[Run]) -> World:
     crossed = (_all(runs, "fetched_bytes") + _all(runs, "drained_bytes")) / _all(runs, "seconds")
     smoothed = np.convolve(crossed, np.ones(8) / 8)
     link_rate = float(np.quantile(smoothed[smoothed > 0], 0.95)) if crossed.any() else write_rate
-    used = _all(runs, "dirty_bytes") + _all(runs, "cached_bytes") + _all(runs, "free_bytes")
     capacity = float(np.median(_all(runs, "capacity_bytes")))
     slowness = float(BED.drive_write_rate[0]) / write_rate
     return BED.but(
         drives=runs[0].recording.drives,
         capacity_bytes=capacity,
-        reserved_bytes=np.clip(capacity - np.median(used), 0, capacity * 0.9),
         drive_write_rate=write_rate,
         drive_read_rate=2 * write_rate,
         client_rate=6 * write_rate * runs[0].recording.drives,
         request_s=BED.request_s * min(slowness, 1) ** 0.5,
         blob_s=BED.blob_s * min(slowness, 1) ** 0.5,
         evict_rate=BED.evict_rate / min(slowness, 1),
+        buffer_bytes=runs[0].recording.memory_bytes / 16,
+        latency_s=0.01,
         link_rate=link_rate,
         connection_rate=min(link_rate, 100e6),
         upload_part_bytes=np.clip(min(run.job.save_bytes for run in runs) / 8, 5 * MIB, 16 * MIB),
         serving_rate=ratio(_all(runs, "serving_requests"), _all(runs, "seconds")),
         serving_p99_s=np.median(_all(runs, "serving_p99_s")),
     )
+
+
+def _estimate_dataset(runs: list[Run]) -> float:
+    """Hits are to reads as the copies are to the dataset, until a save disturbs a shuffle."""
+    cached = read = fetched = 0.0
+    for run in runs:
+        ticks = len(run.readings) if run.job.in_order else int(run.saves.first_ticks[0]) + 1
+        span = run.readings.part(slice(ticks))
+        cached += float(span["cached_bytes"] @ span["read_bytes"])
+        read += float(span["read_bytes"].sum())
+        fetched += float(span["fetched_bytes"].sum())
+    return max(ratio(cached, max(read - fetched, 0.05 * read)), runs[0].job.sample_bytes)
 
 
 def _estimate_job(machine: World, runs: list[Run]) -> World:
@@ -155,10 +178,9 @@ def _estimate_job(machine: World, runs: list[Run]) -> World:
     period_s = float(np.quantile([run.job.period_s for run in runs], 0.3))
     demand_rate = median("period_bytes") / period_s
     cached = max(float(np.median([run.readings["cached_bytes"].max() for run in runs])), MIB)
-    kept = 1 - ratio(_all(runs, "fetched_bytes"), _all(runs, "read_bytes"))
-    stock = max(float(_all(runs, "cached_bytes").mean()), MIB)
     seconds = _all(runs, "seconds")
     fetching = (_all(runs, "backing_wait_s") / seconds)[_all(runs, "miss_bytes") > 0]
+    used = _all(runs, "dirty_bytes") + _all(runs, "cached_bytes") + _all(runs, "free_bytes")
     gaps_s = np.concatenate([np.diff(run.saves.began_s) for run in runs])
     return machine.but(
         sample_bytes=median("sample_bytes"),
@@ -167,8 +189,10 @@ def _estimate_job(machine: World, runs: list[Run]) -> World:
         period_s=period_s,
         first_period_s=period_s,
         demand_rate=demand_rate,
-        dataset_bytes=max(stock / max(kept, 0.05), median("sample_bytes")),
+        dataset_bytes=_estimate_dataset(runs),
         cached_bytes=cached,
+        reserved_bytes=np.clip(1 - np.median(used) / machine.capacity_bytes, 0, 0.9)
+        * machine.capacity_bytes,
         streams=max(np.quantile(fetching, 0.98), 1) if len(fetching) else BED.streams,
         writers=round(median("writers")),
         ahead_s=max(float(BED.ahead_s[0]), median("sample_bytes") / demand_rate),
@@ -255,11 +279,10 @@ class _Problem:
     def moved(self, worlds: World, owners: Array, point: Array) -> World:
         machine, jobs = np.split(point, [len(OF_THE_MACHINE)])
         offsets = [*machine, *jobs.reshape(len(self.jobs), -1)[owners].T]
-        spreads = OF_THE_MACHINE | OF_A_JOB
-        factors = {
-            name: np.exp(spread * offset)
-            for (name, spread), offset in zip(spreads.items(), offsets, strict=True)
-        }
+        spreads = [*OF_THE_MACHINE.items(), *OF_A_JOB.items()]
+        factors: dict[str, Array] = {}
+        for (name, spread), offset in zip(spreads, offsets, strict=True):
+            factors[name] = factors.get(name, 1) * np.exp(spread * offset)
         # The bytes of a period are known exactly.
         factors |= {"demand_rate": 1 / factors["period_s"], "first_period_s": factors["period_s"]}
         worlds = worlds.but(**{name: getattr(worlds, name) * by for name, by in factors.items()})
@@ -274,19 +297,19 @@ class _Problem:
             for n, run in enumerate(self.runs)
         ]
 
-    def slopes(self, point: Array) -> tuple[Array, Array]:
+    def slopes(self, point: Array, probe: float) -> tuple[Array, Array]:
         """The differences and their Jacobian. One probe serves all jobs, which are independent."""
         shared, own = len(OF_THE_MACHINE), len(OF_A_JOB)
         probes = np.zeros((shared + own, self.size))
         probes[:shared, :shared] = np.eye(shared)
         probes[shared:, shared:] = np.tile(np.eye(own), len(self.jobs))
-        found = self.errors([point, *(point + PROBE * probes), *(point - PROBE * probes)])
+        found = self.errors([point, *(point + probe * probes), *(point - probe * probes)])
         blocks = []
         for owner, errors in zip(self.owners, found, strict=True):
             up, down = np.split(errors[1:], 2)
             block = np.zeros((errors.shape[1], self.size))
             columns = [*range(shared), *range(shared + owner * own, shared + (owner + 1) * own)]
-            block[:, columns] = (up - down).T / (2 * PROBE)
+            block[:, columns] = (up - down).T / (2 * probe)
             blocks.append(block)
         return np.concatenate([errors[0] for errors in found]), np.concatenate(blocks)
 
@@ -299,8 +322,8 @@ def _loss(errors: Array, point: Array) -> float:
 def _refine(problem: _Problem, iterations: int) -> World:
     """Levenberg-Marquardt, with the dampings of one step tried side by side."""
     point = np.zeros(problem.size)
-    for _ in range(iterations):
-        errors, slopes = problem.slopes(point)
+    for number in range(iterations):
+        errors, slopes = problem.slopes(point, PROBES[number % len(PROBES)])
         weighted = slopes.T / np.sqrt(1 + errors**2)
         curvature = weighted @ slopes + np.eye(problem.size)
         gradient = weighted @ errors + point
@@ -310,11 +333,8 @@ def _refine(problem: _Problem, iterations: int) -> World:
         ]
         tried = [point - np.clip(step, -STEP_MAX, STEP_MAX) for step in [2 * steps[1], *steps]]
         losses = list(map(_loss, np.concatenate(problem.errors(tried), axis=1), tried))
-        gain = 1 - min(losses) / _loss(errors, point)
-        if gain > 0:
+        if min(losses) < _loss(errors, point):
             point = tried[int(np.argmin(losses))]
-        if gain < GAIN_MIN:
-            break
     return problem.moved(problem.jobs, np.arange(len(problem.jobs)), point)
 
 

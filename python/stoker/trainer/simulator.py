@@ -225,7 +225,6 @@ class Simulator:
         self._in_hand_max = world.demand_rate * world.ahead_s
         self._batch_bytes = maximum(self._in_hand_max / 2, world.sample_bytes)
         self._fetch_bytes = minimum(world.sample_bytes, FETCH_BYTES)
-        self._evict_rate = 1 / (1 / world.evict_rate + world.evict_s / world.sample_bytes)
 
     def _noise(self, index: Array) -> Array:
         return NOISE[(self.world.luck + index).astype(np.int64) % len(NOISE)]
@@ -266,7 +265,7 @@ class Simulator:
 
     def _make_room(self, setting: Setting) -> None:
         """Evicts, and lets the save's next parts in."""
-        state = self.state
+        world, state = self.world, self.state
         open_max = state.written + LANES * self._part_bytes + state.write_rate * self._slice_s
         asked = state.saving * maximum(minimum(self._save_bytes, open_max) - state.claimed, 0)
         cached = self._cached()
@@ -279,7 +278,9 @@ class Simulator:
         unwanted = maximum(excess, asked + self._headroom - free)
         dropped = self._drop_saves(unwanted)
         wanted = maximum(excess, pushing + self._headroom * (pushing < share_left) - free)
-        victims = _within(wanted - dropped, 0, self._evict_rate * self._slice_s)
+        delay_s = maximum(world.evict_delay_s - state.held_s, 0) * (asked > free + dropped)
+        most = world.evict_rate * maximum(self._slice_s - delay_s, 0)
+        victims = _within(wanted - dropped, 0, most)
         for name in "fetched", "due", "reread":
             copies = getattr(state, name)
             gone = minimum(copies, victims)
@@ -289,7 +290,7 @@ class Simulator:
 
         let_in = minimum(asked, free + dropped)
         state.claimed = state.claimed + let_in
-        state.held_s = (state.held_s + self._slice_s * (let_in < asked)) * state.saving
+        state.held_s = (state.held_s + self._slice_s * (asked > free)) * state.saving
 
     def _drop_saves(self, bytes_: Array) -> Array:
         """Their drained copies go whole."""

@@ -32,18 +32,28 @@ def ratio(above: Array | float, below: Array | float, otherwise: float = 0) -> f
     return float(np.sum(above)) / total if total > 0 else otherwise
 
 
-def _spans(run: Readings) -> list[tuple[int, int]]:
+def _writers_waiting(run: Readings) -> Array:
+    """How many waited in each tick, on average. The readers' usual wait is taken off."""
+    waits, read = run["drive_wait_s"] + run["room_wait_s"], run["read_bytes"]
+    reads = (read > 0) & (run["written_bytes"] < read / 100)
+    usual = float(np.median(waits[reads] / read[reads])) if reads.any() else 0
+    return np.maximum(waits - usual * read, 0) / run["seconds"]
+
+
+def _spans(run: Readings, waiting: Array) -> list[tuple[int, int]]:
     """The first and last tick of each spell in which writers send or wait."""
     seconds, written = run["seconds"], run["written_bytes"]
     ends_s = np.cumsum(seconds)
     least = min(SAVE_RATE_MIN, float((written / seconds).max(initial=0)) / 8)
     writes = (written > least * seconds) | (run["room_wait_s"] >= seconds / 2)
-    waits = (run["drive_wait_s"] + run["room_wait_s"] >= seconds / 2) & (run["reads"] < 0.02)
+    commits = np.diff(run["dirty_bytes"], prepend=np.inf) > 0
+    holds = waiting >= np.where(run["reads"] < 0.02, 0.5, 1.5)
     spans: list[tuple[int, int]] = []
-    for tick in np.flatnonzero(writes | waits).tolist():
+    for tick in np.flatnonzero(writes | holds | commits).tolist():
         first, last = spans[-1] if spans else (0, -2)
         is_near = bool(spans) and ends_s[tick - 1] - ends_s[last] <= SAVE_GAP_S_MAX
-        if tick == last + 1 or (writes[tick] and is_near):
+        goes_on = commits[tick] or (tick == last + 1 and not commits[last])
+        if is_near and (writes[tick] or goes_on):
             spans[-1] = first, tick
         elif writes[tick]:
             spans.append((tick, tick))
@@ -51,31 +61,24 @@ def _spans(run: Readings) -> list[tuple[int, int]]:
 
 
 def find_writers(run: Readings) -> float:
-    waiting = (run["drive_wait_s"] + run["room_wait_s"]) / run["seconds"]
-    peaks = [waiting[first : last + 1].max() for first, last in _spans(run)]
+    waiting = _writers_waiting(run)
+    peaks = [waiting[first : last + 1].max() for first, last in _spans(run, waiting)]
     return max(float(np.median(peaks)), 1) if peaks else 1
 
 
 def find_saves(run: Readings, writers: float) -> Saves:
     """The waits tell how much of its first and last tick a save took."""
-    seconds, written, read = run["seconds"], run["written_bytes"], run["read_bytes"]
+    seconds, dirty, waiting = run["seconds"], run["dirty_bytes"], _writers_waiting(run)
     ends_s = np.cumsum(seconds)
-    spans = [(first, last) for first, last in _spans(run) if first > 0 and last < len(run) - 1]
-    waits = run["drive_wait_s"] + run["room_wait_s"]
-    only_reads = np.ones(len(run), bool)
-    for first, last in spans:
-        only_reads[first : last + 2] = False
-    reading_s = read * ratio(waits[only_reads], read[only_reads])
-    waiting = np.maximum(waits - reading_s, 0) / seconds
     found = []
-    for first, last in spans:
-        before = min(waiting[first] / max(writers, waiting[first + 1]), 1) * seconds[first]
-        # The loader starts again as the save ends.
-        end = last if last > first and read[last] > 0.25 * read[last + 1] > 0 else last + 1
-        crowd = writers if end == first + 1 else max(waiting[end - 1], 1)
-        after = min(waiting[end] / crowd, 1) * seconds[end]
-        length_s = before + ends_s[end - 1] - ends_s[first] + after
-        size = written[first - 1 : last + 2].sum()
+    for first, last in _spans(run, waiting):
+        if first == 0 or (last == len(run) - 1 and dirty[last] <= dirty[last - 1]):
+            continue
+        before = min(waiting[first] / writers, 1) * seconds[first]
+        crowd = writers if last == first + 1 else max(waiting[last - 1], 1)
+        after = min(waiting[last] / crowd, 1) * seconds[last]
+        length_s = before + ends_s[last] - ends_s[first] - (seconds[last] - after) * (last > first)
+        size = run["written_bytes"][first - 1 : last + 1].sum()
         found.append((first, last, ends_s[first] - before, length_s, size))
     table = np.array(found, float).reshape(-1, 5)
     return Saves(*table[table[:, 4] > SMALL_WRITE_SHARE * table[:, 4].max(initial=0)].T)

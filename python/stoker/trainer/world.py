@@ -24,7 +24,7 @@ class World:
     imbalance: Array  # how many blobs the fullest drive gets above the mean
     commit_s: Array  # from a save's last byte to its answer
     evict_rate: Array
-    evict_s: Array  # for each object
+    evict_delay_s: Array  # before copies that are being read give way to a write
 
     # The link to the backing store.
     link_rate: Array
@@ -96,8 +96,8 @@ BED = one_world(
     blob_s=0.01,
     imbalance=0.3,
     commit_s=0.05,
-    evict_rate=400e6,
-    evict_s=0.0002,
+    evict_rate=100e6,
+    evict_delay_s=0.2,
     link_rate=19e6,
     connection_rate=19e6,
     latency_s=0.005,
