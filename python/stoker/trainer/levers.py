@@ -1,11 +1,11 @@
 """The six knobs that a controller sets, as levels from -1 to 1, like src/control/choice.h."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.float64]
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 LEVEL_STEP_MAX = 0.5
