@@ -130,13 +130,16 @@ static void at_the_cap_with_none_idle_newcomers_get_503(void **state)
 	fixture_start((struct http_options){.connections_max = 1});
 	uint64_t refused = telemetry_counter(COUNTER_CONNECTIONS_REFUSED);
 	struct client *busy = hold(), *newcomers[20];
-	for (size_t i = 0; i < COUNT_OF(newcomers); i++)
-		newcomers[i] = client_connect_without_handshake();
-	for (size_t i = 0; i < COUNT_OF(newcomers); i++) {
-		assert_true(!fixture.secure || client_shake_hands(newcomers[i], TLS1_3_VERSION));
-		client_send(newcomers[i], "GET /" VERSION "\r\n");
-		client_expect_refusal(newcomers[i], 503, "SlowDown");
-		client_close(newcomers[i]);
+	/* More than are refused at once. The server would not wait for so many handshakes in turn.
+	 */
+	size_t together = fixture.secure ? 1 : COUNT_OF(newcomers);
+	for (size_t first = 0; first < COUNT_OF(newcomers); first += together) {
+		for (size_t i = first; i < first + together; i++)
+			client_send(newcomers[i] = client_connect(), "GET /" VERSION "\r\n");
+		for (size_t i = first; i < first + together; i++) {
+			client_expect_refusal(newcomers[i], 503, "SlowDown");
+			client_close(newcomers[i]);
+		}
 	}
 	assert_int_equal(telemetry_counter(COUNTER_CONNECTIONS_REFUSED) - refused,
 	                 COUNT_OF(newcomers));
