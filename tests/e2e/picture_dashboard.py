@@ -22,6 +22,16 @@ from harness.environment import BINARY, REPOSITORY, with_changes
 from harness.faults import KIB, MIB, succeeded, unique_body
 
 SECONDS = 122
+# The picture names the backing folders, so the server sees its scratch folder mounted here.
+SHARED = "/mnt"
+MOUNT = [
+    "unshare",
+    "--map-root-user",
+    "--mount",
+    "sh",
+    "-c",
+    f'mount -B "$0" {SHARED} && exec "$@"',
+]
 KEYS = {
     "llm-serving": ["--class", "serving"],
     "resnet-loader": [],
@@ -40,8 +50,8 @@ class Scene:
         kept = ["keep-checkpoints=3", "checkpoint-marker=done", "checkpoint-quiet=1s"]
         buckets = {
             "models": ["etag=md5"],
-            "imagenet": [f"backing=file://{shared}/imagenet"],
-            "runs": [f"backing=file://{shared}/runs", "checkpoint-grace=0s", *kept],
+            "imagenet": [f"backing=file://{SHARED}/imagenet"],
+            "runs": [f"backing=file://{SHARED}/runs", "checkpoint-grace=0s", *kept],
             "kv-cache": ["cache=128MiB"],
         }
         for name, settings in buckets.items():
@@ -125,7 +135,7 @@ def main(more=None):
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         flags = ["--memory", "512MiB", "--disk", "4GiB"]
         variables = {"XDG_STATE_HOME": folder}
-        server = Server(folder, *flags, drives=2, env=variables)
+        server = Server(folder, *flags, drives=2, env=variables, wrapper=[*MOUNT, folder])
         with contextlib.closing(server.start()), Scene(server, Path(folder)).playing():
             time.sleep(SECONDS)
             for picture in pictures:
