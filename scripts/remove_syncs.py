@@ -17,6 +17,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 COPIED = ("CMakeLists.txt", "cmake", "pyproject.toml", "src", "tests")
+EVERY_STEP = {"STOKER_SOAK_SEEDS": "0"}  # of the simulated disk, and not a sample
 TEST_TIMEOUT_S = 600
 
 # A call that syncs, or a helper of ours that is named for it.
@@ -167,7 +168,7 @@ def execute(tree: Path, *command: str) -> subprocess.CompletedProcess[str]:
         command,
         cwd=tree,
         # With CI=true, a test that cannot run fails, and that shows before any sync is removed.
-        env={**os.environ, "STOKER_BINARY": str(tree / "build/stoker"), "CI": "true"},
+        env={**os.environ, **EVERY_STEP, "STOKER_BINARY": str(tree / "build/stoker"), "CI": "true"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -1,7 +1,8 @@
 /*
  * Runs one mixed workload again and again, with a fault at its first step, then its second, and so
  * on. Each run ends in a power cut. What was acknowledged must then be there, and nothing else; and
- * once that is deleted, no space may stay in use. STOKER_SOAK_SEEDS adds random workloads.
+ * once that is deleted, no space may stay in use. The short run takes a seeded sample of the steps.
+ * With STOKER_SOAK_SEEDS it takes them all, and adds that many random workloads.
  */
 #include "store/fixture.h"
 
@@ -18,6 +19,7 @@
 enum {
 	key_count = 8,
 	random_steps = 24,
+	sampled_stride_max = 7,
 	packed_size_max = 300 * 1024
 };
 
@@ -252,18 +254,20 @@ static void sweep(enum fault fault)
 	uint64_t workloads = 0, runs = 0, compacted = telemetry_counter(COUNTER_COMPACTED_BYTES);
 	uint64_t encoded = telemetry_counter(COUNTER_ENCODED_BYTES);
 	uint64_t gathered = telemetry_counter(COUNTER_GATHERED_BYTES);
-	str_to_u64(str_from(getenv("STOKER_SOAK_SEEDS")), &workloads);
+	bool is_whole = str_to_u64(str_from(getenv("STOKER_SOAK_SEEDS")), &workloads);
+	uint64_t stride_max = is_whole ? 1 : sampled_stride_max, seed = fault;
 	fixture_prepare(&run.fixture, 2);
 	knob_set(KNOB_PACKED_BLOB_BYTES, packed_size_max);
 	for (uint64_t workload = 0; workload <= workloads + 2; workload++) {
 		/* A fault that began at a step which it cannot change would repeat the next run. */
 		for (uint64_t step = 0; run_with_fault(&run, workload, fault, step); runs++)
-			step = run.struck_step + 1;
+			step = run.struck_step + 1 + random_below(&seed, stride_max);
 		assert_true(workload || run.steps > 150);
 	}
 	fixture_destroy(&run.fixture);
 	printf("%llu runs\n", (unsigned long long)runs);
-	assert_true(runs > (fault == FAULT_POWER_CUT || fault == FAULT_EIO ? 150 : 25));
+	assert_true(runs >
+	            (fault == FAULT_POWER_CUT || fault == FAULT_EIO ? 300 : 50) / (stride_max + 1));
 	assert_true(telemetry_counter(COUNTER_COMPACTED_BYTES) > compacted);
 	assert_true(telemetry_counter(COUNTER_ENCODED_BYTES) > encoded);
 	assert_true(telemetry_counter(COUNTER_GATHERED_BYTES) > gathered);
