@@ -11,12 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import BINARY, REPOSITORY, require, require_model, run_stoker, wait_until
+from harness import BINARY, REPOSITORY, random_bytes, require, require_model, run_stoker, wait_until
 from harness.backing import client_of
-from harness.clients import assert_same, read_bucket
+from harness.clients import MIB, assert_same, read_bucket
 from harness.server import TIMEOUT_S
 
 pytestmark = pytest.mark.unsanitized
+
+CHECKPOINT = ["step-1/.metadata", "step-1/__0_0.distcp", "step-1/__1_0.distcp"]
 
 
 def is_alive(pid):
@@ -68,13 +70,6 @@ class Node:
             "AWS_DEFAULT_REGION": keys["region"],
         }
 
-    def checkpoint(self, action, model, digests):
-        command = [sys.executable, REPOSITORY / "examples/checkpoint.py", action]
-        command += [f"s3://{self.bucket}/step-1", "--model", model, "--digests", digests]
-        done = subprocess.run(command, env=os.environ | self.env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return json.loads(digests.read_text())
-
     def flush(self):
         run_stoker("flush", f"s3://{self.bucket}", env=self.env)
 
@@ -85,34 +80,54 @@ class Node:
         return {key: [head[name] for name in fields] for key, head in heads.items()}
 
 
-def narrowed_resnet(folder):
-    """With half the channels. A rank's file still goes to Garage in several parts."""
-    files = require(module="safetensors.numpy")
-    config = json.loads((require_model() / "config.json").read_text())
-    config["embedding_size"] //= 2
-    config["hidden_sizes"] = [size // 2 for size in config["hidden_sizes"]]
-    tensors = {
-        name: tensor[(..., *(slice(n if n % 64 else n // 2) for n in tensor.shape))].copy()
-        for name, tensor in files.load_file(require_model() / "model.safetensors").items()
-    }
-    folder.mkdir()
-    (folder / "config.json").write_text(json.dumps(config))
-    files.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
-    return folder
+class PlainFiles:
+    """The files of a checkpoint. A rank's goes to Garage in several parts."""
+
+    def __init__(self, _folder):
+        self.files = {name: random_bytes(20 * MIB, name) for name in CHECKPOINT[1:]}
+        self.files[CHECKPOINT[0]] = b"names the others"
+
+    def save(self, node):
+        for name, body in self.files.items():
+            node.s3.put_object(Bucket=node.bucket, Key=name, Body=body)
+
+    def assert_restored(self, node):
+        assert_same(read_bucket(node.s3, node.bucket), self.files)
 
 
-@pytest.mark.parametrize("size", ["narrowed", pytest.param("whole", marks=pytest.mark.soak)])
-def test_a_checkpoint_outlives_its_node_and_a_garage_node(tmp_path, size):
-    model = require_model() if size == "whole" else narrowed_resnet(tmp_path / "model")
+class ResNet:
+    """With its Adam state, from two ranks of PyTorch."""
+
+    def __init__(self, folder):
+        self.model, self.digests = require_model(), folder / "digests.json"
+
+    def run(self, action, node):
+        self.digests.unlink(missing_ok=True)
+        command = [sys.executable, REPOSITORY / "examples/checkpoint.py", action]
+        command += [f"s3://{node.bucket}/step-1", "--model", self.model, "--digests", self.digests]
+        done = subprocess.run(command, env=os.environ | node.env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return json.loads(self.digests.read_text())
+
+    def save(self, node):
+        self.saved = self.run("save", node)
+
+    def assert_restored(self, node):
+        assert self.run("restore", node) == self.saved and len(self.saved) > 1000
+
+
+@pytest.mark.parametrize("kind", [PlainFiles, pytest.param(ResNet, marks=pytest.mark.soak)])
+def test_a_checkpoint_outlives_its_node_and_a_garage_node(tmp_path, kind):
+    checkpoint = kind(tmp_path)
     with running_cluster(tmp_path / "cluster", "--json") as process:
         cluster = json.loads(process.stdout.readline())
         first, second = (Node(cluster, "stoker", number) for number in (1, 2))
         doomed, survivor = (Node(cluster, "garage", number) for number in (1, 3))
 
-        saved = first.checkpoint("save", model, tmp_path / "saved.json")
+        checkpoint.save(first)
         first.flush()
         heads = first.heads()
-        assert sorted(heads) == ["step-1/.metadata", "step-1/__0_0.distcp", "step-1/__1_0.distcp"]
+        assert sorted(heads) == CHECKPOINT
 
         for node in (first, doomed):
             os.kill(node.pid, signal.SIGKILL)
@@ -120,8 +135,8 @@ def test_a_checkpoint_outlives_its_node_and_a_garage_node(tmp_path, size):
         shutil.rmtree(first.drive)
 
         assert second.heads() == heads
-        assert second.checkpoint("restore", model, tmp_path / "restored.json") == saved
-        assert len(saved) > 1000 and second.heads() == heads
+        checkpoint.assert_restored(second)
+        assert second.heads() == heads
 
         # Two Garage nodes are a quorum for writes too.
         second.s3.put_object(Bucket=second.bucket, Key="step-2/.metadata", Body=b"goes on")
