@@ -1,8 +1,10 @@
 """Fixtures of the end-to-end tests, which run $STOKER_BINARY (by default build/stoker).
 
-server        a harness.Server that tests share; a test that uses it runs on io_uring and on epoll
+server        a harness.Server that tests share; a test that uses it runs on io_uring and on epoll,
+              or with the mark `either_io` on one of them
 s3, raw       a boto3 client and a harness.RawClient for it, with the root key
 bucket        the name of a new, empty bucket on it
+proxy         a harness.proxy.Proxy in front of it
 tls_server    a shared server that speaks https
 scheme        "http"; parametrise it with "https" too, and `server` speaks each in turn
 aws_variables points the AWS_* variables at `server`, for clients that read them
@@ -22,8 +24,10 @@ Every server must end with status 0 and no sanitizer report. A test that fails s
 servers logged. The tests see no proxy, no AWS settings and an empty home folder.
 """
 
+import collections
 import contextlib
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -34,6 +38,7 @@ from cluster.garage import Garage  # noqa: E402
 from harness import Authority, Server, environment  # noqa: E402
 from harness.backing import FolderBacking, S3Backing, garage_client  # noqa: E402
 from harness.package import client_of  # noqa: E402
+from harness.proxy import Proxy  # noqa: E402
 from harness.stopped import Store  # noqa: E402
 from harness.tiers import Tiered, stop_and_check  # noqa: E402
 from harness.volumes import SERVER_FLAGS  # noqa: E402
@@ -53,6 +58,19 @@ def serving(folder, *flags, **options):
     finally:
         servers.remove(server)
         server.close()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests marked `either_io` take turns on the back ends, and the other run is for a soak."""
+    runs = collections.defaultdict(list)
+    for item in items:
+        chosen = item.callspec.params if hasattr(item, "callspec") else {}
+        is_quick = not item.get_closest_marker("soak")
+        if is_quick and "io" in chosen and item.get_closest_marker("either_io"):
+            runs[item.path, re.sub(r"\b(uring|epoll|https?)\b", "", item.name)].append(item)
+    for turn, pair in enumerate(one for one in runs.values() if len(one) == 2):
+        pair[turn % 2].add_marker(pytest.mark.soak)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -149,6 +167,12 @@ def raw(server):
 @pytest.fixture
 def bucket(server):
     return server.new_bucket()
+
+
+@pytest.fixture
+def proxy(server):
+    with contextlib.closing(Proxy(server.port)) as started:
+        yield started
 
 
 @pytest.fixture

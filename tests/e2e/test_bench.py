@@ -242,6 +242,7 @@ def compare(folder, *flags):
     return done.stdout, {(figure["name"], figure["unit"]): figure for figure in figures}
 
 
+@pytest.mark.unsanitized
 def test_comparison_takes_medians_of_the_chosen_rows(tmp_path):
     require("openssl")
     flags = ("--stores=stoker", "--rows=tls,4k-random", "--scale=0.002", "--repeat=2")
@@ -253,6 +254,7 @@ def test_comparison_takes_medians_of_the_chosen_rows(tmp_path):
     assert save["median"] == pytest.approx(sum(save["samples"]) / 2)
 
 
+@pytest.mark.unsanitized
 def test_growth_compares_ten_times_the_objects(tmp_path):
     _, figures = compare(tmp_path, "--growth", "--scale=0.0005")
     page = figures["listing page, random keys", "ms"]
@@ -261,6 +263,7 @@ def test_growth_compares_ten_times_the_objects(tmp_path):
     assert len(figures) == 6
 
 
+@pytest.mark.unsanitized
 def test_isolation_sets_each_figure_beside_its_target(tmp_path):
     flags = ("--stores=stoker", "--isolation=save,ram", "--scale=0.004")
     _, figures = compare(tmp_path, *flags)
@@ -272,6 +275,7 @@ def test_isolation_sets_each_figure_beside_its_target(tmp_path):
     assert len(figures["3:1, reads of a small set", "heavy / light"]["targets"]) == 2
 
 
+@pytest.mark.unsanitized
 def test_tiers_count_what_garage_sent_beside_the_target(tmp_path):
     require("garage")
     table, figures = compare(tmp_path, "--tiers=readers", "--scale=0.004")

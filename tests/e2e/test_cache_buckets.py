@@ -15,6 +15,8 @@ from s3_support import KIB, MIB, outcome
 
 from harness import run_stoker
 
+pytestmark = pytest.mark.either_io
+
 SMALL = ("--memory", "32MiB")
 
 

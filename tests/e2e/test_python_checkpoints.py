@@ -1,6 +1,5 @@
 """stoker.StorageWriter and StorageReader, beside the stock ones."""
 
-import contextlib
 import io
 import os
 import pickle
@@ -22,7 +21,6 @@ from harness.package import (
     every_type,
     random_tensor,
 )
-from harness.proxy import Proxy
 from harness.support import in_background
 
 pytestmark = [*PACKAGE_MARKS, pytest.mark.filterwarnings("ignore:torch.distributed is disabled")]
@@ -36,12 +34,6 @@ def dcp(torch):
 @pytest.fixture
 def url(bucket):
     return f"s3://{bucket}/run/step-1"
-
-
-@pytest.fixture
-def proxy(server):
-    with contextlib.closing(Proxy(server.port)) as started:
-        yield started
 
 
 @pytest.fixture

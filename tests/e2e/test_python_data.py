@@ -1,6 +1,5 @@
 """stoker.ShuffledDataset, and tensors in a cache bucket."""
 
-import contextlib
 import pickle
 
 import pytest
@@ -15,7 +14,6 @@ from harness.package import (
     every_type,
     random_tensor,
 )
-from harness.proxy import Proxy
 
 pytestmark = [
     *PACKAGE_MARKS,
@@ -89,13 +87,12 @@ def test_the_order_and_the_shares_can_be_chosen(samples, bucket):
         urls()
 
 
-def test_batches_are_read_while_a_sample_is_in_use(samples, server):
-    with contextlib.closing(Proxy(server.port)) as proxy:
-        client = client_of(server, proxy.endpoint, local=False)
-        epoch = iter(stoker.ShuffledDataset(samples, client=client, prefetch_bytes=0))
-        next(epoch)
-        wait_until(lambda: len(proxy.seen("POST")) == 3, "two more batches")
-        assert len(list(epoch)) == 60 and len(proxy.seen("POST")) == 8
+def test_batches_are_read_while_a_sample_is_in_use(samples, server, proxy):
+    client = client_of(server, proxy.endpoint, local=False)
+    epoch = iter(stoker.ShuffledDataset(samples, client=client, prefetch_bytes=0))
+    next(epoch)
+    wait_until(lambda: len(proxy.seen("POST")) == 3, "two more batches")
+    assert len(list(epoch)) == 60 and len(proxy.seen("POST")) == 8
 
 
 @pytest.mark.filterwarnings("ignore:this epoch goes on without prefetching")
@@ -162,11 +159,10 @@ def test_floats_are_stored_smaller(torch, cache):
         assert next(stoker.default_client().list(cache)).size < block.nbytes * ratio
 
 
-def test_a_miss_is_none_and_costs_one_request(torch, cache, server):
-    with contextlib.closing(Proxy(server.port)) as proxy:
-        client = client_of(server, proxy.endpoint, local=False)
-        assert stoker.get_tensor(f"{cache}/absent", client=client) is None
-        assert len(proxy.requests) == 1
+def test_a_miss_is_none_and_costs_one_request(torch, cache, server, proxy):
+    client = client_of(server, proxy.endpoint, local=False)
+    assert stoker.get_tensor(f"{cache}/absent", client=client) is None
+    assert len(proxy.requests) == 1
     with pytest.raises(stoker.NotFoundError, match="mistyped-bucket"):
         stoker.get_tensor("s3://mistyped-bucket/absent")
 

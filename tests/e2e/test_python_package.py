@@ -1,6 +1,5 @@
 """The Python package without PyTorch: its installation, and objects as bytes."""
 
-import contextlib
 import ctypes
 import multiprocessing
 import pickle
@@ -14,7 +13,6 @@ import stoker
 from harness import REPOSITORY, random_bytes, require
 from harness.environment import with_changes
 from harness.package import PACKAGE_MARKS, client_of
-from harness.proxy import Proxy
 from harness.support import in_background
 from stoker import _library
 
@@ -138,26 +136,24 @@ def test_closing_the_default_client_does_not_end_later_calls(bucket):
     assert stoker.default_client().read(f"s3://{bucket}/key") == b"value"
 
 
-def test_a_waiting_call_lets_python_run_and_outlasts_close(server, s3, bucket):
+def test_a_waiting_call_lets_python_run_and_outlasts_close(server, s3, bucket, proxy):
     s3.put_object(Bucket=bucket, Key="key", Body=b"value")
-    with contextlib.closing(Proxy(server.port)) as proxy:
-        client = client_of(server, proxy.endpoint, local=False)
-        source = client.open(f"s3://{bucket}/key")
-        # The proxy is written in Python, so it runs only if the call has released the GIL.
-        with proxy.hold("GET") as gate:
-            reading = in_background(source.read)
-            gate.wait()
-            source.close()
-            client.close()
-        assert reading.result() == b"value"
+    client = client_of(server, proxy.endpoint, local=False)
+    source = client.open(f"s3://{bucket}/key")
+    # The proxy is written in Python, so it runs only if the call has released the GIL.
+    with proxy.hold("GET") as gate:
+        reading = in_background(source.read)
+        gate.wait()
+        source.close()
+        client.close()
+    assert reading.result() == b"value"
 
 
-def test_a_server_that_falls_silent_is_an_error_and_leaves_zeros(server, s3, bucket):
+def test_a_server_that_falls_silent_is_an_error_and_leaves_zeros(server, s3, bucket, proxy):
     s3.put_object(Bucket=bucket, Key="key", Body=b"x" * MIB)
-    with contextlib.closing(Proxy(server.port)) as proxy:
-        client, room = client_of(server, proxy.endpoint, local=False, timeout=1), bytearray(MIB)
-        source = client.open(f"s3://{bucket}/key")
-        proxy.hold("GET", answer=True, after=MIB // 2)
-        with pytest.raises(stoker.UnavailableError):
-            source.read_into(room)
+    client, room = client_of(server, proxy.endpoint, local=False, timeout=1), bytearray(MIB)
+    source = client.open(f"s3://{bucket}/key")
+    proxy.hold("GET", answer=True, after=MIB // 2)
+    with pytest.raises(stoker.UnavailableError):
+        source.read_into(room)
     assert not any(room)

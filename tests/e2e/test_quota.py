@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from s3_support import KIB, MIB, outcome
 
+pytestmark = pytest.mark.either_io
+
 OVER = (403, "QuotaExceeded")
 DONE = (200, None)
 

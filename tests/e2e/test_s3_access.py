@@ -8,6 +8,8 @@ from s3_support import Upload, follow, keys_of, new_key, outcome, read
 
 from harness import error_of
 
+pytestmark = pytest.mark.either_io
+
 DENIED = (403, "AccessDenied")
 MISMATCH = (403, "SignatureDoesNotMatch")
 LONG_AGO = "Mon, 01 Jan 2001 00:00:00 GMT"

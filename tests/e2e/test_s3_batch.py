@@ -13,6 +13,8 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from s3_support import KIB, MIB, new_key, outcome
 
+pytestmark = pytest.mark.either_io
+
 
 def document(*entries):
     """Each entry is a key, or a key and a range."""

@@ -9,6 +9,8 @@ from s3_support import Upload, keys_of, outcome
 
 from harness import error_of
 
+pytestmark = pytest.mark.either_io
+
 LISTINGS = {
     "list_objects": "Contents",
     "list_objects_v2": "Contents",

@@ -5,6 +5,8 @@ from s3_support import DIGESTS, PART_MIN, Upload, checksum, keys_of, md5_etag, o
 
 from harness import error_of, random_bytes
 
+pytestmark = pytest.mark.either_io
+
 FIRST, LAST = random_bytes(PART_MIN), random_bytes(1234)
 NO_UPLOAD = (404, "NoSuchUpload")
 

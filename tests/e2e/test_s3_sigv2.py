@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 import pytest
 from s3_support import follow, new_key, outcome
 
+pytestmark = pytest.mark.either_io
+
 DENIED = (403, "AccessDenied")
 MISMATCH = (403, "SignatureDoesNotMatch")
 REFUSED = (400, "InvalidRequest")
