@@ -138,6 +138,11 @@ if(EXISTS ${CMAKE_SOURCE_DIR}/src/cli/main.c)
   add_executable(stoker src/cli/main.c)
   target_link_libraries(stoker stoker_cli)
   install(TARGETS stoker)
+  if(STOKER_SANITIZE STREQUAL "address,undefined" AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    # The tests start it thousands of times, and so it starts and ends a quarter faster. The
+    # stand-ins that it loads find the sanitizers among its exports.
+    target_link_options(stoker PRIVATE -no-pie -static-libasan -static-libubsan -rdynamic)
+  endif()
 endif()
 
 include(cmake/fuzz.cmake)

@@ -34,3 +34,8 @@ set_target_properties(device_with_server PROPERTIES RUNTIME_OUTPUT_DIRECTORY tes
 add_library(stand_in_nvml SHARED tests/cuda/nvml.c)
 set_target_properties(stand_in_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
                                                LIBRARY_OUTPUT_DIRECTORY stand-ins)
+
+# They use the sanitizers of the program that loads them, which may be linked statically.
+foreach(library stand_in_cuda stand_in_cufile stand_in_nvml)
+  target_link_options(${library} PRIVATE -fno-sanitize=all)
+endforeach()
