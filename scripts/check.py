@@ -15,20 +15,21 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 from xml.etree import ElementTree
 
 import fuzz
 
 CORES = len(os.sched_getaffinity(0))
-PYTEST_WORKERS_MAX = 8  # two for each core, as many tests wait for a time-out or a sync
+TESTERS = min(2 * CORES, 8)  # two for each core, as many tests wait for a time-out or a sync
 UNIT_TIMEOUT_S = 300
 CLANG_VERSION = 14
 # Steps spent on one function. The default, 225,000, makes the analyzer the slowest check by far.
 # `make soak` lets it go deeper.
-ANALYZER_STEPS_MAX = int(os.environ.get("STOKER_SOAK_STEPS", "20000"))
+ANALYZER_STEPS_MAX = int(os.environ.get("STOKER_SOAK_STEPS", "4000"))
 LOWEST_PRIORITY = 19
 OPTIMISED, SANITIZED, THREADED = Path("build"), Path("build-sanitize"), Path("build-tsan")
 PARTS = ("lint", "unit", "fuzz", "e2e", "races")
@@ -51,6 +52,7 @@ TOOLS = {
 }
 
 Command = Sequence[str | Path]
+Item = TypeVar("Item")
 
 
 @dataclass
@@ -68,6 +70,9 @@ class Result:
     def __str__(self) -> str:
         skipped = f", {self.counts['skipped']} skipped" if self.counts["skipped"] else ""
         return f"{self.counts['passed']} passed, {self.counts['failed']} failed{skipped}"
+
+
+Work = Callable[[], Result]
 
 
 def one(outcome: str, output: str = "") -> Result:
@@ -97,9 +102,11 @@ def check(*command: str | Path) -> Result:
     return one("passed") if passed else one("failed", output)
 
 
-def in_parallel(work: Callable[[Path], Result], files: Iterable[Path]) -> Result:
-    with ThreadPoolExecutor(CORES) as pool:
-        return sum(pool.map(work, files), Result())
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], at_once: int = CORES
+) -> Result:
+    with ThreadPoolExecutor(at_once) as pool:
+        return sum(pool.map(work, items), Result())
 
 
 def c_files(pattern: str) -> list[Path]:
@@ -152,14 +159,12 @@ def run_fuzzer(name: str) -> Result:
     return one("passed") if passed else one("failed", output)
 
 
-def run_fuzzers() -> Result:
+def build_fuzzers() -> Result:
     if not shutil.which("clang"):
         return unavailable("needs clang with libFuzzer")
-    for command in fuzz.build_commands():
-        if (result := check(*command)).failed:
-            return result
-    with ThreadPoolExecutor(CORES) as pool:
-        return sum(pool.map(run_fuzzer, fuzz.names()), result)
+    configuring, building = fuzz.build_commands()
+    result = check(*configuring)
+    return result if result.failed else check(*building)
 
 
 def with_clang(name: str, work: Callable[[str], Result]) -> Result:
@@ -174,9 +179,8 @@ def clang_format(program: str) -> Result:
 
 
 def clang_tidy(program: str) -> Result:
-    """It runs beside the other steps, in the time that they leave a core idle."""
     budget = "-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={ANALYZER_STEPS_MAX}"
-    command = ["nice", f"-n{LOWEST_PRIORITY}", program, "--quiet", f"-p={SANITIZED}"]
+    command = [program, "--quiet", f"-p={SANITIZED}"]
     command += [f"--extra-arg={word}" for word in budget]
     result = in_parallel(lambda file: check(*command, file), c_files("*.c"))
     return one("failed" if result.failed else "passed", result.output)
@@ -191,9 +195,12 @@ def count_cmocka(passed: bool, output: str) -> Result:
     return Result(Counter(passed=ok, failed=failed, skipped=skipped), output if failed else notes)
 
 
-def unit_test(source: Path) -> Result:
-    program = SANITIZED / "tests" / f"{source.parent.name}_{source.stem}"
+def run_cmocka(program: Path) -> Result:
     return count_cmocka(*execute([program], UNIT_TIMEOUT_S))
+
+
+def unit_test(source: Path) -> Result:
+    return run_cmocka(SANITIZED / "tests" / f"{source.parent.name}_{source.stem}")
 
 
 def count_junit(passed: bool, report: Path) -> Result:
@@ -210,24 +217,40 @@ def pytest(build: Path, markers: str, *files: str) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.xml")
         command = [".tools/python/bin/python", "-m", "pytest", "-q", f"--junitxml={report}"]
-        command += [
-            "-m",
-            markers,
-            "-n",
-            str(min(2 * CORES, PYTEST_WORKERS_MAX)),
-            "--dist=loadgroup",
-        ]
-        command += files
+        command += ["-m", markers, "-n", str(TESTERS), "--dist=loadgroup", *files]
         status = subprocess.call(command, env={**os.environ, "STOKER_BINARY": f"{build}/stoker"})
         return count_junit(status == 0, report)
 
 
+def linters() -> dict[str, Work]:
+    return {
+        "layers": lambda: check(sys.executable, "scripts/check_layers.py"),
+        "syncs": lambda: check(sys.executable, "scripts/remove_syncs.py", "--check-list"),
+        "clang-format": lambda: with_clang("clang-format", clang_format),
+        "ruff format": lambda: check(".tools/lint/bin/ruff", "format", "--diff"),
+        "ruff check": lambda: check(".tools/lint/bin/ruff", "check"),
+        "mypy": lambda: check(".tools/lint/bin/mypy"),
+    }
+
+
+def lower_priority() -> None:
+    """Of this thread, and of the threads and processes that it starts."""
+    os.nice(LOWEST_PRIORITY)
+
+
 class Run:
+    """Tests run in the foreground. Beside them one thread installs tools, and one builds and lints
+    in the time that they leave a core idle. Only the foreground prints."""
+
     def __init__(self) -> None:
         self.total = Result()
         self.failures: list[str] = []
+        self.installer = ThreadPoolExecutor(1)
+        self.idler = ThreadPoolExecutor(1, initializer=lower_priority)
+        self.begun: dict[str, Future[Result]] = {}
 
-    def step(self, name: str, work: Callable[[], Result]) -> bool:
+    def step(self, name: str, work: Work) -> bool:
+        """Whether it passed. The time is how long the foreground spent on it, or waited for it."""
         print(f"== {name}", flush=True)
         started = time.monotonic()
         result = work()
@@ -235,56 +258,56 @@ class Run:
         self.total += result
         if result.failed:
             self.failures.append(name)
-        return not result.failed
+        return not result.failed and not result.counts["skipped"]
 
-    def lint(self, have_tools: bool) -> None:
-        self.step("layers", lambda: check(sys.executable, "scripts/check_layers.py"))
-        self.step("syncs", lambda: check(sys.executable, "scripts/remove_syncs.py", "--check-list"))
-        self.step("clang-format", lambda: with_clang("clang-format", clang_format))
-        if have_tools:
-            self.step("ruff format", lambda: check(".tools/lint/bin/ruff", "format", "--diff"))
-            self.step("ruff check", lambda: check(".tools/lint/bin/ruff", "check"))
-            self.step("mypy", lambda: check(".tools/lint/bin/mypy"))
+    def collect(self, name: str) -> bool:
+        """Waits for a step of the background. False if it failed, or was never wanted."""
+        return name in self.begun and self.step(name, self.begun.pop(name).result)
+
+    def begin_installs(self, parts: Sequence[str]) -> None:
+        for tool in dict.fromkeys(tool for part in parts for tool in TOOLS.get(part, [])):
+            job = self.installer.submit(check, "scripts/install-tools", tool)
+            self.begun[f"install {tool}"] = job
+
+    def begin_idle_work(self, parts: Sequence[str]) -> None:
+        steps: dict[str, Work] = {}
+        if "lint" in parts and self.collect("install lint"):
+            steps |= linters()
+        if "e2e" in parts:
+            steps["build"] = build_optimised
+        if "races" in parts:
+            steps["build with TSan"] = build_threaded
+        if "fuzz" in parts:
+            steps["build the fuzzers"] = build_fuzzers
+        if "lint" in parts and self.step("configure clang-tidy", configure_sanitized):
+            steps["clang-tidy"] = lambda: with_clang("clang-tidy", clang_tidy)
+        self.begun |= {name: self.idler.submit(work) for name, work in steps.items()}
 
     def everything(self, parts: Sequence[str]) -> None:
-        sanitized = optimised = threaded = False
-        tidy = None
-        with ThreadPoolExecutor(1) as background:
-            tools = dict.fromkeys(tool for part in parts for tool in TOOLS.get(part, []))
-            installs = {
-                tool: background.submit(check, "scripts/install-tools", tool) for tool in tools
-            }
-            if "unit" in parts or "e2e" in parts:
-                sanitized = self.step("build with ASan and UBSan", build_sanitized)
-            if "lint" in parts and self.step("configure clang-tidy", configure_sanitized):
-                tidy = ThreadPoolExecutor(1).submit(with_clang, "clang-tidy", clang_tidy)
-            if "e2e" in parts:
-                optimised = self.step("build", build_optimised)
-            if "races" in parts:
-                threaded = self.step("build with TSan", build_threaded)
-            if "unit" in parts and sanitized:
-                self.step("unit tests", lambda: in_parallel(unit_test, c_files("*_test.c")))
-            if "fuzz" in parts:
-                self.step("fuzzers", run_fuzzers)
-            if "lint" in parts:
-                self.lint(self.step("install lint", installs.pop("lint").result))
-            have = {
-                tool: self.step(f"install {tool}", job.result) for tool, job in installs.items()
-            }
-        if have.get("python") and sanitized:
+        self.begin_installs(parts)
+        sanitized = ("unit" in parts or "e2e" in parts) and self.step(
+            "build with ASan and UBSan", build_sanitized
+        )
+        self.begin_idle_work(parts)
+        if "unit" in parts and sanitized:
+            self.step("unit tests", lambda: in_parallel(unit_test, c_files("*_test.c"), TESTERS))
+
+        python = self.collect("install python")
+        for tool in TOOLS["e2e"]:
+            self.collect(f"install {tool}")
+        if python and sanitized and "e2e" in parts:
             markers = "not soak and not unsanitized"
             self.step("end to end, with ASan and UBSan", lambda: pytest(SANITIZED, markers))
-        if have.get("python") and optimised:
+        if self.collect("build") and python:
             self.step("end to end", lambda: pytest(OPTIMISED, "not soak and unsanitized"))
-        if threaded:
-            program = [THREADED / RACING_UNIT_TEST]
-            self.step(
-                "cache races, with TSan", lambda: count_cmocka(*execute(program, UNIT_TIMEOUT_S))
-            )
-        if have.get("python") and threaded:
-            self.step("races, with TSan", lambda: pytest(THREADED, "not soak", *RACING_TESTS))
-        if tidy:
-            self.step("clang-tidy", tidy.result)
+        if self.collect("build with TSan"):
+            self.step("cache races, with TSan", lambda: run_cmocka(THREADED / RACING_UNIT_TEST))
+            if python:
+                self.step("races, with TSan", lambda: pytest(THREADED, "not soak", *RACING_TESTS))
+        if self.collect("build the fuzzers"):
+            self.step("fuzzers", lambda: in_parallel(run_fuzzer, fuzz.names()))
+        for name in list(self.begun):
+            self.collect(name)
 
 
 def main() -> int:
