@@ -133,13 +133,14 @@ def test_a_short_or_missing_file_is_an_error_and_not_a_missing_key(start_server,
 
 
 def test_the_scrub_finds_damage_before_any_client_does(start_server):
-    server = start_server(*SERVER_FLAGS, drives=2)
+    server = start_server(*SERVER_FLAGS, "--scrub-rate", "off", drives=2)
     bucket = Bucket(server)
     objects = bucket.put_new("key", [KIB, SIZES["small"], 2 * MIB, 2 * MIB, KIB])
     assert bucket.get("key00001") == objects["key00001"]  # its good bytes are now in RAM as well
     victims = ["key00001", "key00003"]
     for key in victims:
         flip_byte(server, objects[key], len(objects[key]) - 1)
+    server.run("controller", "knob", "scrub_bytes_per_second=16MiB")
     wait_for_scrub(server)
     assert damaged_keys(server) == victims
     assert all(f"s3://{bucket.name}/{key}" in server.log for key in victims)
