@@ -1,7 +1,6 @@
 """Fixtures of the end-to-end tests, which run $STOKER_BINARY (by default build/stoker).
 
-server        a harness.Server that tests share; a test that uses it runs on io_uring and on epoll,
-              or with the mark `either_io` on one of them
+server        a harness.Server that tests share; a test that uses it runs on io_uring and on epoll
 s3, raw       a boto3 client and a harness.RawClient for it, with the root key
 bucket        the name of a new, empty bucket on it
 proxy         a harness.proxy.Proxy in front of it
@@ -27,7 +26,6 @@ servers logged. The tests see no proxy, no AWS settings and an empty home folder
 import collections
 import contextlib
 import os
-import re
 from pathlib import Path
 
 import pytest
@@ -62,15 +60,20 @@ def serving(folder, *flags, **options):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests marked `either_io` take turns on the back ends, and the other run is for a soak."""
-    runs = collections.defaultdict(list)
+    """Of the cases that differ only in the parameters named by `takes_turns`, one stays quick."""
+    groups = collections.defaultdict(list)
     for item in items:
-        chosen = item.callspec.params if hasattr(item, "callspec") else {}
-        is_quick = not item.get_closest_marker("soak")
-        if is_quick and "io" in chosen and item.get_closest_marker("either_io"):
-            runs[item.path, re.sub(r"\b(uring|epoll|https?)\b", "", item.name)].append(item)
-    for turn, pair in enumerate(one for one in runs.values() if len(one) == 2):
-        pair[turn % 2].add_marker(pytest.mark.soak)
+        mark = item.get_closest_marker("takes_turns")
+        if mark and hasattr(item, "callspec") and not item.get_closest_marker("soak"):
+            others = [pair for pair in item.callspec.params.items() if pair[0] not in mark.args]
+            groups[item.path, item.originalname, repr(others)].append(item)
+    turns = collections.Counter()
+    for (path, *_), cases in groups.items():
+        if len(cases) > 1:
+            del cases[turns[path] % len(cases)]
+            turns[path] += 1
+            for item in cases:
+                item.add_marker(pytest.mark.soak)
 
 
 @pytest.hookimpl(wrapper=True)

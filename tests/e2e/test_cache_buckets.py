@@ -15,7 +15,7 @@ from s3_support import KIB, MIB, outcome
 
 from harness import run_stoker
 
-pytestmark = pytest.mark.either_io
+pytestmark = pytest.mark.takes_turns("io")
 
 SMALL = ("--memory", "32MiB")
 

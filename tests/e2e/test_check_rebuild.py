@@ -156,7 +156,7 @@ def test_a_truncated_index_is_rebuilt_and_kept_aside(store, share):
 
 @pytest.mark.parametrize("harm", ["zeros", "flips"])
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.soak) for n in range(4, 200))]
+    "seed", [*range(2), *(pytest.param(n, marks=pytest.mark.soak) for n in range(2, 200))]
 )
 def test_every_object_survives_damage_at_seeded_places_of_the_index(store, harm, seed):
     chance = random.Random(seed)

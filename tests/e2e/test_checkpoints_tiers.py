@@ -11,6 +11,8 @@ from harness.checkpoints import SHARDS, Checkpoints, inside, state
 from harness.tiers import stop_and_check
 from harness.volumes import SERVER_FLAGS
 
+pytestmark = pytest.mark.takes_turns("backing")
+
 
 @pytest.fixture(scope="module")
 def server(shared_server):

@@ -20,7 +20,7 @@ from harness.clients import (
     write_folder,
 )
 
-pytestmark = [*CLIENT_MARKS, pytest.mark.either_io]
+pytestmark = [*CLIENT_MARKS, pytest.mark.takes_turns("io", "scheme")]
 
 # The "crt" transfer client can lose the endpoint and turn to Amazon.
 TRANSFER = TransferConfig(preferred_transfer_client="classic")

@@ -18,7 +18,7 @@ from harness.clients import (
     write_folder,
 )
 
-pytestmark = [*CLIENT_MARKS, pytest.mark.either_io]
+pytestmark = [*CLIENT_MARKS, pytest.mark.takes_turns("io", "scheme")]
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ from harness.faults import KIB, MIB, data_bytes, data_files, succeeded
 from harness.metrics import counter
 from harness.tiers import Tiered, stop_and_check
 
+pytestmark = pytest.mark.takes_turns("backing")
+
 MANY = 2300  # more than two slices
 
 

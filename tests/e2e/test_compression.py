@@ -17,6 +17,8 @@ from harness.support import in_background
 from harness.tiers import Tiered, stop_and_check
 from harness.volumes import SERVER_FLAGS
 
+pytestmark = pytest.mark.takes_turns("io")
+
 SLICE = 14 * MIB
 SAVED_ROW = b"compression_saved"
 

@@ -18,6 +18,8 @@ from s3_support import KIB, PART_MIN, Upload, race
 from harness import random_bytes, wait_until
 from harness.metrics import counter
 
+pytestmark = pytest.mark.takes_turns("io")
+
 UNSIGNED = {"payload_hash": "UNSIGNED-PAYLOAD"}
 SIZES = {"packed": 40 * KIB, "large": 1200 * KIB, "multipart": PART_MIN + 9 * KIB}
 PERIOD = 4099  # prime, so that a block in the wrong place shows

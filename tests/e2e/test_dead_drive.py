@@ -6,6 +6,8 @@ from harness import StartError, wait_until
 from harness.faults import KIB, MIB, Bucket, assert_unreadable, data_files, unique_body
 from harness.volumes import FILE_SYSTEMS, SERVER_FLAGS, machine
 
+pytestmark = pytest.mark.takes_turns("io")
+
 SIZES = [10 * KIB] * 6 + [MIB] * 6
 
 

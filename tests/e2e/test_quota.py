@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from s3_support import KIB, MIB, outcome
 
-pytestmark = pytest.mark.either_io
+pytestmark = pytest.mark.takes_turns("io")
 
 OVER = (403, "QuotaExceeded")
 DONE = (200, None)

@@ -8,7 +8,7 @@ from s3_support import Upload, follow, keys_of, new_key, outcome, read
 
 from harness import error_of
 
-pytestmark = pytest.mark.either_io
+pytestmark = pytest.mark.takes_turns("io")
 
 DENIED = (403, "AccessDenied")
 MISMATCH = (403, "SignatureDoesNotMatch")

@@ -13,7 +13,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from s3_support import KIB, MIB, new_key, outcome
 
-pytestmark = pytest.mark.either_io
+pytestmark = pytest.mark.takes_turns("io")
 
 
 def document(*entries):

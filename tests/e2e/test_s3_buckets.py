@@ -9,7 +9,7 @@ from s3_support import Upload, keys_of, outcome
 
 from harness import error_of
 
-pytestmark = pytest.mark.either_io
+pytestmark = pytest.mark.takes_turns("io")
 
 LISTINGS = {
     "list_objects": "Contents",

@@ -5,7 +5,7 @@ from s3_support import DIGESTS, PART_MIN, Upload, checksum, keys_of, md5_etag, o
 
 from harness import error_of, random_bytes
 
-pytestmark = pytest.mark.either_io
+pytestmark = pytest.mark.takes_turns("io")
 
 FIRST, LAST = random_bytes(PART_MIN), random_bytes(1234)
 NO_UPLOAD = (404, "NoSuchUpload")

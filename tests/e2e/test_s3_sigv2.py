@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 from s3_support import follow, new_key, outcome
 
-pytestmark = pytest.mark.either_io
+pytestmark = pytest.mark.takes_turns("io")
 
 DENIED = (403, "AccessDenied")
 MISMATCH = (403, "SignatureDoesNotMatch")

@@ -10,6 +10,8 @@ from harness.clients import assert_same
 from harness.faults import KIB, MIB, PART_MIN, Bucket, data_files, unique_body
 from harness.support import in_background
 
+pytestmark = pytest.mark.takes_turns("backing")
+
 DISK = 128 * MIB
 FLAGS = ("--disk", DISK)
 SAMPLE = 2 * MIB

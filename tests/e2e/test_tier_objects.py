@@ -8,6 +8,8 @@ from harness.clients import assert_same, read_bucket, sample_files
 from harness.faults import KIB, MIB, PART_MIN, succeeded, unique_body
 from harness.tiers import Tiered
 
+pytestmark = pytest.mark.takes_turns("backing")
+
 HEADERS = {
     "ContentType": "application/x-safetensors",
     "CacheControl": "max-age=60",

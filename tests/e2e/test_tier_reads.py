@@ -8,6 +8,8 @@ from harness import wait_until
 from harness.clients import assert_same
 from harness.faults import KIB, MIB, flip_byte, succeeded, unique_body
 
+pytestmark = pytest.mark.takes_turns("backing")
+
 PIECE_MAX = 8 * MIB
 
 

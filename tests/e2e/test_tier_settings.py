@@ -11,6 +11,8 @@ from harness.clients import assert_same
 from harness.faults import KIB, MIB, unique_body
 from harness.tiers import multipart_body
 
+pytestmark = pytest.mark.takes_turns("backing")
+
 
 @pytest.fixture
 def second(tmp_path):

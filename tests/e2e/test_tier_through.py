@@ -6,6 +6,8 @@ from s3_support import outcome
 from harness.clients import assert_same
 from harness.faults import KIB, MIB, PART_MIN, succeeded, unique_body
 
+pytestmark = pytest.mark.takes_turns("backing")
+
 
 @pytest.fixture
 def tiered(backing, start_tiered):
