@@ -126,6 +126,14 @@ stoker_module(cli ${CMAKE_DL_LIBS} stoker_admin stoker_bench stoker_plan stoker_
 add_library(tensor_codec MODULE EXCLUDE_FROM_ALL src/codec/tensor_container.c)
 target_link_libraries(tensor_codec stoker_codec)
 
+# For the tests that compare a policy with PyTorch, and to time one.
+add_executable(policy_replay tests/programs/policy_replay.c)
+target_link_libraries(policy_replay stoker_control)
+set_target_properties(policy_replay PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+if(NOT STOKER_TESTS)
+  set_target_properties(policy_replay PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
 if(STOKER_TESTS)
   target_link_libraries(backing_s3_read_test s3client_test_helpers)
   target_link_libraries(backing_s3_write_test s3client_test_helpers)

@@ -15,6 +15,8 @@ add_library(fuzzed STATIC ${parsers}
   src/auth/record.c
   src/backing/s3_headers.c src/backing/stamp.c
   src/cli/options.c src/cli/settings.c src/cli/settings_file.c src/cli/typed.c
+  src/control/choice.c src/control/encoder.c src/control/policy.c src/control/policy_file.c
+  src/control/window.c ${CMAKE_BINARY_DIR}/built_in_policies.c
   src/disk/descriptor.c src/disk/label.c
   src/http/head.c
   src/resp/parser.c
@@ -26,6 +28,7 @@ add_library(fuzzed STATIC ${parsers}
   src/store/lifecycle.c src/store/names.c src/store/records.c src/store/tables.c
   src/store/checkpoint_records.c
   src/store/chunk_rows.c src/store/shrink_rows.c src/store/tier_rows.c
+  src/telemetry/knobs.c
   tests/fuzz/fuzz.c)
 target_include_directories(fuzzed PUBLIC client)
 target_compile_options(fuzzed PUBLIC -fsanitize=fuzzer-no-link,address,undefined

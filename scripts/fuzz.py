@@ -15,6 +15,7 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parent.parent
 SOURCES, BUILD = Path("tests/fuzz"), Path("build-fuzz")
 QUICK_RUNS = 20_000
+FEWER_QUICK_RUNS = {"policy": 1000}  # each of its inputs has a whole file parsed
 INPUT_TIMEOUT_S = 20
 # The long run's inputs pass the limit on a head, and the slices in which XML is parsed.
 QUICK_INPUT_SIZE_MAX, LONG_INPUT_SIZE_MAX = 1024, 40_000
@@ -42,7 +43,8 @@ def run(name: str, seconds: int = 0) -> tuple[bool, str]:
         (corpus := BUILD / "corpus" / name).mkdir(parents=True, exist_ok=True)
         command += [f"-max_total_time={seconds}", f"-max_len={LONG_INPUT_SIZE_MAX}", str(corpus)]
     else:
-        command += ["-seed=1", f"-runs={QUICK_RUNS}", f"-max_len={QUICK_INPUT_SIZE_MAX}"]
+        runs = FEWER_QUICK_RUNS.get(name, QUICK_RUNS)
+        command += ["-seed=1", f"-runs={runs}", f"-max_len={QUICK_INPUT_SIZE_MAX}"]
     with tempfile.TemporaryDirectory() as seeds:
         for number, line in enumerate((SOURCES / f"{name}.seeds").read_bytes().splitlines()):
             Path(seeds, str(number)).write_bytes(line.decode("unicode_escape").encode("latin-1"))

@@ -64,14 +64,20 @@ static void measure(const struct reading *reading, float *features)
 static void follow_saves(struct window *window, const struct reading *reading)
 {
 	if (window->saves_seen && ++window->since_onset >= window_period_ticks_max)
-		window->saves_seen = window->since_onset = 0;
+		window->saves_seen = window->since_onset = window->period_ticks = 0;
+	window->read_bytes += reading->flows[FLOW_READ_BYTES];
 	if (!reading_shows_a_save(reading)) {
+		if (reading->flows[FLOW_READ_BYTES] > 0 &&
+		    window->training_ticks < window_period_ticks_max)
+			window->training_ticks++;
 		window->save_ends_in = less_u64(window->save_ends_in, 1);
 		return;
 	}
 	if (!window->save_ends_in) {
 		window->previous_save_bytes = window->saves_seen ? window->save_bytes : 0;
-		window->save_bytes = 0;
+		window->previous_read_bytes = window->read_bytes;
+		window->previous_training_ticks = window->training_ticks;
+		window->save_bytes = window->read_bytes = window->training_ticks = 0;
 		window->period_ticks = window->since_onset;
 		window->since_onset = 0;
 		window->saves_seen = min_u64(window->saves_seen + 1, 2);
@@ -104,22 +110,28 @@ static void average(const struct window *window, size_t from, size_t to, float *
 		features[i] = (float)(sums[i] / (double)(to - from));
 }
 
+static void find_rhythms(const struct window *window, float *rhythms)
+{
+	rhythms[RHYTHM_SINCE_SAVE] = magnitude(window->training_ticks, 1);
+	if (!window->saves_seen)
+		return;
+	uint64_t ticks_left = less_u64(window->previous_training_ticks, window->training_ticks);
+	/* A save that is under way is expected to grow as large as the one before. */
+	double expected = window->save_ends_in ? window->previous_save_bytes : 0;
+	rhythms[RHYTHM_SAVES_SEEN] = (float)window->saves_seen;
+	rhythms[RHYTHM_UNTIL_SAVE] = magnitude((double)ticks_left, 1);
+	rhythms[RHYTHM_READ_PROGRESS] = share(window->read_bytes, window->previous_read_bytes);
+	rhythms[RHYTHM_SAVE_SHARE] =
+		share(fmax(window->save_bytes, expected), window->capacity_bytes);
+}
+
 void window_tokens(const struct window *window, size_t count, float tokens[][feature_count])
 {
 	size_t period =
-		max_u64(window->period_ticks * !!window->saves_seen, window->since_onset + 1);
+		max_u64(max_u64(window->period_ticks, window->since_onset + 1), window_slices);
 	float rhythms[rhythm_count] = {0};
-	if (count > 1 && window->saves_seen) {
-		/* A save that is under way is expected to grow as large as the one before. */
-		double expected = window->save_ends_in ? window->previous_save_bytes : 0;
-		rhythms[RHYTHM_SAVES_SEEN] = (float)window->saves_seen;
-		rhythms[RHYTHM_SINCE_SAVE] = magnitude(window->since_onset, 1);
-		rhythms[RHYTHM_UNTIL_SAVE] =
-			magnitude((double)(period - 1 - window->since_onset), 1);
-		rhythms[RHYTHM_SAVE_SHARE] =
-			share(fmax(window->save_bytes, expected), window->capacity_bytes);
-	}
-	period = max_u64(period, window_slices);
+	if (count > 1)
+		find_rhythms(window, rhythms);
 	for (size_t i = 0; i < count; i++) {
 		size_t slice = i - window_recent_ticks;
 		if (i < window_recent_ticks)

@@ -28,6 +28,7 @@
 	X(SAVES_SEEN, "saves_seen")                                                                \
 	X(SINCE_SAVE, "since_save")                                                                \
 	X(UNTIL_SAVE, "until_save")                                                                \
+	X(READ_PROGRESS, "read_progress")                                                          \
 	X(SAVE_SHARE, "save_share")
 
 #define X(constant, name) MEASURE_##constant,
@@ -58,6 +59,9 @@ struct window {
 	uint32_t since_onset;  /* ticks since the last save began */
 	uint32_t period_ticks; /* from the onset before it */
 	uint32_t save_ends_in; /* quiet ticks after which a write begins another save */
+	/* Ticks that read and do not save. Unlike the period, they do not shrink with the saves. */
+	uint32_t training_ticks, previous_training_ticks;
+	double read_bytes, previous_read_bytes; /* like all these, counted from an onset */
 	double save_bytes, previous_save_bytes, capacity_bytes;
 };
 
