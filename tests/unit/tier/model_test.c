@@ -121,8 +121,7 @@ static void turn_knobs(struct model *model, size_t key)
 	knob_set(KNOB_STRIPE_BYTES, (1 + model_below(model, 8)) * MIB);
 	knob_set(KNOB_DIRTY_SHARE_PERCENT, 1 + model_below(model, 100));
 	knob_set(KNOB_UPLOAD_CONCURRENCY, 1 + model_below(model, 32));
-	/* The model expects no eviction, so the room stays far below what any test machine has. */
-	knob_set(KNOB_SAVE_ROOM_PERCENT, model_below(model, 2));
+	knob_set(KNOB_SAVE_ROOM_PERCENT, model_below(model, 51));
 }
 
 static void switch_mode(struct model *model, size_t key)
