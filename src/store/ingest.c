@@ -336,8 +336,9 @@ yields enum status ingest_space(struct ingest *ingest, void **space, size_t *siz
 	assert(ingest->size < ingest->request.size);
 	if (ingest->size > STORE_WRITE_SIZE_MAX)
 		note(ingest, STATUS_TOO_LARGE);
-	if (ingest->failure || (ingest->fill == ingest->limit && refill(ingest)))
-		return ingest->failure;
+	enum status status = ingest->failure;
+	if (status || (ingest->fill == ingest->limit && (status = refill(ingest))))
+		return status;
 	*space = ingest->buffer.data + ingest->start + ingest->fill;
 	*size = ingest->limit - ingest->fill;
 	return STATUS_OK;
