@@ -34,6 +34,7 @@ enum {
 	round_ms = 25,
 	idle_ms_max = 60 * 1000,
 	lack_remembered_ms = 10 * 60 * 1000,
+	refusal_remembered_ms = 60 * 1000,
 	forget_patience_ms = 3000,
 };
 
@@ -196,6 +197,8 @@ static yields void list_page(struct scan *scan)
 	                               text_str(&scan->after), .limit = page_size};
 	bool truncated;
 	enum status status = listing_merge(scan->link, &request, add_slot, scan, &truncated);
+	if (status && status != STATUS_UNAVAILABLE)
+		scan->link->unlisted_ms = clock_steady_ms();
 	enter_lock(scan);
 	scan->listing = false;
 	scan->exhausted = status || !truncated;

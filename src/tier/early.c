@@ -68,7 +68,7 @@ yields enum status early_copy_begin(struct early_copy *copy, uint64_t lead_bytes
 	if (passes && reserve_buffer(copy))
 		return STATUS_OK;
 	copy->claim = (struct room_claim){CLAIMANT_FILL, copy->size};
-	if ((status = room_claim(tier, &copy->claim)))
+	if (room_claim(tier, &copy->claim))
 		return is_small && reserve_buffer(copy) ? STATUS_OK : STATUS_NO_SPACE;
 	copy->has_room = true;
 	copy->placement = passes ? PLACE_FILE : PLACE_DRIVES;

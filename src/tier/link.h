@@ -37,8 +37,9 @@ struct link {
 	struct list searches; /* of clash.c, for which writers wait */
 	unsigned overdue_searches;
 
-	atomic_uint scan_count;     /* of ahead.c */
-	_Atomic uint64_t lacked_ms; /* when a reader in key order last needed a fetch */
+	atomic_uint scan_count;       /* of ahead.c */
+	_Atomic uint64_t lacked_ms;   /* when a reader in key order last needed a fetch */
+	_Atomic uint64_t unlisted_ms; /* when the store last refused a scan its listing */
 
 	struct mutex guarding; /* while a checkpoint is copied, before it is overwritten */
 	struct errand_share errands;
