@@ -32,6 +32,7 @@ enum {
 	trial_ms = 1000,
 
 	round_ms = 25,
+	review_ms = 100,
 	idle_ms_max = 60 * 1000,
 	lack_remembered_ms = 10 * 60 * 1000,
 	refusal_remembered_ms = 60 * 1000,
@@ -43,7 +44,7 @@ struct slot {
 	size_t key_size;
 	uint64_t start, size;    /* the start counts the bytes of all slots before it */
 	struct early_copy *copy; /* from when a worker takes the slot */
-	bool opened, skipped, tried, busy;
+	bool opened, skipped, tried, was_here, busy;
 };
 
 /* One reader's way through a bucket. Its keeper frees it, and all its fibers share one thread. */
@@ -57,7 +58,8 @@ struct scan {
 
 	uint64_t reads, strays; /* the tenant's ordered reads, within this scan and outside all */
 	uint64_t began_ms, read_ms, listed_bytes;
-	int64_t trust_bytes; /* the window, as far as the reader has earned it */
+	uint64_t reviewed_ms, evicted_bytes; /* by the server, at that time */
+	int64_t trust_bytes;                 /* the window, as far as the reader has earned it */
 
 	/* Numbers of slots, in rising order. `front` is the first after all that were opened. */
 	uint64_t first, front, unfetched, end;
@@ -224,6 +226,7 @@ static yields void fetch_slot(struct scan *scan, struct slot *slot, uint64_t siz
 	}
 	enter_lock(scan);
 	slot->busy = false;
+	slot->was_here = status == STATUS_EXISTS;
 	scan->fetches--;
 	if (!is_wanted) {
 		free(copy);
@@ -296,6 +299,24 @@ static bool is_over(struct scan *scan)
 	       !clock_was_within(link->lacked_ms, lack_remembered_ms);
 }
 
+/* What was here when it entered the window may since have made way for a save. */
+static void review_window(struct scan *scan)
+{
+	if (scan->ended || clock_was_within(scan->reviewed_ms, review_ms))
+		return;
+	uint64_t evicted_bytes = telemetry_counter(COUNTER_EVICTED_BYTES);
+	scan->reviewed_ms = clock_steady_ms();
+	if (evicted_bytes == scan->evicted_bytes)
+		return;
+	scan->evicted_bytes = evicted_bytes;
+	for (uint64_t i = scan->front; i < scan->end; i++) {
+		struct slot *slot = slot_at(scan, i);
+		if (slot->was_here)
+			slot->tried = slot->was_here = false;
+	}
+	scan->unfetched = scan->front;
+}
+
 /* Sees to what no read brings about: a changed knob, room that has come free, and the end. */
 static yields void keep(void *argument)
 {
@@ -306,6 +327,7 @@ static yields void keep(void *argument)
 	while (!scan->ended || scan->workers || scan->first < scan->end) {
 		scan->paused = false;
 		scan->ended = scan->ended || is_over(scan);
+		review_window(scan);
 		leave_lock(scan);
 		fiber_sleep_ms(round_ms);
 		enter_lock(scan);
@@ -446,7 +468,8 @@ static void begin_scan(struct link *link, const struct ahead_read *read, struct 
 static bool is_worth_a_scan(const struct link *link)
 {
 	return knob(KNOB_READAHEAD_BYTES) &&
-	       clock_was_within(link->lacked_ms, lack_remembered_ms) && !link->down &&
+	       clock_was_within(link->lacked_ms, lack_remembered_ms) &&
+	       !clock_was_within(link->unlisted_ms, refusal_remembered_ms) && !link->down &&
 	       !link->tier->stop_at_ms && runtime_thread_number() >= 0;
 }
 

@@ -8,7 +8,7 @@ import pytest
 from s3_support import new_key
 
 from harness import wait_until
-from harness.faults import KIB, MIB, data_files, succeeded, unique_body
+from harness.faults import KIB, MIB, Bucket, data_files, succeeded, unique_body
 
 SIZE = 32 * KIB
 WINDOW = 8  # objects
@@ -215,12 +215,24 @@ def test_on_full_drives_copies_pass_through_and_spare_the_stable_part(folder_bac
     wait_until(lambda: not data_files(tiered.server, "blobs"), "the passing copies to go")
 
 
+def test_what_is_evicted_within_the_window_is_fetched(folder_backing, start):
+    objects = lay_out(folder_backing, 50)
+    tiered = start(folder_backing, flags=("--disk", 96 * MIB))
+    Bucket(tiered.server).put("ballast", bytes(48 * MIB))
+    written = tiered.put_new("data/written", [SIZE] * WINDOW)
+    tiered.flush()
+    loader = Loader(tiered, objects | written).get_ahead()
+    loader.read(len(loader.left) - WINDOW)
+    assert loader.lead == 0
+    tiered.server.run("controller", "knob", "save_room_percent=50")
+    loader.await_lead(WINDOW)
+
+
 def test_a_copy_in_a_buffer_is_no_staler_than_one_on_the_drives(folder_backing, start):
     objects = lay_out(folder_backing, 50)
     tiered = start(folder_backing, "revalidate=never", flags=("--disk", 96 * MIB))
     tiered.server.run("controller", "knob", "save_room_percent=50")
-    local = type(tiered)(tiered.server)
-    local.put("ballast", bytes(48 * MIB))
+    Bucket(tiered.server).put("ballast", bytes(48 * MIB))
     loader = Loader(tiered, objects).get_ahead()
     assert tiered.report["cached_bytes"] < WINDOW * SIZE
 
