@@ -48,10 +48,10 @@ class Job:
         ]
 
 
-# Each has 320 MiB of samples, and asks for 16 MB of them a second.
-RESNET = Job("resnet50", 2926, 1_281_167, (), 35, 4, 40 * MIB)
-UNET = Job("unet3d", 168, 168, ("--sample-size=2MB",), 2, 5, 48 * MIB)
-WHISPER = Job("whisper", 1678, 280_000, (), 20, 6, 64 * MIB)
+# Each has 320 MiB of samples, and asks for 8 to 10 MB of them a second.
+RESNET = Job("resnet50", 2926, 1_281_167, (), 22, 4, 40 * MIB)
+UNET = Job("unet3d", 168, 168, ("--sample-size=2MB",), 1, 5, 48 * MIB)
+WHISPER = Job("whisper", 1678, 280_000, (), 12, 6, 56 * MIB)
 JOBS = RESNET, UNET, WHISPER
 
 
@@ -63,7 +63,7 @@ class Case:
     serves: bool = False
 
 
-USUAL = Speeds(8_000_000, 16_000_000, 20_000_000)
+USUAL = Speeds(8_000_000, 16_000_000, 18_000_000)
 OTHER = Speeds(16_000_000, 10_000_000, 14_000_000)
 
 KNOWN = {
@@ -75,8 +75,8 @@ UNSEEN = {
     "shared": Case(
         "Two jobs beside serving",
         (
-            replace(RESNET, batch=14, period_s=7, periods=5),
-            replace(WHISPER, batch=8, period_s=8.75, periods=4, save_bytes=40 * MIB),
+            replace(RESNET, batch=9, period_s=7, periods=5),
+            replace(WHISPER, batch=5, period_s=8.75, periods=4, save_bytes=40 * MIB),
         ),
         USUAL,
         serves=True,
