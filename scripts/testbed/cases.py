@@ -1,8 +1,9 @@
 """What runs on the bed: `stoker bench train`'s workloads, shrunk together with the hardware."""
 
 from dataclasses import dataclass, replace
+from statistics import fmean
 
-from .bed import Speeds
+from .bed import DRIVE_COUNT, Speeds
 
 MIB = 1 << 20
 DISK_BYTES, MEMORY_BYTES = 256 * MIB, 64 * MIB
@@ -61,6 +62,12 @@ class Case:
     jobs: tuple[Job, ...]
     speeds: Speeds
     serves: bool = False
+
+    @property
+    def least_stall_s(self) -> float:
+        """With every save at the full speed of all drives, and no wait for a sample."""
+        saved = fmean(job.save_bytes * (job.periods - WARM_UP_PERIODS) for job in self.jobs)
+        return saved / (DRIVE_COUNT * self.speeds.drive_write)
 
 
 USUAL = Speeds(8_000_000, 16_000_000, 18_000_000)

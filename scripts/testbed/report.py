@@ -5,7 +5,7 @@ from statistics import fmean
 
 from scipy import stats
 
-from .cases import CASES, KNOWN, MIB
+from .cases import CASES, MIB
 from .knobs import VALUES
 from .session import Result
 from .study import BEST_STATIC, HEURISTIC, labelled, sweep_label
@@ -46,14 +46,22 @@ def against(values: list[float], others: list[float]) -> str:
 
 
 def sweep_table(results: list[Result]) -> str:
-    head = ["Knob", "Value", *(f"{case.title}: save, wait" for case in KNOWN.values())]
+    """Each figure is the mean over the cases."""
+    head = ["Knob", "Value", "First save, s", "Later saves, s", "I/O overhead, %", "Fetched, %"]
     rows = []
     for name, values in VALUES.items():
         for value in values:
             runs = labelled(results, sweep_label(name, value))
-            shown = f"{value / MIB:g} MiB" if name.endswith("bytes") else str(value)
-            cells = [f"{run['checkpoint_s']:.2f} s, {run['io_overhead']:.1%}" for run in runs]
-            rows.append([f"`{name}`" if value == values[0] else "", shown, *cells])
+            rows.append(
+                [
+                    f"`{name}`" if value == values[0] else "",
+                    f"{value / MIB:g} MiB" if name.endswith("bytes") else str(value),
+                    mean([run["periods"][0][0]["checkpoint_seconds"] for run in runs], 2),
+                    mean(column(runs, "checkpoint_s"), 2),
+                    mean(column(runs, "io_overhead"), 1, 0.01),
+                    mean(column(runs, "fetched_share"), 0, 0.01),
+                ]
+            )
     return table(head, rows)
 
 
@@ -84,7 +92,15 @@ def evaluation_table(results: list[Result]) -> str:
     labels = dict.fromkeys(result["trial"]["label"] for result in results)
     rows = []
     for name, case in CASES.items():
-        rows.append([f"**{case.title}**", *[""] * (len(head) - 1)])
+        rows.append(
+            [
+                f"**{case.title}**",
+                "",
+                "",
+                f"at least {case.least_stall_s:.2f}",
+                *[""] * (len(head) - 4),
+            ]
+        )
         rows += [evaluation_row(of_case(results, name), label) for label in labels]
     price = f"{ACCELERATORS} accelerators at ${DOLLARS_AN_HOUR:.2f} an hour each"
     return f"{table(head, rows)}\nCost is that of an hour's compute on {price}.\n"

@@ -23,14 +23,21 @@ def labelled(results: Iterable[Result], label: str) -> list[Result]:
     return [result for result in results if result["trial"]["label"] == label]
 
 
+def sweep_knobs(name: str, value: int) -> Knobs:
+    """The dirty share limits only a save that finds no room, so it is swept with none kept."""
+    no_room = {"save_room_percent": 0} if name == "dirty_share_percent" else {}
+    return USUAL | no_room | {name: value}
+
+
 def sweep_label(name: str, value: int) -> str:
-    return "usual" if USUAL[name] == value else f"{name}={value}"
+    changes = sweep_knobs(name, value).items() - USUAL.items()
+    return ",".join(f"{knob}={setting}" for knob, setting in sorted(changes)) or "usual"
 
 
 def sweep(runner: Runner) -> list[Result]:
     """One knob at a time."""
     settings = {
-        sweep_label(name, value): USUAL | {name: value}
+        sweep_label(name, value): sweep_knobs(name, value)
         for name, values in VALUES.items()
         for value in values
     }

@@ -1,6 +1,7 @@
 """One run of one case under one controller, on a store of its own."""
 
 import contextlib
+import json
 import random
 import threading
 import time
@@ -101,6 +102,11 @@ def summarise(jobs: list[Result]) -> Result:
     }
 
 
+def fetched_share(recording: Path) -> float:
+    ticks = [json.loads(line) for line in recording.read_text().splitlines()[1:]]
+    return float(sum(t["fetched_bytes"] for t in ticks) / sum(t["read_bytes"] for t in ticks))
+
+
 def run(
     trial: Trial, program: Path, bed: Bed, garage: Garage, origins: Path, recording: Path
 ) -> Result:
@@ -129,4 +135,4 @@ def run(
             result["serving_p99_ms"] = session.finish(serving)["get"]["latency_ms"]["p99"]
         recorder.terminate()
         session.finish(recorder)
-    return result
+    return result | {"fetched_share": fetched_share(recording)}

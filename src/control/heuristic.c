@@ -7,6 +7,8 @@
 #define OVERDUE_PERIODS 3 /* after which the job counts as ended */
 #define SIZE_RATIO_MAX 2  /* of two saves that make a rhythm */
 #define ROOM_MARGIN 1.1
+#define DRAIN_MARGIN 0.1 /* of a period */
+#define STRIPES_IN_A_SAVE 64
 #define READAHEAD_S 2.0
 #define FAST_MEAN_S 0.5
 #define SLOW_MEAN_S 4.0
@@ -80,6 +82,25 @@ static double readahead_bytes(const struct heuristic *seen, double capacity)
 	return fmax(fmin(READAHEAD_S * seen->read_bytes, capacity / 8), usual);
 }
 
+static bool drains_in_time(const struct heuristic *seen)
+{
+	const struct rhythm *rhythm = &seen->rhythm;
+	double left_s = fmax(until_save_s(rhythm) - DRAIN_MARGIN * rhythm->period_s, 0);
+	return seen->drained_bytes * left_s >= seen->unsent_bytes;
+}
+
+/* Dirty data counts against the room, so what will still be dirty is asked for on top. */
+static double room_bytes(const struct heuristic *seen, double expected)
+{
+	const struct rhythm *rhythm = &seen->rhythm;
+	double left_s = until_save_s(rhythm);
+	if (!expected || (!rhythm->saving && left_s > LEAD_S))
+		return 0;
+	bool lingers = !rhythm->saving && left_s < rhythm->period_s / 3 &&
+	               seen->drained_bytes * left_s < seen->unsent_bytes;
+	return ROOM_MARGIN * expected + (lingers ? seen->dirty_bytes : 0);
+}
+
 /* While readers wait for the same link, just enough to be done before the next save. */
 static double uploads(struct heuristic *seen, const struct reading *reading, bool has_rhythm)
 {
@@ -89,27 +110,27 @@ static double uploads(struct heuristic *seen, const struct reading *reading, boo
 	if (!seen->unsent_bytes)
 		return seen->uploads;
 	bool readers_wait = reading->flows[FLOW_BACKING_WAIT_S] > reading->flows[FLOW_SECONDS] / 2;
-	bool in_time = seen->drained_bytes * until_save_s(&seen->rhythm) > seen->unsent_bytes;
-	double wanted = seen->uploads * (readers_wait && in_time ? 1 / UPLOADS_STEP : UPLOADS_STEP);
+	double wanted = seen->uploads *
+	                (readers_wait && drains_in_time(seen) ? 1 / UPLOADS_STEP : UPLOADS_STEP);
 	return seen->uploads = fmin(fmax(wanted, 1), usual);
 }
 
 struct choice heuristic_decide(struct heuristic *heuristic, const struct reading *reading)
 {
 	observe(heuristic, reading);
-	const struct rhythm *rhythm = &heuristic->rhythm;
 	double capacity = fmax(reading->stocks[STOCK_CAPACITY_BYTES], 1);
-	double expected = expected_bytes(rhythm);
-	double save_percent =
-		expected <= capacity / 2 ? 100 * ROOM_MARGIN * expected / capacity : 0;
-	bool is_near = rhythm->saving || until_save_s(rhythm) < LEAD_S;
+	double expected = expected_bytes(&heuristic->rhythm);
+	double fitting = expected <= capacity / 2 ? expected : 0;
 
 	double values[lever_count];
 	for (enum lever i = 0; i < lever_count; i++)
 		values[i] = defaults[lever_knob(i)];
+	if (expected)
+		values[LEVER_STRIPE_BYTES] =
+			fmin(values[LEVER_STRIPE_BYTES], expected / STRIPES_IN_A_SAVE);
 	values[LEVER_DIRTY_SHARE_PERCENT] =
-		fmax(values[LEVER_DIRTY_SHARE_PERCENT], 2 * save_percent);
-	values[LEVER_SAVE_ROOM_PERCENT] = is_near ? save_percent : 0;
+		fmax(values[LEVER_DIRTY_SHARE_PERCENT], 2 * 100 * ROOM_MARGIN * fitting / capacity);
+	values[LEVER_SAVE_ROOM_PERCENT] = 100 * room_bytes(heuristic, fitting) / capacity;
 	values[LEVER_READAHEAD_BYTES] = readahead_bytes(heuristic, capacity);
 	values[LEVER_UPLOAD_CONCURRENCY] = uploads(heuristic, reading, expected > 0);
 

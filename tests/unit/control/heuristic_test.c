@@ -62,6 +62,20 @@ static void room_is_made_before_a_save_that_recurs(void **state)
 	assert_int_equal(value(&play, LEVER_DIRTY_SHARE_PERCENT), 25);
 }
 
+static void a_late_drain_gets_room_on_top_and_small_saves_small_stripes(void **state)
+{
+	(void)state;
+	struct play play = {0};
+	save_and_pause(&play, 128 * MIB, 30);
+	save_and_pause(&play, 128 * MIB, 2);
+	play.dirty_bytes = 1e8;
+	run(&play, 10, (struct reading){0});
+	assert_int_equal(value(&play, LEVER_SAVE_ROOM_PERCENT), 15);
+	run(&play, 15, (struct reading){0});
+	assert_int_equal(value(&play, LEVER_SAVE_ROOM_PERCENT), 25);
+	assert_float_equal(value(&play, LEVER_STRIPE_BYTES), 2 * MIB, 16);
+}
+
 static void unlike_or_huge_bursts_get_no_room(void **state)
 {
 	(void)state;
@@ -118,6 +132,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_idle_server_keeps_the_defaults),
 		cmocka_unit_test(room_is_made_before_a_save_that_recurs),
+		cmocka_unit_test(a_late_drain_gets_room_on_top_and_small_saves_small_stripes),
 		cmocka_unit_test(unlike_or_huge_bursts_get_no_room),
 		cmocka_unit_test(only_ordered_reads_that_miss_get_more_readahead),
 		cmocka_unit_test(the_drain_yields_to_readers_only_while_it_is_in_time),
