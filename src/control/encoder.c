@@ -17,9 +17,11 @@ static float dot(const float *a, const float *b, size_t size)
 }
 
 #define APPLY(linear, in, out)                                                                     \
-	for (size_t row = 0; row < COUNT_OF((linear).bias); row++)                                 \
-	(out)[row] =                                                                               \
-		(linear).bias[row] + dot((linear).weight[row], in, COUNT_OF((linear).weight[0]))
+	do {                                                                                       \
+		for (size_t row = 0; row < COUNT_OF((linear).bias); row++)                         \
+			(out)[row] = (linear).bias[row] +                                          \
+			             dot((linear).weight[row], in, COUNT_OF((linear).weight[0]));  \
+	} while (0)
 
 static void add(float *to, const float *vector)
 {

@@ -1,9 +1,11 @@
 """Learned policies: the trainer writes them, and the C code runs them as PyTorch would."""
 
+import json
 import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -238,6 +240,28 @@ def test_training_beats_the_best_static_setting_in_the_simulator(trainer, tmp_pa
     )
     ours, static = map(float, re.findall(r"([\d.]+)%", opened(path)[1]["simulated_stall"])[:2])
     assert ours < static
+
+
+@pytest.mark.soak
+def test_the_commands_turn_a_recording_into_a_policy_and_a_report(trainer, tmp_path, capsys):
+    main, levers = (require(module=f"stoker.trainer.{name}") for name in ("__main__", "levers"))
+    task = trainer.environment.Task(trainer.scenario.exact(trainer.scenario.EXAMPLE), 0.25, 120)
+    servers = trainer.environment.Servers(task, 1, 0)
+    knobs = dict(zip(levers.NAMES, levers.DEFAULT_VALUES, strict=True))
+    lines = [{"stoker_recording": 1, "tick_ms": 250, "drives": 8, "memory_bytes": MIB}]
+    for _ in range(task.episode_ticks):
+        told = servers.step(levers.DEFAULT_LEVELS[None]).readings
+        names = trainer.recording.FLOWS + trainer.recording.STOCKS
+        lines.append({"knobs": knobs, **{name: max(told[name].item(), 0) for name in names}})
+    job, policy = str(tmp_path / "a job.jsonl"), str(tmp_path / "policy")
+    Path(job).write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+    assert main.main(["train", job, "--no-history", "--steps", "1e4", "--output", policy]) == 0
+    assert "Simulated stall" in capsys.readouterr().out and run_replay(policy).returncode == 0
+    metadata = opened(policy)[1]
+    assert metadata["tokens"] == "1" and f"train '{job}' --no-history" in metadata["command"]
+    assert main.main(["accuracy", job, "--held-out", job]) == 0
+    assert "%" in capsys.readouterr().out
 
 
 def test_the_environment_keeps_gymnasiums_rules(trainer):

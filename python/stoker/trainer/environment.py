@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -14,7 +14,7 @@ from .recording import FLOWS, Readings
 from .simulator import PRIVILEGED_COUNT, Draw, Simulator, Tick
 from .window import FEATURES, TOKENS, Window
 
-Observations = NDArray[np.float32]
+Observations: TypeAlias = NDArray[np.float32]
 
 # The simulator's telemetry is smoother than a server's, and its waits are estimates. These flows
 # are blurred at each tick, and the waits also have a bias that lasts for the episode.

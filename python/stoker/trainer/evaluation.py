@@ -1,5 +1,6 @@
 """How policies and static settings fare in the simulator."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ class Score(NamedTuple):
     stall: float  # as a share of the time
 
 
-class Trial(NamedTuple):
+@dataclass(frozen=True)
+class Trial:
     """One episode in each of `count` worlds, which are the same for every contender."""
 
     task: Task

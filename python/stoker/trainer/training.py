@@ -19,7 +19,7 @@ from .export import export
 from .fit import Fit
 from .levers import Array
 from .network import Network
-from .recording import SERVER_TICK_S, Recording
+from .recording import Recording
 from .scenario import exact, randomised
 from .window import FEATURES, MEASURES, TOKENS, measure
 
@@ -92,8 +92,9 @@ def _sample_features(trial: Trial) -> np.typing.NDArray[np.float32]:
 
 
 def _familiar_most(simulated: Array, recordings: Sequence[Recording], tick_s: float) -> Array:
-    ticks = round(tick_s / SERVER_TICK_S)
-    recorded = [measure(recording.readings.merged(ticks)) for recording in recordings]
+    recorded = [
+        measure(one.readings.merged(max(round(tick_s / one.tick_s), 1))) for one in recordings
+    ]
     most: Array = np.vstack([simulated, *recorded]).max(axis=0)
     # A measure is a share, or log(1 + amount). No share is strange, nor any amount below 1.
     return np.maximum(most + math.log(FAMILIAR_FACTOR), 1)
@@ -120,7 +121,7 @@ def train(
     choosing = Trial(task, effort.worlds, request.seed + 1)
     reporting = Trial(task, effort.worlds, request.seed + 2)
 
-    static = choosing._replace(count=effort.search_worlds).best_static(effort.search_generations)
+    static = replace(choosing, count=effort.search_worlds).best_static(effort.search_generations)
     (usual,) = choosing.of_settings(static[None])
     values = zip(levers.NAMES, levers.to_values(static), strict=True)
     say("Best static setting: " + " ".join(f"{name}={value:.0f}" for name, value in values))
@@ -135,7 +136,7 @@ def train(
     agent.learn(steps, callback=keeper)
 
     results = []
-    as_fitted = reporting._replace(task=replace(task, draw=exact(fit)))
+    as_fitted = replace(reporting, task=replace(task, draw=exact(fit)))
     for name, trial in ("randomised", reporting), ("as fitted", as_fitted):
         ours, (theirs,) = trial.of_policy(keeper.best), trial.of_settings(static[None])
         results.append(f"{name}: {ours.stall:.2%}, and {theirs.stall:.2%} with the static setting")
