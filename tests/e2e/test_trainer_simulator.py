@@ -114,7 +114,7 @@ def test_each_lever_works_in_its_direction():
 
 def test_a_job_that_never_misses_stalls_only_for_its_saves():
     world = BED.but(
-        dataset_bytes=50 * MIB, cached_bytes=50 * MIB, imbalance=0, blob_s=0, evict_delay_s=0
+        dataset_bytes=50 * MIB, cached_bytes=50 * MIB, imbalance=0, blob_s=0, evict_delay=0
     )
     told, stall_s = play(world, [levels()[None]] * 85)
     each_s = world.save_bytes[0] / 8 / world.drive_write_rate[0] + world.commit_s[0]

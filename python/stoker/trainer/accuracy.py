@@ -1,7 +1,5 @@
 """How well the fitted simulator predicts runs that it was not fitted to, given only their knobs."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from .fit import Fit, Run, beginning, replay, survey
@@ -12,7 +10,7 @@ from .world import join
 
 MEASURES = "Save time", "Period", "Stall", "Hit rate", "Drain rate"
 LUCKS = 8  # the prediction is the mean of so many replays
-SLACK_TICKS_SHARE = 0.5
+LENGTH_FACTOR = 2  # so that a slower simulation makes all the saves
 
 
 def measure(readings: Readings, run: Run, period_s: float) -> Array:
@@ -46,17 +44,11 @@ def _measure_real(fit: Fit, run: Run) -> Array:
     return measure(run.readings, run, fit.jobs.period_s[_nearest_job(fit, run)])
 
 
-def _extended(run: Run) -> Run:
-    """With its last knobs for a while longer, so that a slower simulation makes all the saves."""
-    ticks = np.arange(round(len(run.readings) * (1 + SLACK_TICKS_SHARE)))
-    return replace(run, readings=run.readings.part(np.minimum(ticks, len(run.readings) - 1)))
-
-
 def predict(fit: Fit, runs: list[Run]) -> Array:
     """[run, measure]"""
     starts = join([beginning(fit.jobs.rows([_nearest_job(fit, run)]), run) for run in runs])
     worlds = join([starts.but(luck=1999 * n) for n in range(LUCKS)])
-    told = replay(worlds, [_extended(run) for run in runs], fit.tick_s)
+    told = replay(worlds, runs, fit.tick_s, LENGTH_FACTOR * max(len(run.readings) for run in runs))
     found = [
         measure(told.part(np.s_[:, n]), runs[n % len(runs)], worlds.period_s[n])
         for n in range(len(worlds))

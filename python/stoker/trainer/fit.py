@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .levers import MIB, Array, to_values
+from .levers import MIB, NAMES, Array, to_values
 from .recording import SERVER_TICK_S, Readings, Recording, RecordingError
 from .simulator import Simulator
 from .survey import Job, Saves, find_job, find_saves, find_writers, ratio
@@ -31,7 +31,7 @@ OF_THE_MACHINE = {
     "imbalance": 1,
     "commit_s": 1,
     "evict_rate": 1,
-    "evict_delay_s": 1,
+    "evict_delay": 0.5,
     "link_rate": 0.3,
     "connection_rate": 0.7,
     "latency_s": 1,
@@ -39,12 +39,13 @@ OF_THE_MACHINE = {
     "upload_weight": 0.5,
 }
 OF_A_JOB = {
-    "period_s": 0.15,
+    "period_s": 0.05,
     "dataset_bytes": 0.3,
     "streams": 0.15,
     "ahead_s": 0.5,
     # These depend on the samples' size in ways that are not modelled.
     "evict_rate": 0.7,
+    "evict_blindness": 0.7,
     "latency_s": 0.7,
     "upload_weight": 0.4,
 }
@@ -59,7 +60,7 @@ FLOW_WEIGHTS = {
     "backing_wait_s": 0.5,
     "drive_wait_s": 0.5,
 }
-PROGRESS_WEIGHT, CACHED_WEIGHT, SAVE_WEIGHT, PERIOD_WEIGHT = 3, 1, 2, 5
+PROGRESS_WEIGHT, CACHED_WEIGHT, SAVE_WEIGHT, PERIOD_WEIGHT = 2, 1, 3, 8
 TYPICAL_ERROR = 0.15
 
 
@@ -201,17 +202,17 @@ def _estimate_job(machine: World, runs: list[Run]) -> World:
 
 
 def beginning(job: World, run: Run) -> World:
-    """The job as the run found it. Of what happened later, only the first save's place is used."""
+    """The job as the run found it. What came later only places its first save and first miss."""
     readings = run.readings
+    read = np.cumsum(readings["read_bytes"])
+    before_save = read[int(run.saves.last_ticks[0])] if len(run.saves) else read[-1]
+    first_share = (before_save - job.ahead_s * job.demand_rate) / run.job.period_bytes
     was_idle = readings["reads"][0] == 0
-    before_save = (
-        readings["read_bytes"][: int(run.saves.last_ticks[0]) + 1].sum() if len(run.saves) else 0
-    )
-    first_share = (before_save - was_idle * job.ahead_s * job.demand_rate) / run.job.period_bytes
     epoch_done = 0.0
     if run.job.in_order and not was_idle:
-        until_miss = np.argmax(readings["fetched_bytes"] > readings["read_bytes"] / 2)
-        done = readings["cached_bytes"][0] - readings["read_bytes"][:until_miss].sum()
+        miss = np.argmax(readings["fetched_bytes"] > readings["read_bytes"] / 2)
+        window = to_values(readings.levels[miss])[NAMES.index("readahead_bytes")]
+        done = readings["cached_bytes"][: miss + 1].min() - read[miss] - window
         epoch_done = float(np.clip(done / job.dataset_bytes[0], 0, 0.95))
     return job.but(
         idle_s=1.5 * SERVER_TICK_S * was_idle,
@@ -224,17 +225,30 @@ def beginning(job: World, run: Run) -> World:
     )
 
 
-def replay(worlds: World, runs: list[Run], tick_s: float) -> Readings:
-    """World n under the knobs of run n % len(runs), as [tick, world]. Shorter runs are extended."""
-    ticks = np.arange(max(len(run.readings) for run in runs))
-    levels = np.stack([run.readings.levels.take(ticks, 0, mode="clip") for run in runs], axis=1)
+def replay(worlds: World, runs: list[Run], tick_s: float, ticks: int) -> Readings:
+    """World n under the knobs of run n % len(runs), as [tick, world].
+
+    The knobs follow the recording, but skip or wait so that each save begins under the same ones
+    as the real save. Else an error of a tick could decide whether it gets one drive or all.
+    """
+    length = max(len(run.readings) for run in runs)
+    levels = np.stack([run.readings.levels.take(range(length), 0, mode="clip") for run in runs])
+    firsts = np.full((len(runs), 1 + max(len(run.saves) for run in runs)), length)
+    for row, run in zip(firsts, runs, strict=True):
+        row[: len(run.saves)] = run.saves.first_ticks
     which = np.arange(len(worlds)) % len(runs)
     simulator = Simulator(lambda _, __: worlds, len(worlds), tick_s, 0)
-    told = [simulator.run(row[which])[0] for row in levels]
+    state, place, told = simulator.state, np.full(len(worlds), -1), []
+    for _ in range(ticks):
+        begun = np.minimum(state.saves + state.saving, firsts.shape[1] - 1).astype(int)
+        first = firsts[which, begun]
+        is_due = (state.saving <= 0) & (state.until_save_s < tick_s) & (first < length)
+        place = np.minimum(np.where(is_due, first, place + 1), np.minimum(first, length - 1))
+        told.append(simulator.run(levels[which, place])[0])
     return Readings(
         np.stack([one.flows for one in told]),
         np.stack([one.stocks for one in told]),
-        levels[:, which],
+        np.stack([one.levels for one in told]),
     )
 
 
@@ -291,7 +305,7 @@ class _Problem:
     def errors(self, points: list[Array]) -> list[Array]:
         """For each run, [point, difference]."""
         worlds = join([self.moved(self.starts, self.owners, point) for point in points])
-        told = replay(worlds, self.runs, self.tick_s)
+        told = replay(worlds, self.runs, self.tick_s, max(len(run.readings) for run in self.runs))
         return [
             _errors(run, told.part(np.s_[: len(run.readings), n :: len(self.runs)]), self.tick_s)
             for n, run in enumerate(self.runs)

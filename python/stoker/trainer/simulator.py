@@ -69,6 +69,8 @@ class State:
     width: Array  # how many they are
     commit_left_s: Array
     held_s: Array
+    age_s: Array
+    evicts_from_s: Array  # the age
 
     # Clean copies, in the order of their eviction.
     drained: Array  # of saves
@@ -93,6 +95,7 @@ class Setting:
     width: Array
     write_rate: Array
     lane_rate: Array
+    evict_delay_s: Array
     dirty_bytes_max: Array
     clean_bytes_max: Array
     window_bytes: Array
@@ -220,6 +223,7 @@ class Simulator:
         self._save_bytes = maximum(world.save_bytes, 1)
         rounds = np.ceil(self._save_bytes / LANES / CLIENT_PART_BYTES_MAX)
         self._part_bytes = self._save_bytes / LANES / rounds
+        self._blindness = minimum(world.evict_blindness, 1)
         self._crowd = world.writers / LANES
         self._period_bytes = world.demand_rate * world.period_s
         self._in_hand_max = world.demand_rate * world.ahead_s
@@ -256,6 +260,7 @@ class Simulator:
             width=width,
             write_rate=minimum(drive_rate * self._save_bytes / fullest, world.client_rate),
             lane_rate=drive_rate * minimum(reach, width) * self._crowd,
+            evict_delay_s=world.evict_delay * blob / drive_rate,
             dirty_bytes_max=world.capacity_bytes * dirty_share / 100,
             clean_bytes_max=self._room - self._headroom - kept,
             window_bytes=window,
@@ -264,8 +269,11 @@ class Simulator:
         )
 
     def _make_room(self, setting: Setting) -> None:
-        """Evicts, and lets the save's next parts in."""
-        world, state = self.world, self.state
+        """Evicts, and lets the save's next parts in.
+
+        The evictor has one quick round as a save begins. Its next waits behind the save's writes.
+        """
+        state = self.state
         open_max = state.written + LANES * self._part_bytes + state.write_rate * self._slice_s
         asked = state.saving * maximum(minimum(self._save_bytes, open_max) - state.claimed, 0)
         cached = self._cached()
@@ -275,22 +283,36 @@ class Simulator:
         pushing = where(may_push, asked, _within(share_left, 0, asked))
         excess = cached - setting.clean_bytes_max
 
+        is_first = (state.saving > 0) & (state.age_s <= 0)
+        state.evicts_from_s = where(is_first, setting.evict_delay_s, state.evicts_from_s)
+        state.age_s = (state.age_s + self._slice_s) * state.saving
+        working_s = _within(state.age_s - state.evicts_from_s, 0, self._slice_s)
+        working_s = where(state.saving > 0, working_s, self._slice_s)
         unwanted = maximum(excess, asked + self._headroom - free)
-        dropped = self._drop_saves(unwanted)
+        dropped = self._drop_saves(unwanted * (is_first | (working_s > 0)))
         wanted = maximum(excess, pushing + self._headroom * (pushing < share_left) - free)
-        delay_s = maximum(world.evict_delay_s - state.held_s, 0) * (asked > free + dropped)
-        most = world.evict_rate * maximum(self._slice_s - delay_s, 0)
-        victims = _within(wanted - dropped, 0, most)
-        for name in "fetched", "due", "reread":
-            copies = getattr(state, name)
-            gone = minimum(copies, victims)
-            setattr(state, name, copies - gone)
-            victims, dropped = victims - gone, dropped + gone
-        state.staged = state.staged - minimum(state.staged, victims) * (pushing > 0)
+        dropped = dropped + self._evict(maximum(wanted - dropped, 0), working_s, is_first)
 
         let_in = minimum(asked, free + dropped)
         state.claimed = state.claimed + let_in
         state.held_s = (state.held_s + self._slice_s * (asked > free)) * state.saving
+
+    def _evict(self, wanted: Array, working_s: Array, is_first: NDArray[np.bool_]) -> Array:
+        """Copies of samples. A save's first round finds only the newest."""
+        world, state = self.world, self.state
+        most = world.evict_rate * maximum(working_s, self._slice_s * is_first)
+        newest = minimum(minimum(wanted, most), state.fetched)
+        wanted = maximum(minimum(wanted, world.evict_rate * working_s) - newest, 0)
+        stable = state.due + state.reread
+        victims = minimum(wanted, stable)
+        blind = victims * self._blindness * state.reread / (stable + TINY)
+        due = minimum(victims - blind, state.due)
+        state.fetched, state.due = state.fetched - newest, state.due - due
+        state.reread = maximum(state.reread - (victims - due), 0)
+        # The readahead's copies go last.
+        staged = minimum(wanted - victims, maximum(state.staged - world.buffer_bytes, 0))
+        state.staged = state.staged - staged
+        return newest + victims + staged
 
     def _drop_saves(self, bytes_: Array) -> Array:
         """Their drained copies go whole."""
@@ -364,20 +386,21 @@ class Simulator:
         """Of the next bytes that the loader reads."""
         world, state = self.world, self.state
         mean = minimum(state.due / state.epoch_left, 1)
-        spread = np.sqrt(
-            mean * (1 - mean) * world.sample_bytes / maximum(self._batch_bytes, bytes_)
-        )
+        samples = maximum(self._batch_bytes, bytes_) / world.sample_bytes
+        luck = np.sqrt(mean * (1 - mean) / samples) * self._noise(state.loaded / self._batch_bytes)
         swing = minimum(mean, 1 - mean)
-        shuffled = mean + _within(
-            spread * self._noise(state.loaded / self._batch_bytes), -swing, swing
-        )
+        shuffled = mean + _within(luck, -swing, swing)
         # In key order the stable part is the dataset's beginning.
         return minimum(maximum(shuffled, world.in_order), state.due / bytes_)
 
-    def _read_ahead(self, setting: Setting, uploads: Array, used: Array) -> tuple[Array, Array]:
+    def _read_ahead(
+        self, setting: Setting, uploads: Array, used: Array, behind: Array
+    ) -> tuple[Array, Array]:
         """Returns the bytes fetched, and the connections that were busy with them."""
         world, state = self.world, self.state
-        fetches = setting.fetches * (state.loaded > 0)
+        # Readers that have caught up wait for its fetches, and start none of their own.
+        most_fetches = maximum(READAHEAD_FETCHES_MAX - world.streams * behind, 0)
+        fetches = minimum(setting.fetches, most_fetches) * (state.loaded > 0)
         window = minimum(setting.window_bytes, 2 * (world.dataset_bytes - state.epoch_left))
         crowded_s = self._fetch_bytes * (fetches + uploads) / world.link_rate
         fetch_s = maximum(crowded_s, self._fetch_bytes / world.connection_rate)
@@ -416,7 +439,9 @@ class Simulator:
         wanted = _within(self._in_hand_max - state.in_hand + used, 1e-3, state.epoch_left)
         uploads = minimum(state.uploads, setting.uploads_max) * world.upload_weight
         uploads *= state.paced_s <= 0
-        read_ahead, fetches = self._read_ahead(setting, uploads, used)
+        under_way = setting.fetches * self._fetch_bytes / 2
+        behind = maximum(1 - (state.staged + state.due) / (under_way + TINY), 0)
+        read_ahead, fetches = self._read_ahead(setting, uploads, used, behind)
 
         cached = self._cached_share(wanted)
         staged = minimum(state.staged / wanted, 1 - cached)
@@ -441,10 +466,14 @@ class Simulator:
 
         samples = loaded / world.sample_bytes
         self._flows["read_bytes"] += loaded
-        self._flows["hit_bytes"] += from_due + from_staged
-        self._flows["miss_bytes"] += misses
+        awaited = from_staged * behind
+        awaiting_s = world.streams * active_s * awaited / (loaded + TINY)
+        self._flows["hit_bytes"] += from_due + from_staged - awaited
+        self._flows["miss_bytes"] += misses + awaited
         self._flows["fetched_bytes"] += misses + read_ahead
-        self._flows["backing_wait_s"] += samples * backing_s
+        self._flows["backing_wait_s"] += minimum(
+            samples * backing_s + awaiting_s, world.streams * active_s
+        )
         self._flows["drive_wait_s"] += samples * drive_s
         return trained_s, misses + read_ahead
 
@@ -466,24 +495,20 @@ class Simulator:
         state.loaded, state.epoch_left = state.loaded + loaded, state.epoch_left - loaded
         ends = state.epoch_left < 1
         if ends.any():
-            dataset = self.world.dataset_bytes
-            samples = state.due + (state.reread + state.fetched) * ends
-            state.due, state.drained = (
-                minimum(samples, dataset),
-                state.drained + maximum(samples - dataset, 0),
-            )
-            state.reread, state.fetched = state.reread * ~ends, state.fetched * ~ends
-            state.epoch_left = where(ends, dataset, state.epoch_left)
+            self._end_epochs(ends)
+
+    def _end_epochs(self, ends: NDArray[np.bool_]) -> None:
+        state, dataset = self.state, self.world.dataset_bytes
+        state.due = minimum(state.due + (state.reread + state.fetched) * ends, dataset)
+        state.reread, state.fetched = state.reread * ~ends, state.fetched * ~ends
+        state.epoch_left = where(ends, dataset, state.epoch_left)
 
     def _drain(self, setting: Setting, fetched: Array) -> None:
         """Parts go in waves, and a save is dirty until all of it is sent."""
         world, state = self.world, self.state
         waiting = maximum(state.dirty - state.sent - state.uploading, 0)
-        begun = _within(
-            setting.uploads_max - state.uploads,
-            0,
-            np.ceil(waiting / world.upload_part_bytes - TINY),
-        )
+        parts = np.ceil(waiting / world.upload_part_bytes - TINY)
+        begun = _within(setting.uploads_max - state.uploads, 0, parts)
         state.uploads = state.uploads + begun
         state.uploading = state.uploading + minimum(begun * world.upload_part_bytes, waiting)
 
@@ -503,9 +528,8 @@ class Simulator:
         state.uploads = state.uploads * (state.uploading > 0.5)
         state.sent = state.sent + sent
 
-        oldest = (
-            state.dirty - (np.ceil(state.dirty / self._save_bytes - 1e-6) - 1) * self._save_bytes
-        )
+        later = np.ceil(state.dirty / self._save_bytes - 1e-6) - 1
+        oldest = state.dirty - later * self._save_bytes
         cleaned = minimum(oldest, state.dirty) * (state.sent >= oldest - 0.5)
         state.dirty, state.drained = state.dirty - cleaned, state.drained + cleaned
         state.sent = _within(state.sent - cleaned, 0, state.dirty)

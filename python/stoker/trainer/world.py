@@ -24,7 +24,8 @@ class World:
     imbalance: Array  # how many blobs the fullest drive gets above the mean
     commit_s: Array  # from a save's last byte to its answer
     evict_rate: Array
-    evict_delay_s: Array  # before copies that are being read give way to a write
+    evict_delay: Array  # behind a save's first writes, in the times of a blob
+    evict_blindness: Array  # how far victims go by their pack, and not by their last use
 
     # The link to the backing store.
     link_rate: Array
@@ -94,14 +95,15 @@ BED = one_world(
     drive_read_rate=16e6,
     request_s=0.001,
     blob_s=0.01,
-    imbalance=0.3,
+    imbalance=0.05,
     commit_s=0.05,
-    evict_rate=100e6,
-    evict_delay_s=0.2,
-    link_rate=19e6,
-    connection_rate=19e6,
+    evict_rate=80e6,
+    evict_delay=0.8,
+    evict_blindness=0.3,
+    link_rate=18e6,
+    connection_rate=18e6,
     latency_s=0.005,
-    queued_bytes=64e3,
+    queued_bytes=100e3,
     upload_weight=1,
     upload_part_bytes=5 * MIB,
     demand_rate=16e6,
