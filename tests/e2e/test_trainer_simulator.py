@@ -93,7 +93,12 @@ SLOW_LINK = BED.but(link_rate=9e6, demand_rate=6e6)
 DIRECTIONS = [
     (BED, save_s, {"stripe_count": 8}, {"stripe_count": 2}),
     (BED.but(writers=2), save_s, {"stripe_bytes": 2 * MIB}, {"stripe_bytes": 64 * MIB}),
-    (BED.but(blob_s=0.1), save_s, {"stripe_bytes": 8 * MIB}, {"stripe_bytes": MIB}),
+    (
+        BED.but(blob_s=0.1, cached_bytes=0, evict_delay=0),
+        save_s,
+        {"stripe_bytes": 8 * MIB},
+        {"stripe_bytes": MIB},
+    ),
     (SLOW_LINK, total("room_wait_s"), {"dirty_share_percent": 90}, {"dirty_share_percent": 5}),
     (BED.but(evict_rate=30e6), total("room_wait_s"), {"save_room_percent": 30}, {}),
     (BED, total("hit_bytes"), {"save_room_percent": 50}, {}),
