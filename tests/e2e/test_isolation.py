@@ -14,7 +14,7 @@ from harness import random_bytes, wait_until
 from harness.metrics import counter
 
 KIB, MIB = 1 << 10, 1 << 20
-BRIEF = ("--dataset-size=4MiB", "--burst-size=8MiB", "--duration=100ms")
+BRIEF = ("--dataset-size=4MiB", "--burst-size=1MiB", "--duration=100ms")
 
 
 @pytest.fixture
@@ -117,12 +117,14 @@ def test_stalled_uploads_of_one_key_leave_buffers_and_connections_to_another(sta
         assert counter(server, "pool_waits") > 0
 
 
+@pytest.mark.unsanitized  # the burst runs at the lowest priority, so it must need little CPU
+@pytest.mark.takes_turns("io")
 @pytest.mark.parametrize("burst", ["save", "load"])
 def test_the_benchmark_gives_its_verdict_by_the_rule_and_leaves_nothing(start_server, io, burst):
     server = start_server(io=io)
-    results = server.run_json("bench", "isolation", *BRIEF, f"--burst={burst}")
+    results = server.run_json("bench", "isolation", *BRIEF, "--rate=50", f"--burst={burst}")
     idle, busy = (results[f"serving_{when}"] for when in ("alone", "in_burst"))
-    assert (results["keys"], idle["requests"]) == ("temporary", 50)
+    assert (results["keys"], idle["requests"]) == ("temporary", 5)
     assert results["allowed_p99_ms"] == pytest.approx(2 * idle["latency_ms"]["p99"] + 1)
     passed = busy["latency_ms"]["p99"] <= results["allowed_p99_ms"]
     passed &= results["burst_share"] >= 0.6

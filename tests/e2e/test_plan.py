@@ -144,7 +144,7 @@ def test_the_time_of_a_save_is_enough_for_its_cost():
 def test_it_reads_what_the_benchmarks_print(shared_server, tmp_path):
     runs = {
         "checkpoint": ["--object-size=1MiB"],
-        "isolation": ["--dataset-size=1MiB", "--burst-size=1MiB", "--duration=100ms"],
+        "isolation": ["--dataset-size=1MiB", "--burst-size=1MiB", "--duration=100ms", "--rate=20"],
     }
     for name, flags in runs.items():
         done = shared_server().run("bench", name, *flags, "--json", status=None)
