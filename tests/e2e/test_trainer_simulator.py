@@ -92,6 +92,12 @@ SLOW_LINK = BED.but(link_rate=9e6, demand_rate=6e6)
 # In each, the first knobs give less of the measure than the second.
 DIRECTIONS = [
     (BED, save_s, {"stripe_count": 8}, {"stripe_count": 2}),
+    (
+        BED,
+        save_s,
+        {"stripe_count": 8, "save_room_percent": 30},
+        {"stripe_count": 7, "save_room_percent": 30},
+    ),
     (BED.but(writers=2), save_s, {"stripe_bytes": 2 * MIB}, {"stripe_bytes": 64 * MIB}),
     (
         BED.but(blob_s=0.1, cached_bytes=0, evict_delay=0),

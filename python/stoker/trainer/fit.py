@@ -72,7 +72,7 @@ class Fit:
 
     @property
     def episode_ticks(self) -> int:
-        return math.ceil(EPISODE_PERIODS * 1.2 * self.jobs.period_s.mean() / self.tick_s)
+        return math.ceil(EPISODE_PERIODS * 1.2 * float(self.jobs.period_s.mean()) / self.tick_s)
 
     def describe(self) -> str:
         jobs = self.jobs

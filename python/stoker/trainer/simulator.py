@@ -252,7 +252,10 @@ class Simulator:
         reach = maximum(np.floor(minimum(part, STREAM_SPAN_BYTES) / blob), 1)
         width = minimum(minimum(count, world.drives), world.writers * reach)
         drive_rate = 1 / (1 / world.drive_write_rate + world.blob_s / blob)
-        fullest = self._save_bytes / width + world.imbalance * blob * (1 - 1 / width)
+        # Blobs do not split: eight on seven drives take as long as on four.
+        blobs = np.round(self._save_bytes / part) * np.ceil(part / blob - 0.01)
+        fullest = self._save_bytes * np.ceil(blobs / width) / blobs
+        fullest += world.imbalance * blob * (1 - 1 / width)
         kept = world.capacity_bytes * save_room / 100
         window = minimum(readahead, READAHEAD_SHARE_MAX * world.capacity_bytes) * world.in_order
         return Setting(

@@ -21,7 +21,7 @@ class World:
     drive_read_rate: Array
     request_s: Array  # what any read costs
     blob_s: Array  # what a drive spends on a blob, besides its bytes
-    imbalance: Array  # how many blobs the fullest drive gets above the mean
+    imbalance: Array  # how many blobs the fullest drive gets above its due
     commit_s: Array  # from a save's last byte to its answer
     evict_rate: Array
     evict_delay: Array  # behind a save's first writes, in the times of a blob
@@ -85,7 +85,7 @@ def one_world(**numbers: ArrayLike) -> World:
     return World(**{name: np.array([value], float) for name, value in numbers.items()})
 
 
-# Shuffled small samples on the test bed of docs/controller.md.
+# Shuffled small samples on a machine like the test bed. The fit starts from it.
 BED = one_world(
     drives=8,
     capacity_bytes=200 * MIB,
