@@ -21,7 +21,7 @@ from .simulator import PRIVILEGED_COUNT
 from .window import FEATURES
 
 DISCOUNT = 0.96
-CRITIC_LAYERS = [96] * 2
+CRITIC_LAYERS = [96, 96]
 START_LEVEL_MAX = 0.85  # nearer the ends, tanh would leave no room to explore
 
 # Exploration fades from the first to the second. Noise is not neutral here: one high save_room
@@ -167,4 +167,4 @@ class Algorithm(NamedTuple):
     steps: int  # by default
 
 
-ALGORITHMS = {"ppo": Algorithm(_ppo, 4_000_000), "sac": Algorithm(_sac, 2_000_000)}
+ALGORITHMS = {"ppo": Algorithm(_ppo, 2_000_000), "sac": Algorithm(_sac, 1_200_000)}
