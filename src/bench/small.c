@@ -103,12 +103,15 @@ static void get_objects(struct worker *worker, void *context)
 	struct key key;
 	while (worker_may_go_on(worker)) {
 		uint64_t turn = small->next++, number = shuffled(small, turn);
-		if (rate && (duration_ns || turn < small->total))
-			worker_sleep_until(worker,
-			                   worker->started_ns +
-			                           (uint64_t)((double)turn * 1e9 / (double)rate));
-		if (duration_ns ? clock_steady_ns() - worker->started_ns >= duration_ns
-		                : turn >= small->total)
+		if (!duration_ns && turn >= small->total)
+			return;
+		if (rate) {
+			uint64_t due_ns = (uint64_t)((double)turn * 1e9 / (double)rate);
+			due_ns = duration_ns ? min_u64(due_ns, duration_ns) : due_ns;
+			worker_sleep_until(worker, worker->started_ns + due_ns);
+		}
+		if (!worker_may_go_on(worker) ||
+		    (duration_ns && clock_steady_ns() - worker->started_ns >= duration_ns))
 			return;
 		worker_read(worker, object_name(small, number, &key), object_pattern(small, number),
 		            small->size, false);

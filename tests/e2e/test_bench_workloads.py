@@ -93,6 +93,9 @@ def test_each_epoch_has_an_order_of_its_own(bucket, proxy):
 def test_gets_keep_to_a_rate(bucket):
     run = bench(bucket, "small", "--count=11", "--rate=50")
     assert run["get"]["requests"] == 11 and run["get"]["seconds"] >= 0.2
+    # The last of these streams would have its turn after a minute.
+    run = bench(bucket, "small", "--count=2", "--rate=1", "--concurrency=64", "--duration=300ms")
+    assert run["get"]["requests"] <= 1 and 0.3 <= run["get"]["seconds"] < 60
 
 
 def test_unet3d_samples_vary_as_the_real_ones_do(bucket):
@@ -174,9 +177,17 @@ def test_a_damaged_sample_fails_the_run(bucket):
     assert bucket.sizes() == {}
 
 
-def test_an_interrupt_in_mid_save_leaves_nothing_of_its_own(bucket, proxy):
+@pytest.mark.parametrize(
+    ("save", "held"),
+    [
+        (["--save-size=300MiB"], "POST .*uploads"),
+        (["--save-size=6MiB", "--one-file"], "POST .*uploads"),
+        (["--save-size=6MiB", "--one-file"], "PUT .*partNumber=2"),
+    ],
+)
+def test_an_interrupt_in_mid_save_leaves_nothing_of_its_own(bucket, proxy, save, held):
     bucket.put("theirs", b"stays")
-    flags = ("--save-size=300MiB", "--step-time=1ms", "--duration=4ms", "--payload=crc32")
+    flags = (*save, "--step-time=1ms", "--duration=4ms", "--payload=crc32")
     command = [
         BINARY,
         "bench",
@@ -189,7 +200,7 @@ def test_an_interrupt_in_mid_save_leaves_nothing_of_its_own(bucket, proxy):
         proxy.endpoint,
     ]
     env = with_changes(bucket.server.client_environment())
-    gate = proxy.hold("POST .*uploads", answer=True)
+    gate = proxy.hold(held, answer=True)
     with subprocess.Popen(
         command, env=env, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL
     ) as run:
