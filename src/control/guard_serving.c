@@ -17,13 +17,17 @@ enum {
 	baseline_ticks_min = 8,
 	baseline_ticks_max = 32,
 	baseline_age_s_max = 600,
+	baseline_life_s = 2 * 3600,
 	uploads_max = 2,
 	readahead_bytes_max = MIB,
 };
 
+/* One that nothing renews is dropped: a drain that is held back may never pause to allow that. */
 static void follow(struct baseline *baseline, const struct reading *reading, bool applies)
 {
 	baseline->age_s += reading->flows[FLOW_SECONDS];
+	if (baseline->age_s > baseline_life_s)
+		*baseline = (struct baseline){0};
 	if (!applies)
 		return;
 	baseline->ticks += baseline->ticks < baseline_ticks_max;

@@ -257,6 +257,24 @@ static void slow_serving_holds_back_uploads_and_readahead_until_it_recovers(void
 	}
 }
 
+static void an_endless_drain_is_not_held_back_for_ever_by_an_old_baseline(void **state)
+{
+	(void)state;
+	struct play play = {{CONTROLLER_HEURISTIC}};
+	struct reading draining = {{[FLOW_DRAINED_BYTES] = 1000}};
+	run(&play, 5, serving(reads(0), 0.001));
+	run(&play, 7190, serving(draining, 0.02));
+	assert_int_equal(play.ruling.guard, GUARD_SERVING);
+	run(&play, 20, serving(draining, 0.02));
+	assert_int_equal(play.ruling.guard, GUARD_NONE);
+
+	run(&play, 5, serving(reads(0), 0.02));
+	run(&play, 5, serving(draining, 0.05));
+	assert_int_equal(play.ruling.guard, GUARD_NONE);
+	run(&play, 2, serving(draining, 0.1));
+	assert_int_equal(play.ruling.guard, GUARD_SERVING);
+}
+
 static void slow_serving_outranks_the_other_guards_and_raises_nothing(void **state)
 {
 	(void)state;
@@ -302,6 +320,7 @@ int main(void)
 		cmocka_unit_test(a_job_without_saves_is_judged_by_the_minute),
 		cmocka_unit_test(no_one_is_blamed_for_the_heuristics_periods),
 		cmocka_unit_test(slow_serving_holds_back_uploads_and_readahead_until_it_recovers),
+		cmocka_unit_test(an_endless_drain_is_not_held_back_for_ever_by_an_old_baseline),
 		cmocka_unit_test(slow_serving_outranks_the_other_guards_and_raises_nothing),
 		cmocka_unit_test(serving_that_is_slow_by_itself_briefly_or_slightly_is_left_alone),
 	};
