@@ -8,7 +8,7 @@
 
 enum {
 	burst_lines = 20,
-	busy_seconds_per_line = 2,
+	busy_seconds_per_line = 15,
 	idle_seconds_per_line = 600,
 };
 

@@ -49,9 +49,9 @@ static void moves_get_few_lines_on_an_idle_server_and_none_is_lost(void **state)
 	assert_int_equal(fidget(&journal, &decision, 199).lines, 19);
 
 	decision.reading.flows[FLOW_READ_BYTES] = 1;
-	heard = fidget(&journal, &decision, 8);
-	assert_non_null(strstr(heard.last, "ppo sets readahead_bytes 208 MiB (over 188 ticks)\n"));
-	assert_int_equal(fidget(&journal, &decision, 80).lines, 10);
+	heard = fidget(&journal, &decision, 56);
+	assert_non_null(strstr(heard.last, "ppo sets readahead_bytes 256 MiB (over 236 ticks)\n"));
+	assert_int_equal(fidget(&journal, &decision, 600).lines, 10);
 
 	decision.ruling = (struct ruling){.by = CONTROLLER_HEURISTIC, GUARD_WORSE, "it is so"};
 	heard = fidget(&journal, &decision, 1);
