@@ -90,20 +90,13 @@ static bool size_to_host(struct server *server, struct problem *problem)
 	                               settings->drives.count, &server->descriptors, problem);
 }
 
-static bool sets_a_lever(const struct settings *settings)
-{
-	for (enum lever i = 0; i < lever_count; i++)
-		if (settings->knobs.chosen.given >> lever_knob(i) & 1)
-			return true;
-	return false;
-}
-
-/* Who sets a lever and names no controller wants the value to hold. */
+/* Who sets such a knob and names no controller wants the value to hold. */
 static bool open_controller(struct server *server, struct problem *problem)
 {
 	const struct settings *settings = &server->settings;
 	const char *name = settings->controller ? settings->controller : CONTROLLER_DEFAULT;
-	if (!settings->controller && (settings->telemetry == CHOICE_OFF || sets_a_lever(settings)))
+	if (!settings->controller && (settings->telemetry == CHOICE_OFF ||
+	                              knob_values_are_contested(&settings->knobs.chosen)))
 		name = controller_kind_name(CONTROLLER_STATIC);
 	server->controller = controller_open(name, settings->controller_shadow, problem);
 	return server->controller;

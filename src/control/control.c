@@ -187,6 +187,16 @@ void knob_values_apply(const struct knob_values *knobs)
 			knob_set(i, knobs->values[i]);
 }
 
+bool knob_values_are_contested(const struct knob_values *knobs)
+{
+	uint64_t moved = 0, lustre_count = UINT64_C(1) << KNOB_LUSTRE_STRIPE_COUNT;
+	for (enum lever i = 0; i < lever_count; i++)
+		moved |= UINT64_C(1) << lever_knob(i);
+	if (!(knobs->given & lustre_count) || knobs->values[KNOB_LUSTRE_STRIPE_COUNT])
+		moved |= lustre_count | UINT64_C(1) << KNOB_LUSTRE_STRIPE_BYTES;
+	return knobs->given & moved;
+}
+
 void control_set_knobs(struct control *control, const struct knob_values *knobs)
 {
 	pthread_mutex_lock(&control->lock);

@@ -34,6 +34,9 @@ struct knob_values {
 
 void knob_values_apply(const struct knob_values *knobs);
 
+/* Whether a controller would overwrite one: a lever, or the layout on Lustre, which follows two. */
+bool knob_values_are_contested(const struct knob_values *knobs);
+
 /* Between two ticks. A controller moves its levers on from there. */
 void control_set_knobs(struct control *control, const struct knob_values *knobs);
 

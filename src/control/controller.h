@@ -6,7 +6,8 @@
 #include "control/reading.h"
 #include "control/ruling.h"
 
-/* Without --controller, unless telemetry is off or --knob sets a lever: then it is `static`. */
+/* Without --controller, unless telemetry is off or --knob sets what it would move: then `static`.
+ */
 #define CONTROLLER_DEFAULT "static"
 
 enum {
