@@ -3,6 +3,7 @@
 import argparse
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -46,6 +47,9 @@ def parse_arguments() -> argparse.Namespace:
     for path in arguments.stoker, *arguments.policy:
         if not path.is_file():
             parser.error(f"there is no file {path}")
+    labels = [*study.BASELINES, *(path.stem for path in arguments.policy)]
+    if taken := {label for label in labels if labels.count(label) > 1}:
+        parser.error(f"a policy's row is named after its file, and {min(taken)} is taken")
     if os.geteuid():
         parser.error("loop devices, cgroups and network namespaces need root")
     return arguments
@@ -78,7 +82,7 @@ def main() -> int:
             print(f"The best static setting: {study.search(runner)}\n")
         if "evaluate" in stages:
             evaluate(runner, arguments.policy, arguments.repeat)
-    except (BenchError, ClusterError, OSError) as error:
+    except (BenchError, ClusterError, OSError, subprocess.TimeoutExpired) as error:
         print(f"testbed: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -13,6 +13,7 @@ from .trial import Trial
 WANDERING_REPEATS = 3  # the last is held out of the simulator's fit
 NEIGHBOURS, FINALISTS, FINAL_REPEATS = 6, 3, 1
 BEST_STATIC, HEURISTIC = "best-static", "heuristic"
+BASELINES = "conventional", BEST_STATIC, HEURISTIC
 
 
 def lost_share(results: Iterable[Result]) -> float:
@@ -34,16 +35,16 @@ def sweep_label(name: str, value: int) -> str:
     return ",".join(f"{knob}={setting}" for knob, setting in sorted(changes)) or "usual"
 
 
+SWEPT = {
+    sweep_label(name, value): sweep_knobs(name, value)
+    for name, values in VALUES.items()
+    for value in values
+}
+
+
 def sweep(runner: Runner) -> list[Result]:
     """One knob at a time."""
-    settings = {
-        sweep_label(name, value): sweep_knobs(name, value)
-        for name, values in VALUES.items()
-        for value in values
-    }
-    trials = [
-        Trial(case, label, knobs=knobs) for label, knobs in settings.items() for case in KNOWN
-    ]
+    trials = [Trial(case, label, knobs=knobs) for label, knobs in SWEPT.items() for case in KNOWN]
     return runner.run("sweep", trials)
 
 
@@ -54,13 +55,19 @@ def record(runner: Runner) -> list[Result]:
 
 
 def search(runner: Runner) -> Knobs:
-    """Tries each knob's best value together, and settings near that. The best run again."""
+    """Tries each knob's best value together, settings near that, and the sweep's best.
+
+    The best of these run again.
+    """
     swept, chance = sweep(runner), random.Random(1)
     combined = {
         name: min(values, key=lambda value: lost_share(labelled(swept, sweep_label(name, value))))
         for name, values in VALUES.items()
     }
     settings = {"combined": combined, "usual": USUAL}
+    swept_best = SWEPT[min(SWEPT, key=lambda label: lost_share(labelled(swept, label)))]
+    if swept_best not in settings.values():
+        settings["swept"] = swept_best
     for number in range(NEIGHBOURS):
         changes = chance.sample(sorted(random_knobs(chance).items()), 2)
         settings[f"near-{number}"] = combined | dict(changes)
