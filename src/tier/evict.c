@@ -233,7 +233,7 @@ static yields bool evict_batch(struct sample *sample)
 	if (store_read(tier->store, take_sample, sample) || sample->unread_moved)
 		return sample->unread_moved;
 	move_windows(evictor, sample);
-	tier->store->compaction_yields = sample->frees_at_once;
+	tier->store->compaction_yields = sample->frees_at_once && !tier->room.awaits_compaction;
 	if (sample->by_pack)
 		tier->room.frees_at_once = sample->frees_at_once;
 	if (sample->victim_count) {

@@ -14,6 +14,7 @@ static void weigh_queue(struct room *room, const struct situation *now, struct e
 {
 	uint64_t writes = 0, fills = 0, prefetches = 0, slack = now->headroom_bytes / 2;
 	bool has_first = false;
+	room->awaits_compaction = false;
 	list_for_each (item, &room->queue) {
 		struct room_claim *claim = CONTAINER_OF(item, struct room_claim, in_queue);
 		uint64_t need = claim_need(claim);
@@ -26,6 +27,7 @@ static void weigh_queue(struct room *room, const struct situation *now, struct e
 		claim->hopeless |= is_too_large && claim->seemed_too_large;
 		claim->assessed = true;
 		claim->seemed_too_large = is_too_large;
+		room->awaits_compaction |= is_too_large && claim->claimant != CLAIMANT_FILL;
 		if (is_too_large || situation_crowds_out(now, claim))
 			continue;
 		*(claim_is_write(claim)              ? &writes
@@ -93,6 +95,8 @@ struct eviction_goal room_assess(struct tier *tier)
 		                          : RANK_PAST,
 		           now.headroom_bytes * 5 / 4 - spare_bytes);
 	weigh_queue(room, &now, &goal);
+	if (room->awaits_compaction)
+		tier->store->compaction_yields = false;
 	goal.lacking_bytes = goal.bytes[RANK_UNWANTED];
 	goal.is_pressing = goal.write_waits;
 	weigh_save_room(room, &now, spare_bytes, &goal);

@@ -117,7 +117,8 @@ yields enum status room_claim(struct tier *tier, struct room_claim *claim)
 		if (list_is_empty(&claim->in_queue)) {
 			list_append(&room->queue, &claim->in_queue);
 			telemetry_add(COUNTER_ROOM_WAITS, claim_is_write(claim));
-			if (claim_is_write(claim) && room->frees_at_once)
+			if (claim_is_write(claim) && room->frees_at_once &&
+			    !room->awaits_compaction)
 				tier->store->compaction_yields = true;
 		}
 		touch_upload(room, claim->upload_id);

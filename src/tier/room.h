@@ -68,6 +68,7 @@ struct room {
 	_Atomic uint64_t drained_ms;  /* when the drain last moved, or had nothing to do */
 	_Atomic uint64_t progress_ms; /* when anything last made room */
 	uint64_t kept_lack_bytes;     /* of the room for saves, at room_watch's last look */
+	bool awaits_compaction;       /* a claim seems too large, and holes may yet make it fit */
 	atomic_bool wanted;
 	atomic_bool frees_at_once;   /* when room was last pressing, it took no compaction */
 	atomic_bool has_cold_copies; /* the evictor has seen some that rank below a newcomer */

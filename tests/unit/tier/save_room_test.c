@@ -140,6 +140,31 @@ static void raising_the_dirty_share_lets_a_waiting_writer_in(void **state)
 	fake_open_gate(node->fake);
 }
 
+/* Holes in packs count neither as free nor as evictable until they have been compacted. */
+static void a_save_is_not_refused_while_compaction_could_make_it_fit(void **state)
+{
+	struct node *node = *state = node_create_on(1, 96 * MIB);
+	size_t pinned = 120, count = 200;
+	knobs_reset();
+	knob_set(KNOB_COMPACT_BELOW_PERCENT, 1);
+	for (size_t i = 0; i < count; i++) {
+		fake_put(node->fake, sample_of(i).key, sample_of(i).content);
+		assert_int_equal(node_prefetch(node, sample_of(i).key, i < pinned), STATUS_OK);
+		expect_read(node, sample_of(i).key, sample_of(i).content);
+	}
+	for (size_t i = 0; i < pinned; i++)
+		if (i % 4)
+			assert_int_equal(node_delete(node, sample_of(i).key), STATUS_OK);
+	node_flush(node);
+	node_await_reclaimer(node);
+	uint64_t size = store_measure(node->fixture.store).free_bytes +
+	                (count - pinned) * SAMPLE_BYTES + 6 * MIB;
+
+	knob_set(KNOB_COMPACT_BELOW_PERCENT, 50);
+	knob_set(KNOB_SAVE_ROOM_PERCENT, 50);
+	assert_int_equal(node_put(node, "save", (struct content){1, size}), STATUS_OK);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -147,6 +172,8 @@ int main(void)
 		FULL_TEST(a_save_that_finds_no_room_costs_whole_packs_and_no_copying),
 		FULL_TEST(the_room_costs_no_pinned_copy),
 		FULL_TEST(raising_the_dirty_share_lets_a_waiting_writer_in),
+		cmocka_unit_test_teardown(a_save_is_not_refused_while_compaction_could_make_it_fit,
+	                                  node_teardown),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
