@@ -39,6 +39,46 @@ static void a_large_put_has_as_many_writers_as_the_knob_allows(void **state)
 	assert_true(str_equal(bytes, content));
 }
 
+struct drain {
+	struct site *site;
+	const char *key;
+	struct memory *memory;
+	pthread_t thread;
+	enum status status;
+};
+
+static void *run_drain(void *argument)
+{
+	struct drain *drain = argument;
+	struct backing_call call = {.patient = true};
+	struct backing_object object = {.size = drain->memory->bytes.size};
+	struct backing_source source = memory_source(drain->memory);
+	drain->status = backing_put(drain->site->backing, &call, str_from(drain->key), &object,
+	                            &source, ANY);
+	arena_clear(&call.arena);
+	return NULL;
+}
+
+static void drains_side_by_side_share_the_knob(void **state)
+{
+	struct site *site = *state;
+	knob_set(KNOB_UPLOAD_CONCURRENCY, 3);
+	knob_set(KNOB_UPLOAD_PART_BYTES, 5 * MIB);
+	struct memory memory = {random_content(site, 6 * MIB), wait_for_three_cursors};
+	struct drain drains[] = {{site, "a"}, {site, "b"}, {site, "c"}, {site, "d"}, {site, "e"}};
+	for (struct drain *drain = drains; drain < drains + COUNT_OF(drains); drain++) {
+		drain->memory = &memory;
+		assert_int_equal(pthread_create(&drain->thread, NULL, run_drain, drain), 0);
+	}
+	for (size_t i = 0; i < COUNT_OF(drains); i++)
+		pthread_join(drains[i].thread, NULL);
+	assert_int_equal(memory.cursors_most, 3);
+	for (size_t i = 0; i < COUNT_OF(drains); i++) {
+		assert_ok(drains[i].status);
+		assert_true(str_equal(site_read(site, drains[i].key), memory.bytes));
+	}
+}
+
 static bool once_reading(void *context)
 {
 	return ((struct memory *)context)->cursors_opened > 0;
@@ -189,6 +229,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SITE_TEST(a_large_put_has_as_many_writers_as_the_knob_allows),
+		SITE_TEST(drains_side_by_side_share_the_knob),
 		SITE_TEST(a_put_that_is_broken_off_leaves_nothing),
 		SITE_TEST(a_node_clears_what_its_own_crash_left),
 		SITE_TEST(any_node_clears_a_draft_after_a_day),
