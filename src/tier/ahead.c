@@ -35,7 +35,7 @@ enum {
 	review_ms = 100,
 	idle_ms_max = 60 * 1000,
 	lack_remembered_ms = 10 * 60 * 1000,
-	refusal_remembered_ms = 60 * 1000,
+	failure_remembered_ms = 60 * 1000,
 	forget_patience_ms = 3000,
 };
 
@@ -183,6 +183,8 @@ static void add_slot(const struct list_entry *entry, void *context)
 {
 	struct scan *scan = context;
 	text_set(&scan->after, entry->key);
+	if (!entry->object) /* a common prefix, which the store was not asked for */
+		return;
 	struct slot slot = {str_duplicate(entry->key), entry->key.size, scan->listed_bytes,
 	                    entry->object->size};
 	scan->listed_bytes += slot.size;
@@ -198,8 +200,8 @@ static yields void list_page(struct scan *scan)
 	struct list_request request = {&scan->link->bucket, text_str(&scan->prefix), STR(""),
 	                               text_str(&scan->after), .limit = page_size};
 	bool truncated;
-	enum status status = listing_merge(scan->link, &request, add_slot, scan, &truncated);
-	if (status && status != STATUS_UNAVAILABLE)
+	enum status status = listing_try(scan->link, &request, add_slot, scan, &truncated);
+	if (status)
 		scan->link->unlisted_ms = clock_steady_ms();
 	enter_lock(scan);
 	scan->listing = false;
@@ -469,7 +471,7 @@ static bool is_worth_a_scan(const struct link *link)
 {
 	return knob(KNOB_READAHEAD_BYTES) &&
 	       clock_was_within(link->lacked_ms, lack_remembered_ms) &&
-	       !clock_was_within(link->unlisted_ms, refusal_remembered_ms) && !link->down &&
+	       !clock_was_within(link->unlisted_ms, failure_remembered_ms) && !link->down &&
 	       !link->tier->stop_at_ms && runtime_thread_number() >= 0;
 }
 

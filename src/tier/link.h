@@ -39,7 +39,7 @@ struct link {
 
 	atomic_uint scan_count;       /* of ahead.c */
 	_Atomic uint64_t lacked_ms;   /* when a reader in key order last needed a fetch */
-	_Atomic uint64_t unlisted_ms; /* when the store last refused a scan its listing */
+	_Atomic uint64_t unlisted_ms; /* when a scan's listing last failed */
 
 	struct mutex guarding; /* while a checkpoint is copied, before it is overwritten */
 	struct errand_share errands;

@@ -20,6 +20,7 @@ struct round {
 	struct link *link;
 	struct list_request request;
 	struct backing_call call; /* whose arena holds the whole round */
+	bool is_optional;
 
 	struct change_entry *changes;
 	size_t change_count;
@@ -52,9 +53,9 @@ static enum status list_remote(void *argument)
 	const struct list_request *request = &round->request;
 	struct backing_listing listing = {request->prefix, request->delimiter, request->after,
 	                                  request->limit};
-	return link_end_call(
-		round->link, &round->call,
-		backing_list(round->link->backing, &round->call, &listing, &round->page));
+	enum status status =
+		backing_list(round->link->backing, &round->call, &listing, &round->page);
+	return round->is_optional ? status : link_end_call(round->link, &round->call, status);
 }
 
 /* A copy of the listed version knows the ETag and time that its writer saw. */
@@ -174,8 +175,9 @@ static yields enum status merge(struct round *round, struct output *output, stru
 	return status;
 }
 
-yields enum status listing_merge(struct link *link, const struct list_request *request,
-                                 list_visitor *visit, void *context, bool *truncated)
+static yields enum status run_rounds(struct link *link, const struct list_request *request,
+                                     bool is_optional, list_visitor *visit, void *context,
+                                     bool *truncated)
 {
 	struct output output = {visit, context, request->limit};
 	struct text after = {0};
@@ -185,7 +187,7 @@ yields enum status listing_merge(struct link *link, const struct list_request *r
 	 */
 	for (size_t extra = 1; !status && !output.overflowed;
 	     extra = min_u64(extra * 32, backing_page_size_max)) {
-		struct round round = {link, *request, link_begin_call(link, false)};
+		struct round round = {link, *request, link_begin_call(link, false), is_optional};
 		round.request.bucket = &link->bucket;
 		round.request.after = text_str(&after);
 		round.request.limit = min_u64(output.room + extra, backing_page_size_max);
@@ -205,6 +207,18 @@ yields enum status listing_merge(struct link *link, const struct list_request *r
 	text_free(&after);
 	*truncated = output.overflowed;
 	return status;
+}
+
+yields enum status listing_merge(struct link *link, const struct list_request *request,
+                                 list_visitor *visit, void *context, bool *truncated)
+{
+	return run_rounds(link, request, false, visit, context, truncated);
+}
+
+yields enum status listing_try(struct link *link, const struct list_request *request,
+                               list_visitor *visit, void *context, bool *truncated)
+{
+	return run_rounds(link, request, true, visit, context, truncated);
 }
 
 yields enum status listing_has_any(struct link *link, struct str prefix, bool *any)

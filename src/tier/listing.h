@@ -8,5 +8,9 @@
 yields enum status listing_merge(struct link *link, const struct list_request *request,
                                  list_visitor *visit, void *context, bool *truncated);
 
+/* The same with no client waiting: its failure does not count as an outage. */
+yields enum status listing_try(struct link *link, const struct list_request *request,
+                               list_visitor *visit, void *context, bool *truncated);
+
 /* Whether any object's key starts with `prefix`. */
 yields enum status listing_has_any(struct link *link, struct str prefix, bool *any);

@@ -1,14 +1,18 @@
 """Objects that are read in the order of their keys are fetched before they are asked for."""
 
 import random
+import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 
 import pytest
 from s3_support import new_key
 
 from harness import wait_until
 from harness.faults import KIB, MIB, Bucket, data_files, succeeded, unique_body
+from harness.library import Client
+from harness.tiers import stop_and_check
 
 SIZE = 32 * KIB
 WINDOW = 8  # objects
@@ -196,6 +200,61 @@ def test_a_scan_does_not_outlast_its_server_or_store(garage_backing, start, end)
         else:
             tiered.set("backing=")
     assert tiered.status_of("GET", loader.left[WINDOW]) == (200 if end == "stop" else 404)
+
+
+def test_a_listing_that_fails_is_no_outage_and_is_not_repeated(garage_backing, start):
+    objects = lay_out(garage_backing, 50, KIB)
+    tiered = start(garage_backing)
+    loader = Loader(tiered, objects)
+    listing = ".*list-type=2.*start-after"
+    with garage_backing.proxy.hold(listing) as gate:
+        gate.cut_all()
+        loader.read(17)
+        gate.wait()
+        tiered.evict()  # waits for the scan's end
+        loader.read(len(loader.left))
+        tiered.evict()
+    assert len(set(garage_backing.proxy.seen(listing))) == 1  # however often it was tried
+    assert "unavailable" not in tiered.server.log
+
+
+def test_a_bucket_is_deleted_while_a_fetch_hangs(garage_backing, start):
+    objects = lay_out(garage_backing, 40, KIB)
+    tiered = start(garage_backing, ahead=WINDOW * KIB)
+    loader = Loader(tiered, objects).get_ahead()
+    with garage_backing.hold("GET", loader.left[WINDOW], answer=True) as gate:
+        loader.read()
+        gate.wait()
+        for key in objects:
+            garage_backing.delete(key)
+        succeeded(tiered.server.raw().request("DELETE", f"/{tiered.name}"))
+    assert tiered.status_of("GET", loader.left[WINDOW - 1]) == 404
+    stop_and_check(tiered.server)
+
+
+def test_batch_entries_count_as_reads(folder_backing, start):
+    objects = lay_out(folder_backing, 50)
+    tiered = start(folder_backing)
+
+    def get(key):
+        batch = f"<Batch><Object><Key>{key}</Key></Object></Batch>".encode()
+        answer = succeeded(tiered.call("POST", "?batch", None, batch))
+        with tarfile.open(fileobj=BytesIO(answer.body)) as entries:
+            return entries.extractfile(key).read()
+
+    Loader(tiered, objects, get).get_ahead()
+
+
+def test_opens_of_the_library_count_once(folder_backing, start):
+    objects = lay_out(folder_backing, 50)
+    tiered = start(folder_backing)
+    with Client(tiered.server) as client:
+        loader = Loader(tiered, objects, lambda key: client.get(f"s3://{tiered.name}/{key}"))
+        loader.get_ahead()
+        while loader.left:
+            loader.read()
+            loader.await_lead(WINDOW)
+    assert tiered.counter("ordered_reads") == len(objects) - 16
 
 
 @pytest.mark.soak

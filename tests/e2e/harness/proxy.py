@@ -52,9 +52,14 @@ class Gate:
         self.cuts = True
         self.open()
 
+    def cut_all(self):
+        """Breaks the connection of each request that comes, until it is opened."""
+        self.cuts = True
+
     def stand(self):
         self.arrivals.release()
-        self.opened.wait()
+        if not self.cuts:
+            self.opened.wait()
         if self.cuts:
             raise ConnectionAbortedError
 
