@@ -15,7 +15,7 @@ from harness.shrinking import (
     real_tensors,
     safetensors_file,
 )
-from harness.stopped import BUCKET, HEADERS, Store, kinds_of, rewrite_row
+from harness.stopped import BUCKET, HEADERS, Store, has_row, kinds_of, rewrite_row
 from harness.tiers import stop_and_check
 from harness.volumes import SERVER_FLAGS
 
@@ -72,7 +72,9 @@ def test_a_fine_tuned_model_stores_its_frozen_tensors_once(start_server, setting
     bucket.upload("base", files["base"], 8 * MIB)
     bucket.put("tuned", files["tuned"])
     report = bucket.shrink()
-    assert bytes_on_drives(server) <= ratio * (len(files["base"]) + changed)
+    allowed = ratio * (len(files["base"]) + changed)
+    assert report["stored_bytes"] <= allowed
+    wait_until(lambda: bytes_on_drives(server) <= allowed, "the replaced files to go")
     assert bool(report["compression_saved_bytes"]) == bool(settings)
     bucket.assert_holds(files)
     stop_and_check(server)
@@ -268,13 +270,15 @@ def test_check_finds_a_wrong_counter_and_a_wrong_row_and_repair_mends_them(dedup
     store = deduplicated.copy(tmp_path)
     pattern = re.compile(rb"\x0d\0\0\0\0\0\x0c\0shared_bytes(\x01.{8})", re.S)
     for value in set(pattern.findall(store.index.read_bytes())):
-        rewrite_row(store.index, TABLE_META, b"shared_bytes", value, b"\1" + bytes(8))
+        if has_row(store.index, TABLE_META, b"shared_bytes", value):
+            rewrite_row(store.index, TABLE_META, b"shared_bytes", value, b"\1" + bytes(8))
     assert kinds_of(store.check(status=1)) == {"count"}
     assert not store.repair()["rebuilt"]
 
     pattern = re.compile(rb"\x0b\0\0\0\0\0\x19\0(K.{24})\x01\0\x04same", re.S)
     for key in set(pattern.findall(store.index.read_bytes())):
-        rewrite_row(store.index, TABLE_SHRINK, key, b"\1\0\4same", b"\1\0\4gone")
+        if has_row(store.index, TABLE_SHRINK, key, b"\1\0\4same"):
+            rewrite_row(store.index, TABLE_SHRINK, key, b"\1\0\4same", b"\1\0\4gone")
     assert kinds_of(store.check(status=1)) == {"index"}
     assert store.repair()["rebuilt"]
     with store.serving():

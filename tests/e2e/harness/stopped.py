@@ -199,12 +199,16 @@ def crc32c(data, crc):
     return crc ^ 0xFFFFFFFF
 
 
+def row_of(table, key, value):
+    return key + value + struct.pack(">I", crc32c(key + value, table))
+
+
+def has_row(path, table, key, value):
+    """A search of the index also finds the half-overwritten remains of rows, which this denies."""
+    return row_of(table, key, value) in path.read_bytes()
+
+
 def rewrite_row(path, table, key, old, new):
     """Give a row of the index another value of the same size, with a checksum that fits."""
-
-    def row(value):
-        return key + value + struct.pack(">I", crc32c(key + value, table))
-
-    data = path.read_bytes()
-    assert row(old) in data
-    path.write_bytes(data.replace(row(old), row(new)))
+    assert has_row(path, table, key, old)
+    path.write_bytes(path.read_bytes().replace(row_of(table, key, old), row_of(table, key, new)))
