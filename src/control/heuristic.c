@@ -6,8 +6,11 @@
 #define LEAD_S 60.0       /* before a save, to make its room */
 #define OVERDUE_PERIODS 3 /* after which the job counts as ended */
 #define SIZE_RATIO_MAX 2  /* of two saves that make a rhythm */
+#define MINOR_SHARE 0.125 /* of the last save: a smaller burst is none */
+#define MEMORY_S 7200.0   /* unless that save is older */
 #define ROOM_MARGIN 1.1
-#define DRAIN_MARGIN 0.1 /* of a period */
+#define DRAIN_SHARE 0.9 /* of a period */
+#define DRAIN_S_MAX 120.0
 #define STRIPES_IN_A_SAVE 64
 #define READAHEAD_S 2.0
 #define FAST_MEAN_S 0.5
@@ -18,25 +21,35 @@
 static const double defaults[] = {KNOBS(X)};
 #undef X
 
+static bool is_minor(const struct rhythm *rhythm)
+{
+	return rhythm->written_bytes < MINOR_SHARE * rhythm->last_bytes &&
+	       rhythm->since_onset_s < MEMORY_S;
+}
+
 static void follow_rhythm(struct rhythm *rhythm, const struct reading *reading)
 {
 	double seconds = reading->flows[FLOW_SECONDS];
 	bool shows = reading_shows_a_save(reading);
-	if (shows && !rhythm->saving) {
-		rhythm->period_s = rhythm->last_bytes ? rhythm->since_onset_s : 0;
-		rhythm->since_onset_s = rhythm->written_bytes = 0;
-		rhythm->saving = true;
-	}
 	rhythm->since_onset_s += seconds;
-	rhythm->quiet_s = shows ? 0 : rhythm->quiet_s + seconds;
-	if (!rhythm->saving)
+	if (!shows && !rhythm->burst_s)
 		return;
+	rhythm->burst_s += seconds;
+	rhythm->quiet_s = shows ? 0 : rhythm->quiet_s + seconds;
 	rhythm->written_bytes += reading->flows[FLOW_WRITTEN_BYTES];
-	if (rhythm->quiet_s >= PAUSE_S) {
-		rhythm->saving = false;
+	if (!rhythm->saving && !is_minor(rhythm)) {
+		rhythm->saving = true;
+		rhythm->period_s = rhythm->last_bytes ? rhythm->since_onset_s - rhythm->burst_s : 0;
+		rhythm->since_onset_s = rhythm->burst_s;
+	}
+	if (rhythm->quiet_s < PAUSE_S)
+		return;
+	if (rhythm->saving) {
 		rhythm->prior_bytes = rhythm->last_bytes;
 		rhythm->last_bytes = rhythm->written_bytes;
 	}
+	rhythm->saving = false;
+	rhythm->burst_s = rhythm->written_bytes = 0;
 }
 
 /* 0 unless saves recur. One burst is no reason to give up cached data. */
@@ -85,8 +98,9 @@ static double readahead_bytes(const struct heuristic *seen, double capacity)
 static bool drains_in_time(const struct heuristic *seen)
 {
 	const struct rhythm *rhythm = &seen->rhythm;
-	double left_s = fmax(until_save_s(rhythm) - DRAIN_MARGIN * rhythm->period_s, 0);
-	return seen->drained_bytes * left_s >= seen->unsent_bytes;
+	double due_s = fmin(DRAIN_SHARE * rhythm->period_s, DRAIN_S_MAX);
+	return seen->unsent_bytes &&
+	       seen->drained_bytes * (due_s - rhythm->since_onset_s) >= seen->unsent_bytes;
 }
 
 /* Dirty data counts against the room, so what will still be dirty is asked for on top. */
@@ -107,9 +121,10 @@ static double uploads(struct heuristic *seen, const struct reading *reading, boo
 	double usual = defaults[KNOB_UPLOAD_CONCURRENCY];
 	if (!has_rhythm)
 		return seen->uploads = usual;
-	if (!seen->unsent_bytes)
-		return seen->uploads;
-	bool readers_wait = reading->flows[FLOW_BACKING_WAIT_S] > reading->flows[FLOW_SECONDS] / 2;
+	if (!seen->dirty_bytes) /* the next drain begins as the last one ended */
+		return seen->rhythm.saving ? seen->uploads : usual;
+	bool readers_wait = reading->flows[FLOW_MISS_BYTES] > 0 &&
+	                    reading->flows[FLOW_BACKING_WAIT_S] > reading->flows[FLOW_SECONDS] / 2;
 	double wanted = seen->uploads *
 	                (readers_wait && drains_in_time(seen) ? 1 / UPLOADS_STEP : UPLOADS_STEP);
 	return seen->uploads = fmin(fmax(wanted, 1), usual);
@@ -127,10 +142,11 @@ struct choice heuristic_decide(struct heuristic *heuristic, const struct reading
 		values[i] = defaults[lever_knob(i)];
 	if (expected)
 		values[LEVER_STRIPE_BYTES] =
-			fmin(values[LEVER_STRIPE_BYTES], expected / STRIPES_IN_A_SAVE);
+			fmin(values[LEVER_STRIPE_BYTES],
+		             fmax(expected, heuristic->rhythm.written_bytes) / STRIPES_IN_A_SAVE);
 	values[LEVER_DIRTY_SHARE_PERCENT] =
 		fmax(values[LEVER_DIRTY_SHARE_PERCENT], 2 * 100 * ROOM_MARGIN * fitting / capacity);
-	values[LEVER_SAVE_ROOM_PERCENT] = 100 * room_bytes(heuristic, fitting) / capacity;
+	values[LEVER_SAVE_ROOM_PERCENT] = ceil(100 * room_bytes(heuristic, fitting) / capacity);
 	values[LEVER_READAHEAD_BYTES] = readahead_bytes(heuristic, capacity);
 	values[LEVER_UPLOAD_CONCURRENCY] = uploads(heuristic, reading, expected > 0);
 

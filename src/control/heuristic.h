@@ -6,9 +6,11 @@
 /* When saves come and how large they are. */
 struct rhythm {
 	bool saving;
-	double quiet_s, since_onset_s, period_s;
-	double written_bytes;           /* by the save under way */
-	double last_bytes, prior_bytes; /* by the two before it */
+	double since_onset_s, period_s;
+	double burst_s,
+		quiet_s;      /* of the burst of writes under way, which may prove to be a save */
+	double written_bytes; /* by that burst */
+	double last_bytes, prior_bytes; /* by the last two saves */
 };
 
 /* A zeroed one has seen nothing. */

@@ -49,9 +49,10 @@ static void room_is_made_before_a_save_that_recurs(void **state)
 {
 	(void)state;
 	struct play play = {0};
-	save_and_pause(&play, 2e8, 600);
+	save_and_pause(&play, 1.99e8, 300);
+	save_and_pause(&play, 5e6, 299); /* a log, say */
 	assert_int_equal(value(&play, LEVER_SAVE_ROOM_PERCENT), 0);
-	save_and_pause(&play, 2e8, 500);
+	save_and_pause(&play, 1.99e8, 500);
 	assert_int_equal(value(&play, LEVER_SAVE_ROOM_PERCENT), 0);
 	run(&play, 50, (struct reading){0});
 	assert_int_equal(value(&play, LEVER_SAVE_ROOM_PERCENT), 22);
@@ -74,12 +75,14 @@ static void a_late_drain_gets_room_on_top_and_small_saves_small_stripes(void **s
 	run(&play, 15, (struct reading){0});
 	assert_int_equal(value(&play, LEVER_SAVE_ROOM_PERCENT), 25);
 	assert_float_equal(value(&play, LEVER_STRIPE_BYTES), 2 * MIB, 16);
+	run(&play, 1, (struct reading){{[FLOW_WRITTEN_BYTES] = GIB}});
+	assert_float_equal(value(&play, LEVER_STRIPE_BYTES), 8 * MIB, 16);
 }
 
 static void unlike_or_huge_bursts_get_no_room(void **state)
 {
 	(void)state;
-	static const double sizes[][2] = {{2e7, 2e8}, {2e8, 2e7}, {6e8, 6e8}};
+	static const double sizes[][2] = {{5e7, 2e8}, {2e8, 5e7}, {6e8, 6e8}};
 	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
 		struct play play = {0};
 		save_and_pause(&play, sizes[i][0], 10);
@@ -107,14 +110,15 @@ static void only_ordered_reads_that_miss_get_more_readahead(void **state)
 	assert_int_equal(readahead_for(95, 0), 2);
 }
 
-static uint64_t uploads_for(double backing_wait_s, double drained_bytes)
+static uint64_t uploads_for(double period_s, double backing_wait_s, double drained_bytes)
 {
 	struct play play = {0};
-	save_and_pause(&play, 2e8, 100);
+	save_and_pause(&play, 2e8, period_s);
 	save_and_pause(&play, 2e8, 2);
 	play.dirty_bytes = 2e8;
 	run(&play, 5,
-	    (struct reading){{[FLOW_BACKING_WAIT_S] = backing_wait_s,
+	    (struct reading){{[FLOW_MISS_BYTES] = 1e6,
+	                      [FLOW_BACKING_WAIT_S] = backing_wait_s,
 	                      [FLOW_DRAINED_BYTES] = drained_bytes}});
 	return value(&play, LEVER_UPLOAD_CONCURRENCY);
 }
@@ -122,9 +126,10 @@ static uint64_t uploads_for(double backing_wait_s, double drained_bytes)
 static void the_drain_yields_to_readers_only_while_it_is_in_time(void **state)
 {
 	(void)state;
-	assert_int_equal(uploads_for(4, 1e7), 1);
-	assert_int_equal(uploads_for(4, 1e6), 8);
-	assert_int_equal(uploads_for(0, 1e7), 8);
+	assert_int_equal(uploads_for(100, 4, 1e7), 1);
+	assert_int_equal(uploads_for(100, 4, 1e6), 8);
+	assert_int_equal(uploads_for(1800, 4, 1e6), 8);
+	assert_int_equal(uploads_for(100, 0, 1e7), 8);
 }
 
 int main(void)
