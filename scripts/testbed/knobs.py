@@ -19,6 +19,9 @@ VALUES = {
 
 USUAL = {name: values[1] for name, values in VALUES.items()} | {"stripe_count": 8}
 
+# The best in the trainer's simulator, which can try far more settings than the bed can.
+SIMULATED = dict(zip(VALUES, (8, 4 * MIB, 74, 46, 7 * MIB, 2), strict=True))
+
 # The knobs that it does not name stay at the server's defaults.
 CONVENTIONAL = {"stripe_count": 1, "readahead_bytes": 128 * KIB, "upload_concurrency": 2}
 

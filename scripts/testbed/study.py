@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from .cases import CASES, KNOWN
-from .knobs import CONVENTIONAL, USUAL, VALUES, Knobs, random_knobs
+from .knobs import CONVENTIONAL, SIMULATED, USUAL, VALUES, Knobs, random_knobs
 from .runner import Runner
 from .session import Result
 from .trial import Trial
@@ -55,22 +55,22 @@ def record(runner: Runner) -> list[Result]:
 
 
 def search(runner: Runner) -> Knobs:
-    """Tries each knob's best value together, settings near that, and the sweep's best.
+    """Tries each knob's best value together, the simulator's best, and settings near both.
 
-    The best of these run again.
+    The sweep's best setting takes part too, and the best of all these run again.
     """
     swept, chance = sweep(runner), random.Random(1)
     combined = {
         name: min(values, key=lambda value: lost_share(labelled(swept, sweep_label(name, value))))
         for name, values in VALUES.items()
     }
-    settings = {"combined": combined, "usual": USUAL}
+    settings = {"combined": combined, "simulated": SIMULATED}
     swept_best = SWEPT[min(SWEPT, key=lambda label: lost_share(labelled(swept, label)))]
     if swept_best not in settings.values():
         settings["swept"] = swept_best
     for number in range(NEIGHBOURS):
         changes = chance.sample(sorted(random_knobs(chance).items()), 2)
-        settings[f"near-{number}"] = combined | dict(changes)
+        settings[f"near-{number}"] = (SIMULATED if number % 2 else combined) | dict(changes)
 
     def best(labels: Iterable[str], repeats: int) -> list[str]:
         trials = [
