@@ -10,7 +10,7 @@ from harness.clients import assert_same
 from harness.faults import KIB, MIB, PART_MIN, Bucket, data_files, unique_body
 from harness.support import in_background
 
-pytestmark = pytest.mark.takes_turns("backing")
+pytestmark = pytest.mark.takes_turns("backing", "put")
 
 DISK = 128 * MIB
 FLAGS = ("--disk", DISK)
