@@ -187,9 +187,10 @@ static yields enum http_result send_in_steps(struct http_connection *connection,
 {
 	struct transport *transport = &connection->peer->transport;
 	for (uint64_t step; size > (step = tenant_step_bytes(&connection->visit)); size -= step) {
+		assert(count);
 		size_t last = count - 1;
 		uint64_t later = size - step;
-		for (; later >= pieces[last].iov_len; last--)
+		for (; last && later >= pieces[last].iov_len; last--)
 			later -= pieces[last].iov_len;
 		pieces[last].iov_len -= later;
 		struct iovec rest = {(char *)pieces[last].iov_base + pieces[last].iov_len, later};
