@@ -25,9 +25,9 @@ def labelled(results: Iterable[Result], label: str) -> list[Result]:
 
 
 def sweep_knobs(name: str, value: int) -> Knobs:
-    """The dirty share limits only a save that finds no room, so it is swept with none kept."""
-    no_room = {"save_room_percent": 0} if name == "dirty_share_percent" else {}
-    return USUAL | no_room | {name: value}
+    """The dirty share acts only on a save that finds no room and the last one still dirty."""
+    pressed = {"save_room_percent": 0, "upload_concurrency": 1}
+    return USUAL | (pressed if name == "dirty_share_percent" else {}) | {name: value}
 
 
 def sweep_label(name: str, value: int) -> str:
