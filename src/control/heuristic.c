@@ -9,13 +9,15 @@
 #define MINOR_SHARE 0.125 /* of the last save: a smaller burst is none */
 #define MEMORY_S 7200.0   /* unless that save is older */
 #define ROOM_MARGIN 1.1
-#define DRAIN_SHARE 0.9 /* of a period */
+#define DRAIN_SHARE 1.1 /* of a period: the link is free during the next save */
 #define DRAIN_S_MAX 120.0
 #define STRIPES_IN_A_SAVE 64
 #define READAHEAD_S 2.0
 #define FAST_MEAN_S 0.5
 #define SLOW_MEAN_S 4.0
-#define UPLOADS_STEP 1.25 /* a factor, in one tick */
+#define UPLOADS_UP 1.15 /* factors, in one tick */
+#define UPLOADS_DOWN 0.5
+#define LANDING_S 1.0 /* from a drain's last byte until its room is free */
 
 #define X(constant, name, least, initial, most) (double)(initial),
 static const double defaults[] = {KNOBS(X)};
@@ -80,6 +82,9 @@ static void observe(struct heuristic *seen, const struct reading *reading)
 	average(&seen->read_bytes, reading, FLOW_READ_BYTES, SLOW_MEAN_S);
 	average(&seen->fetched_bytes, reading, FLOW_FETCHED_BYTES, LEAD_S);
 	average(&seen->drained_bytes, reading, FLOW_DRAINED_BYTES, FAST_MEAN_S);
+	seen->since_fetch_s = reading->flows[FLOW_FETCHED_BYTES] > 0
+	                              ? 0
+	                              : seen->since_fetch_s + reading->flows[FLOW_SECONDS];
 	double dirty = reading->stocks[STOCK_DIRTY_BYTES];
 	double unsent = seen->unsent_bytes + fmax(dirty - seen->dirty_bytes, 0) -
 	                reading->flows[FLOW_DRAINED_BYTES];
@@ -111,23 +116,24 @@ static double room_bytes(const struct heuristic *seen, double expected)
 	if (!expected || (!rhythm->saving && left_s > LEAD_S))
 		return 0;
 	bool lingers = !rhythm->saving && left_s < rhythm->period_s / 3 &&
-	               seen->drained_bytes * left_s < seen->unsent_bytes;
+	               seen->drained_bytes * (left_s - LANDING_S) < seen->unsent_bytes;
 	return ROOM_MARGIN * expected + (lingers ? seen->dirty_bytes : 0);
 }
 
-/* While readers wait for the same link, just enough to be done before the next save. */
-static double uploads(struct heuristic *seen, const struct reading *reading, bool has_rhythm)
+/* While readers fetch over the same link, just enough to be done with the next save. */
+static double uploads(struct heuristic *seen, bool has_rhythm)
 {
 	double usual = defaults[KNOB_UPLOAD_CONCURRENCY];
 	if (!has_rhythm)
 		return seen->uploads = usual;
-	if (!seen->dirty_bytes) /* the next drain begins as the last one ended */
-		return seen->rhythm.saving ? seen->uploads : usual;
-	bool readers_wait = reading->flows[FLOW_MISS_BYTES] > 0 &&
-	                    reading->flows[FLOW_BACKING_WAIT_S] > reading->flows[FLOW_SECONDS] / 2;
-	double wanted = seen->uploads *
-	                (readers_wait && drains_in_time(seen) ? 1 / UPLOADS_STEP : UPLOADS_STEP);
-	return seen->uploads = fmin(fmax(wanted, 1), usual);
+	if (seen->rhythm.saving && !seen->dirty_bytes)
+		return seen->uploads; /* the next drain begins as the last one ended */
+	bool readers_fetch = seen->since_fetch_s < PAUSE_S;
+	if (!seen->dirty_bytes || (!readers_fetch && !seen->rhythm.saving))
+		return usual;
+	if (readers_fetch)
+		seen->uploads *= drains_in_time(seen) ? UPLOADS_DOWN : UPLOADS_UP;
+	return seen->uploads = fmin(fmax(seen->uploads, 1), usual);
 }
 
 struct choice heuristic_decide(struct heuristic *heuristic, const struct reading *reading)
@@ -148,7 +154,7 @@ struct choice heuristic_decide(struct heuristic *heuristic, const struct reading
 		fmax(values[LEVER_DIRTY_SHARE_PERCENT], 2 * 100 * ROOM_MARGIN * fitting / capacity);
 	values[LEVER_SAVE_ROOM_PERCENT] = ceil(100 * room_bytes(heuristic, fitting) / capacity);
 	values[LEVER_READAHEAD_BYTES] = readahead_bytes(heuristic, capacity);
-	values[LEVER_UPLOAD_CONCURRENCY] = uploads(heuristic, reading, expected > 0);
+	values[LEVER_UPLOAD_CONCURRENCY] = uploads(heuristic, expected > 0);
 
 	struct choice choice;
 	for (enum lever i = 0; i < lever_count; i++)

@@ -20,7 +20,7 @@ struct heuristic {
 	double reads, sequential_reads, read_bytes, fetched_bytes, drained_bytes;
 	/* A large object stays dirty until its last byte has left. */
 	double dirty_bytes, unsent_bytes;
-	double uploads;
+	double since_fetch_s, uploads;
 };
 
 /* Call it at every tick, whoever is in charge, so that it can take over at any time. */

@@ -110,25 +110,24 @@ static void only_ordered_reads_that_miss_get_more_readahead(void **state)
 	assert_int_equal(readahead_for(95, 0), 2);
 }
 
-static uint64_t uploads_for(double period_s, double backing_wait_s, double drained_bytes)
+static uint64_t uploads_for(double period_s, double fetched_bytes, double drained_bytes)
 {
 	struct play play = {0};
 	save_and_pause(&play, 2e8, period_s);
 	save_and_pause(&play, 2e8, 2);
 	play.dirty_bytes = 2e8;
 	run(&play, 5,
-	    (struct reading){{[FLOW_MISS_BYTES] = 1e6,
-	                      [FLOW_BACKING_WAIT_S] = backing_wait_s,
-	                      [FLOW_DRAINED_BYTES] = drained_bytes}});
+	    (struct reading){
+		    {[FLOW_FETCHED_BYTES] = fetched_bytes, [FLOW_DRAINED_BYTES] = drained_bytes}});
 	return value(&play, LEVER_UPLOAD_CONCURRENCY);
 }
 
 static void the_drain_yields_to_readers_only_while_it_is_in_time(void **state)
 {
 	(void)state;
-	assert_int_equal(uploads_for(100, 4, 1e7), 1);
-	assert_int_equal(uploads_for(100, 4, 1e6), 8);
-	assert_int_equal(uploads_for(1800, 4, 1e6), 8);
+	assert_int_equal(uploads_for(100, 1e6, 1e7), 1);
+	assert_int_equal(uploads_for(100, 1e6, 1e6), 8);
+	assert_int_equal(uploads_for(1800, 1e6, 1e6), 8);
 	assert_int_equal(uploads_for(100, 0, 1e7), 8);
 }
 
