@@ -11,7 +11,7 @@ enum {
 
 /* Returns whether there is more to do. Files go first: on a full drive, the rest needs their space.
  */
-static bool reclaim_slice(struct upkeep *upkeep, bool *garbage, bool *packs)
+static bool reclaim_slice(struct tier *tier, struct upkeep *upkeep, bool *garbage, bool *packs)
 {
 	*garbage = *garbage && upkeep_collect_garbage(upkeep);
 	if (upkeep_remove_files(upkeep))
@@ -20,13 +20,14 @@ static bool reclaim_slice(struct upkeep *upkeep, bool *garbage, bool *packs)
 	if (*garbage || !*packs)
 		return *garbage;
 	*packs = upkeep_compact(upkeep);
+	*garbage = *packs && tier_make_room_at_once(tier);
 	return *packs;
 }
 
-static void reclaim_round(struct job_signals *signals, struct upkeep *upkeep)
+static void reclaim_round(const struct job *job, struct upkeep *upkeep)
 {
 	bool garbage = true, packs = true;
-	while (!signals->stopping && reclaim_slice(upkeep, &garbage, &packs))
+	while (!job->signals->stopping && reclaim_slice(job->tier, upkeep, &garbage, &packs))
 		;
 }
 
@@ -37,7 +38,7 @@ void job_reclaim(const struct job *job)
 		job->signals->woken = false;
 		upkeep_save_damage(&upkeep);
 		do
-			reclaim_round(job->signals, &upkeep);
+			reclaim_round(job, &upkeep);
 		while (!job->signals->stopping && tier_make_room(job->tier));
 	} while (job_rest(job, pause_ms, tier_room_is_wanted(job->tier)) &&
 	         job_rest(job, interval_ms, &job->signals->woken));

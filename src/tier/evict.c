@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "telemetry/knobs.h"
 #include "telemetry/telemetry.h"
 #include "tier/by_pack.h"
 #include "tier/cache_buckets.h"
@@ -225,6 +226,16 @@ static enum status count_rows(struct index_txn *txn, void *argument)
 	return STATUS_OK;
 }
 
+static yields bool evict_chosen(struct sample *sample)
+{
+	if (index_commit(sample->tier->store->index, evict_victims, sample))
+		return false;
+	telemetry_add(COUNTER_EVICTED_BYTES, sample->evicted_bytes);
+	room_note_eviction(sample->tier, true);
+	weigh_packs(sample->tier, sample->evicted_bytes);
+	return true;
+}
+
 /* Returns whether to go on. */
 static yields bool evict_batch(struct sample *sample)
 {
@@ -236,14 +247,8 @@ static yields bool evict_batch(struct sample *sample)
 	tier->store->compaction_yields = sample->frees_at_once && !tier->room.awaits_compaction;
 	if (sample->by_pack)
 		tier->room.frees_at_once = sample->frees_at_once;
-	if (sample->victim_count) {
-		if (index_commit(tier->store->index, evict_victims, sample))
-			return false;
-		telemetry_add(COUNTER_EVICTED_BYTES, sample->evicted_bytes);
-		room_note_eviction(tier, true);
-		weigh_packs(tier, sample->evicted_bytes);
-		return true;
-	}
+	if (sample->victim_count)
+		return evict_chosen(sample);
 	uint64_t rows = 0;
 	store_read(tier->store, count_rows, &rows);
 	if (sample->goal.is_awaited && evictor->barren_windows <= rows / window_rows)
@@ -325,6 +330,40 @@ yields bool tier_make_room(struct tier *tier)
 	arena_clear(&sample.arena);
 	free(sample.candidates);
 	return more;
+}
+
+static enum status sample_large_unread(struct index_txn *txn, void *argument)
+{
+	struct sample *sample = argument;
+	take_window(txn, sample, TIER_ROW_WRITTEN, sample->tier->evictor.unread_from);
+	size_t kept = 0;
+	for (size_t i = 0; i < sample->count; i++) {
+		struct known known;
+		struct piece piece;
+		const struct candidate *candidate = &sample->candidates[i];
+		if (candidate->standing.rank == RANK_UNWANTED &&
+		    !find_copy(txn, &candidate->resident, &known, &piece) &&
+		    piece.end - piece.start > knob(KNOB_PACKED_BLOB_BYTES))
+			sample->candidates[kept++] = *candidate;
+	}
+	sample->count = kept;
+	choose(txn, sample);
+	return STATUS_OK;
+}
+
+yields bool tier_make_room_at_once(struct tier *tier)
+{
+	struct sample sample = {tier,
+	                        {{[RANK_UNWANTED] = room_awaited_by_writes(tier)}},
+	                        .window_rows = window_rows};
+	if (!sample.goal.bytes[RANK_UNWANTED])
+		return false;
+	sample.candidates = must_calloc(window_rows, sizeof(*sample.candidates));
+	bool evicted = !store_read(tier->store, sample_large_unread, &sample) &&
+	               sample.victim_count && evict_chosen(&sample);
+	arena_clear(&sample.arena);
+	free(sample.candidates);
+	return evicted;
 }
 
 const atomic_bool *tier_room_is_wanted(const struct tier *tier)

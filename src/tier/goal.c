@@ -105,6 +105,20 @@ struct eviction_goal room_assess(struct tier *tier)
 	return goal;
 }
 
+uint64_t room_awaited_by_writes(struct tier *tier)
+{
+	struct room *room = &tier->room;
+	uint64_t bytes = 0;
+	pthread_mutex_lock(&room->lock);
+	list_for_each (item, &room->queue) {
+		struct room_claim *claim = CONTAINER_OF(item, struct room_claim, in_queue);
+		bytes += claim_is_write(claim) && !claim->seemed_too_large ? claim_need(claim) : 0;
+	}
+	bytes = bytes ? less_u64(bytes, room_spare(tier)) : 0;
+	pthread_mutex_unlock(&room->lock);
+	return bytes;
+}
+
 void room_note_eviction(struct tier *tier, bool found)
 {
 	struct room *room = &tier->room;

@@ -113,5 +113,8 @@ struct eviction_goal {
 /* For the evictor, with all that it has evicted so far reclaimed. Turns away hopeless writes. */
 struct eviction_goal room_assess(struct tier *tier);
 
+/* What the waiting writes need. It counts no hole in a pack as room. */
+uint64_t room_awaited_by_writes(struct tier *tier);
+
 /* The evictor has found something, or has searched all through and found nothing. */
 void room_note_eviction(struct tier *tier, bool found);

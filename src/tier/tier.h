@@ -53,6 +53,12 @@ void tier_stop(struct tier *tier);
  */
 yields bool tier_make_room(struct tier *tier);
 
+/*
+ * The same thread calls this in the midst of compaction, which may take long. While a write waits,
+ * it evicts only large copies that nobody has read, such as a save that was drained meanwhile.
+ */
+yields bool tier_make_room_at_once(struct tier *tier);
+
 /* Set while someone waits for that. The store's waker is called as well. */
 const atomic_bool *tier_room_is_wanted(const struct tier *tier);
 

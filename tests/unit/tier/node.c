@@ -41,9 +41,8 @@ static void *reclaim(void *argument)
 {
 	struct node *node = argument;
 	for (; rest(node); node->reclaim_rounds++)
-		do
+		for (bool more = !node->reclaimer_is_held; more; more = tier_make_room(node->tier))
 			fixture_run_upkeep(&node->fixture);
-		while (tier_make_room(node->tier));
 	return NULL;
 }
 

@@ -48,6 +48,7 @@ struct node {
 	pthread_cond_t changed;
 	bool woken, stopping;
 	_Atomic uint64_t reclaim_rounds;
+	atomic_bool reclaimer_is_held; /* its rounds then do nothing */
 
 	struct task tasks[node_tasks_max];
 };

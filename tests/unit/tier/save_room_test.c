@@ -140,6 +140,26 @@ static void raising_the_dirty_share_lets_a_waiting_writer_in(void **state)
 	fake_open_gate(node->fake);
 }
 
+static void a_drained_save_gives_way_in_the_midst_of_compaction(void **state)
+{
+	struct node *node = *state;
+	fake_close_gate(node->fake, (struct gate){CALL_PUT, GATE_BEFORE});
+	assert_int_equal(node_put(node, "log", (struct content){3, 4 * KIB}), STATUS_OK);
+	assert_int_equal(node_put(node, "first", (struct content){1, SAVE_BYTES}), STATUS_OK);
+	node->reclaimer_is_held = true;
+	uint64_t samples = cached_bytes(node);
+	fake_open_gate(node->fake);
+	node_flush(node);
+	assert_false(tier_make_room_at_once(node->tier));
+
+	struct content second = {2, store_measure(node->fixture.store).free_bytes + 4 * MIB};
+	struct task *writer = task_start(node, run_save, "second", second);
+	AWAIT((tier_make_room_at_once(node->tier), audit_key(node, "first") == KEY_UNKNOWN));
+	assert_int_equal(node_report(node).cached_bytes, samples + 4 * KIB);
+	node->reclaimer_is_held = false;
+	assert_int_equal(task_finish(writer), STATUS_OK);
+}
+
 /* Holes in packs count neither as free nor as evictable until they have been compacted. */
 static void a_save_is_not_refused_while_compaction_could_make_it_fit(void **state)
 {
@@ -172,6 +192,7 @@ int main(void)
 		FULL_TEST(a_save_that_finds_no_room_costs_whole_packs_and_no_copying),
 		FULL_TEST(the_room_costs_no_pinned_copy),
 		FULL_TEST(raising_the_dirty_share_lets_a_waiting_writer_in),
+		FULL_TEST(a_drained_save_gives_way_in_the_midst_of_compaction),
 		cmocka_unit_test_teardown(a_save_is_not_refused_while_compaction_could_make_it_fit,
 	                                  node_teardown),
 	};
