@@ -76,6 +76,7 @@ def main() -> int:
     try:
         if "sweep" in stages:
             print(report.sweep_table(study.sweep(runner)))
+            print(f"With a backlog:\n\n{report.sweep_table(study.sweep_backlog(runner))}")
         if "record" in stages:
             print(f"{len(study.record(runner))} recordings: {runner.folder / 'record'}\n")
         if "search" in stages:

@@ -62,7 +62,7 @@ def sweep_table(results: list[Result]) -> str:
                     mean(column(runs, "fetched_share"), 0, 0.01),
                 ]
             )
-    return table(head, rows)
+    return table(head, (row for row in rows if any(row[2:])))
 
 
 def evaluation_row(results: list[Result], label: str) -> list[str]:

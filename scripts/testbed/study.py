@@ -48,6 +48,17 @@ def sweep(runner: Runner) -> list[Result]:
     return runner.run("sweep", trials)
 
 
+def sweep_backlog(runner: Runner) -> list[Result]:
+    """The dirty share again, on the link where the drain falls behind. The search ignores it."""
+    name = "dirty_share_percent"
+    trials = [
+        Trial("other", sweep_label(name, value), repeat, knobs=sweep_knobs(name, value))
+        for value in VALUES[name]
+        for repeat in range(2)
+    ]
+    return runner.run("backlog", trials)
+
+
 def record(runner: Runner) -> list[Result]:
     repeats = range(WANDERING_REPEATS)
     trials = [Trial(case, "wandering", n, wanders=True) for case in KNOWN for n in repeats]
