@@ -8,7 +8,7 @@
 
 /* Without --controller, unless telemetry is off or --knob sets what it would move: then `static`.
  */
-#define CONTROLLER_DEFAULT "static"
+#define CONTROLLER_DEFAULT "heuristic"
 
 enum {
 	controller_file_size_max = 1024
