@@ -85,19 +85,20 @@ static int run_batch(struct index_txn *txn, struct list *batch)
 
 static void commit_batch(struct index_txn *txn, struct list *batch)
 {
-	uint64_t started_ns = clock_steady_ns(), count = 0;
+	uint64_t started_ns = clock_steady_ns();
 	index_keep_spare_space(txn->index);
 	enum status failure = index_status(run_batch(txn, batch));
-	for (struct list *link; (link = list_pop(batch)); count++) {
+	/* Counted before anyone hears of the commit. */
+	telemetry_add(COUNTER_COMMITS, 1);
+	telemetry_observe(HISTOGRAM_COMMIT_NS, clock_steady_ns() - started_ns);
+	for (struct list *link; (link = list_pop(batch));) {
 		struct change *change = CONTAINER_OF(link, struct change, link);
 		/* Even a refusal may rest on a neighbour's write that is now undone. */
 		if (failure)
 			change->status = failure == STATUS_NOT_FOUND ? STATUS_DAMAGED : failure;
+		telemetry_add(COUNTER_COMMITTED_CHANGES, 1);
 		event_set(&change->decided);
 	}
-	telemetry_add(COUNTER_COMMITS, 1);
-	telemetry_add(COUNTER_COMMITTED_CHANGES, count);
-	telemetry_observe(HISTOGRAM_COMMIT_NS, clock_steady_ns() - started_ns);
 }
 
 /* A background change is a whole slice of its work, so one is enough for a batch. */
