@@ -52,7 +52,7 @@ soak: all
 	@scripts/install-packages lint test fuzz
 	@scripts/install-tools python model clients garage valkey gpt2 smollm2 lmcache
 	@$(PYTHON) -m pytest -m soak --timeout 0 $(ARGS)
-	@STOKER_SOAK_STEPS=50000 python3 scripts/check.py lint unit
+	@STOKER_SOAK_STEPS=50000 python3 scripts/check.py lint unit races
 	@STOKER_SOAK_SEEDS=20 build-sanitize/tests/store_crash_test
 	@STOKER_SOAK_SEEDS=200 build-sanitize/tests/tier_model_test
 	@STOKER_SOAK_FP32=1 build-sanitize/tests/codec_tensor_test

@@ -32,7 +32,8 @@ CLANG_VERSION = 14
 ANALYZER_STEPS_MAX = int(os.environ.get("STOKER_SOAK_STEPS", "4000"))
 LOWEST_PRIORITY = 19
 OPTIMISED, SANITIZED, THREADED = Path("build"), Path("build-sanitize"), Path("build-tsan")
-PARTS = ("lint", "unit", "fuzz", "e2e", "races")
+USUAL_PARTS = ("lint", "unit", "fuzz", "e2e")
+PARTS = (*USUAL_PARTS, "races")  # `make soak` runs the last
 RACING_TESTS = ("tests/e2e/test_consistency.py", "tests/e2e/test_tier_races.py")
 RACING_UNIT_TEST = "tests/kv_race_test"
 TOOLS = {
@@ -131,15 +132,11 @@ def build_sanitized() -> Result:
     return result if result.failed else check("ninja", "-C", SANITIZED, "-k", "0")
 
 
-def build_optimised() -> Result:
+def build_optimised(target: str) -> Result:
     # Some of GCC's warnings need -O2. A user's own build is not made to fail on them.
     strict = "ON" if os.environ.get("CI") == "true" else "OFF"
     result = configure(OPTIMISED, f"-DSTOKER_WERROR={strict}")
-    return (
-        result
-        if result.failed
-        else check("ninja", "-C", OPTIMISED, "-k", "0", "stoker", "libstoker")
-    )
+    return result if result.failed else check("ninja", "-C", OPTIMISED, "-k", "0", target)
 
 
 def build_threaded() -> Result:
@@ -274,7 +271,7 @@ class Run:
         if "lint" in parts and self.collect("install lint"):
             steps |= linters()
         if "e2e" in parts:
-            steps["build"] = build_optimised
+            steps["build"] = lambda: build_optimised("stoker")
         if "races" in parts:
             steps["build with TSan"] = build_threaded
         if "fuzz" in parts:
@@ -288,6 +285,8 @@ class Run:
         sanitized = ("unit" in parts or "e2e" in parts) and self.step(
             "build with ASan and UBSan", build_sanitized
         )
+        if "e2e" in parts:  # also the tests of the sanitized server load it
+            self.step("build libstoker", lambda: build_optimised("libstoker"))
         self.begin_idle_work(parts)
         if "unit" in parts and sanitized:
             self.step("unit tests", lambda: in_parallel(unit_test, c_files("*_test.c"), TESTERS))
@@ -312,8 +311,10 @@ class Run:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="|".join(PARTS), help="by default all")
-    parts = parser.parse_args().parts or PARTS
+    parser.add_argument(
+        "parts", nargs="*", metavar="|".join(PARTS), help="by default all but races"
+    )
+    parts = parser.parse_args().parts or USUAL_PARTS
     if unknown := set(parts) - set(PARTS):
         parser.error(f"unknown part: {', '.join(sorted(unknown))}")
     os.chdir(Path(__file__).resolve().parent.parent)
