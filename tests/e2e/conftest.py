@@ -41,7 +41,8 @@ from harness.stopped import Store  # noqa: E402
 from harness.tiers import Tiered, stop_and_check  # noqa: E402
 from harness.volumes import SERVER_FLAGS  # noqa: E402
 
-SHARED_FLAGS = ("--memory", "256MiB")
+# A controller would make what a test sees, such as the size of stripes, depend on those before it.
+SHARED_FLAGS = ("--memory", "256MiB", "--controller", "static")
 LOG_SHOWN_MAX = 8000
 
 servers = []
