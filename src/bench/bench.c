@@ -11,6 +11,9 @@ enum exit_status {
 	EXIT_USAGE = 2,
 };
 
+static const char *const payload_names[] = {
+	[CHECKSUM_SHA256] = "signed", [CHECKSUM_CRC32] = "crc32", [CHECKSUM_MD5] = "md5"};
+
 static bool complain(const struct problem *problem)
 {
 	fprintf(stderr, "stoker bench: %s\n", problem->text);
@@ -22,7 +25,7 @@ static bool run_workload(const struct bench *bench)
 	const struct s3client_config *config = bench->config;
 	const struct bench_options *options = bench->options;
 	const char *name = workload_name(options->workload);
-	const char *payload = options->payload == CHECKSUM_SHA256 ? "signed" : "crc32";
+	const char *payload = payload_names[options->payload];
 	results_text(bench->results, "workload", name);
 	results_text(bench->results, "endpoint", config->endpoint);
 	results_text(bench->results, "bucket", options->bucket);

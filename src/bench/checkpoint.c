@@ -86,7 +86,7 @@ static void object_open(struct object *object, const struct bench *bench, uint64
 	object->size = object_size(options, kind);
 	object->upload = (struct s3client_upload){
 		{bench->place->bucket, text_str(&object->key)},
-		options->payload == CHECKSUM_SHA256 ? CHECKSUM_NONE : options->payload};
+		checksum_is_crc(options->payload) ? options->payload : CHECKSUM_NONE};
 	object->part_count = piece_count(object->size, options->part_size, 0);
 	object->parts = must_calloc(object->part_count, sizeof(object->parts[0]));
 	pthread_mutex_init(&object->begin_lock, NULL);

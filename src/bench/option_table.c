@@ -32,7 +32,7 @@ static const struct choice jobs[] = {{"resnet50", JOB_RESNET50},
 static const struct choice modes[] = {{"burst", MODE_BURST}, {"weights", MODE_WEIGHTS}, {0}};
 static const struct choice bursts[] = {{"save", PHASE_WRITE}, {"load", PHASE_READ}, {0}};
 static const struct choice payloads[] = {
-	{"signed", CHECKSUM_SHA256}, {"crc32", CHECKSUM_CRC32}, {0}};
+	{"signed", CHECKSUM_SHA256}, {"crc32", CHECKSUM_CRC32}, {"md5", CHECKSUM_MD5}, {0}};
 static const struct choice key_orders[] = {
 	{"sequential", KEYS_SEQUENTIAL}, {"random", KEYS_RANDOM}, {0}};
 
@@ -156,7 +156,7 @@ const struct option option_table[] = {
 	{"phases", "LIST", "of put, get, clean (put,get)",
 	 WORKLOAD_KV, KIND_CHOICES, AT(phases), PHASE_WRITE | PHASE_READ, .choices = kv_phases},
 
-	{"payload", "KIND", "signed (SHA-256), or crc32 on an unsigned payload (signed)",
+	{"payload", "KIND", "signed (SHA-256), or crc32 or md5 on an unsigned payload (signed)",
 	 every_workload, KIND_CHOICE, AT(payload), CHECKSUM_SHA256, .choices = payloads},
 	{"bucket", "NAME", "made if it is missing (stoker-bench)", every_workload, KIND_TEXT, AT(bucket)},
 	{"prefix", "NAME", "an unused prefix, or that of a kept run (a new random one)",

@@ -51,7 +51,7 @@ bool shards_begin(const struct shards *shards, uint64_t index, struct key *key,
 {
 	uint64_t payload = shards->bench->options->payload;
 	*upload = (struct s3client_upload){shards_name(shards, index, key),
-	                                   payload == CHECKSUM_SHA256 ? CHECKSUM_NONE : payload};
+	                                   checksum_is_crc(payload) ? payload : CHECKSUM_NONE};
 	return s3client_upload_begin(worker->client, upload) || worker_fail_request(worker);
 }
 

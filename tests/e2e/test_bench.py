@@ -1,6 +1,7 @@
 """`stoker bench` and the comparison script. No test here judges a speed."""
 
 import contextlib
+import hashlib
 import json
 import lzma
 import os
@@ -50,19 +51,27 @@ def spawn(server, *arguments, stderr=subprocess.PIPE):
     return subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=stderr, text=True)
 
 
-@pytest.mark.parametrize("payload", ["signed", "crc32"])
+@pytest.mark.parametrize("payload", ["signed", "crc32", "md5"])
 def test_checkpoint_stores_the_llama_shape(bench, s3, bucket, payload):
     flags = ("--scale", "1/2000", "--part-size", "5MiB", "--range-size", "1MiB")
     results = bench("checkpoint", *flags, "--payload", payload, "--prefix", "p", "--keep")
 
     stored = sorted(sizes(s3, bucket, "p/data/").values())
     assert stored == [1_003_783] * 8 + [6_022_819] * 8
+    assert results["payload"] == payload
     assert results["save"]["requests"] == 8 * (1 + 2)
     assert results["load"]["requests"] == 8 * (1 + 6)
     for phase in results["save"], results["load"]:
         assert phase["bytes"] == sum(stored)
         assert phase["bytes_per_second"] == pytest.approx(phase["bytes"] / phase["seconds"])
         assert phase["latency_ms"]["max"] <= phase["seconds"] * 1000
+
+
+def test_md5_payloads_make_the_server_take_each_parts_md5(bench, s3, bucket):
+    bench("checkpoint", "--ranks=1", "--object-size=2MiB", "--payload=md5", "--prefix=p", "--keep")
+    (key,) = sizes(s3, bucket, "p/data/")
+    whole = hashlib.md5(hashlib.md5(read(s3, bucket, key)).digest()).hexdigest()
+    assert s3.head_object(Bucket=bucket, Key=key)["ETag"] == f'"{whole}-1"'
 
 
 def test_data_neither_compresses_nor_repeats(bench, s3, bucket):
