@@ -117,7 +117,8 @@ include(cmake/embed.cmake)
 stoker_embed(stoker_admin admin/dashboard.h web_file web_files web/*.html web/*.css web/*.js web/*.svg)
 stoker_embed(stoker_control control/policy_file.h built_in_policy built_in_policies
              policies/*.safetensors)
-stoker_module(bench stoker_s3client PkgConfig::jansson)
+stoker_module(command stoker_base)
+stoker_module(bench stoker_command stoker_s3client PkgConfig::jansson)
 stoker_module(plan stoker_base PkgConfig::jansson)
 stoker_module(cli ${CMAKE_DL_LIBS} stoker_admin stoker_bench stoker_plan stoker_jobs stoker_local stoker_repair
               stoker_resp PkgConfig::inih)

@@ -11,10 +11,11 @@ endif()
 # Only the parsers are compiled, a quarter of the program.
 file(GLOB parsers CONFIGURE_DEPENDS src/base/*.c src/codec/*.c)
 add_library(fuzzed STATIC ${parsers}
-  src/admin/knob_text.c src/admin/spelling.c
+  src/admin/knob_text.c
   src/auth/record.c
   src/backing/s3_headers.c src/backing/stamp.c
-  src/cli/cli.c src/cli/options.c src/cli/settings.c src/cli/settings_file.c src/cli/typed.c
+  src/cli/settings.c src/cli/settings_file.c src/cli/typed.c
+  src/command/command.c src/command/options.c
   src/control/controller.c src/control/guard_results.c src/control/guard_serving.c
   src/control/guards.c src/control/heuristic.c src/control/period.c
   src/control/choice.c src/control/encoder.c src/control/policy.c src/control/policy_file.c

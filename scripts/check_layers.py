@@ -20,7 +20,7 @@ LAYERS = [
     ["store", "kv", "tier", "auth"],
     ["jobs", "repair", "monitor", "control"],
     ["s3", "resp", "local", "admin"],
-    ["cli", "bench", "plan"],
+    ["cli", "bench", "plan", "command"],
 ]
 LEVELS = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
 CLIENT_MAY_USE = {*LAYERS[0], "s3client"}

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "admin/call.h"
-#include "admin/spelling.h"
 #include "base/pairs.h"
+#include "base/spelling.h"
 #include "base/units.h"
 #include "s3client/endpoint.h"
 #include "store/checkpoint_marker.h"

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "admin/spelling.h"
+#include "base/spelling.h"
 #include "base/units.h"
 
 enum {

@@ -2,21 +2,17 @@
 
 #include <unistd.h>
 
-#include "bench/interrupt.h"
+#include "bench/option_table.h"
 #include "bench/workload.h"
-
-enum exit_status {
-	EXIT_DONE = 0,
-	EXIT_FAILED = 1,
-	EXIT_USAGE = 2,
-};
+#include "command/command.h"
+#include "command/interrupt.h"
 
 static const char *const payload_names[] = {
 	[CHECKSUM_SHA256] = "signed", [CHECKSUM_CRC32] = "crc32", [CHECKSUM_MD5] = "md5"};
 
 static bool complain(const struct problem *problem)
 {
-	fprintf(stderr, "stoker bench: %s\n", problem->text);
+	command_fail(EXIT_FAILED, "%s", problem->text);
 	return false;
 }
 
@@ -70,8 +66,8 @@ static bool keep_or_clean(struct place *place, const struct bench_options *optio
 	if (options->keep)
 		results_say(results, "kept; to remove: %s", command.data);
 	else if (!done)
-		fprintf(stderr, "stoker bench: objects are left (%s); to remove them: %s\n",
-		        problem.text, command.data);
+		command_fail(EXIT_FAILED, "objects are left (%s); to remove them: %s", problem.text,
+		             command.data);
 	text_free(&command);
 	return done;
 }
@@ -90,16 +86,16 @@ static bool run(struct bench_options *options, const struct s3client_config *con
 	bool tidy = !place.owned || keep_or_clean(&place, options, config->endpoint, &results);
 	place_close(&place);
 	if (!results_close(&results, done)) {
-		fputs("stoker bench: the results could not be written\n", stderr);
+		command_fail(EXIT_FAILED, "the results could not be written");
 		return false;
 	}
 	return done && tidy;
 }
 
-static bool read_options(int argc, char **argv, struct bench_options *options,
+static bool read_options(int argc, char **argv, struct arena *arena, struct bench_options *options,
                          struct problem *problem)
 {
-	if (!bench_options_parse(argc, argv, options, problem))
+	if (!bench_options_parse(argc, argv, arena, options, problem))
 		return false;
 	if (options->help || !(options->phases & PHASE_WRITE))
 		return true;
@@ -111,16 +107,14 @@ static bool read_options(int argc, char **argv, struct bench_options *options,
 	       (shape_settle(options, NULL, problem) && checkpoint_check(options, problem));
 }
 
-int bench_main(int argc, char **argv)
+static int parse_and_run(int argc, char **argv, struct arena *arena)
 {
 	struct bench_options options;
 	struct problem problem;
-	if (!read_options(argc, argv, &options, &problem)) {
-		fprintf(stderr, "stoker bench: %s (see stoker bench --help)\n", problem.text);
-		return EXIT_USAGE;
-	}
+	if (!read_options(argc, argv, arena, &options, &problem))
+		return command_fail(EXIT_USAGE, "%s", problem.text);
 	if (options.help) {
-		bench_options_print_help(stdout, options.workload);
+		bench_options_print_help(options.workload);
 		return EXIT_DONE;
 	}
 	struct s3client_config config;
@@ -134,4 +128,21 @@ int bench_main(int argc, char **argv)
 	interrupt_release();
 	s3client_config_free(&config);
 	return done ? EXIT_DONE : EXIT_FAILED;
+}
+
+static int workload_main(int argc, char **argv)
+{
+	return command_run_in_arena(parse_and_run, argc, argv);
+}
+
+int bench_main(int argc, char **argv)
+{
+	struct command commands[workload_count];
+	for (size_t i = 0; i < workload_count; i++)
+		commands[i] = (struct command){workload_texts[i].name, workload_texts[i].summary,
+		                               workload_main};
+	struct command_group group = {"stoker bench",
+	                              "Replays a workload and measures it.\n" BENCH_ABOUT, commands,
+	                              workload_count, workload_texts[0].syntax.example};
+	return command_dispatch(&group, argc, argv);
 }

@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "base/wait.h"
-#include "bench/interrupt.h"
 #include "bench/progress.h"
+#include "command/interrupt.h"
 
 enum {
 	progress_interval_ms = 250,

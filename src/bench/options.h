@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/arena.h"
 #include "s3client/s3client.h"
 
 enum workload {
@@ -77,10 +78,10 @@ struct bench_options {
 	bool aligned, append, find_max, one_file, keep, no_retry, json, help;
 };
 
-/* argv[0] is "bench". The strings stay argv's. */
-bool bench_options_parse(int argc, char **argv, struct bench_options *options,
+/* argv[0] is a workload's name. The strings live in `arena`. */
+bool bench_options_parse(int argc, char **argv, struct arena *arena, struct bench_options *options,
                          struct problem *problem);
-void bench_options_print_help(FILE *out, uint64_t workload);
+void bench_options_print_help(uint64_t workload);
 
 const char *workload_name(uint64_t workload);
 

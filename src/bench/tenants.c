@@ -4,6 +4,8 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#include "command/command.h"
+
 static const struct role {
 	const char *name, *class;
 	int weight;
@@ -112,8 +114,8 @@ void tenants_close(struct tenants *tenants, const struct bench *bench)
 	for (size_t i = 0; i < COUNT_OF(tenants->configs); i++) {
 		struct s3client_request request = {"DELETE", text_str(&tenants->made[i])};
 		if (request.path.size && !s3client_send(client, &request))
-			fprintf(stderr, "stoker bench: a temporary key is left: %s\n",
-			        s3client_error(client)->problem.text);
+			command_fail(EXIT_FAILED, "a temporary key is left: %s",
+			             s3client_error(client)->problem.text);
 		text_free(&tenants->made[i]);
 		s3client_config_free(&tenants->configs[i]);
 	}

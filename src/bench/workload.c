@@ -2,6 +2,8 @@
 
 #include <stdarg.h>
 
+#include "command/command.h"
+
 struct s3client_name bench_name(const struct bench *bench, struct key *key, const char *format, ...)
 {
 	const struct text *prefix = &bench->place->data_prefix;
@@ -18,8 +20,8 @@ struct s3client_name bench_name(const struct bench *bench, struct key *key, cons
 void bench_abort_upload(struct s3client *client, const struct s3client_upload *upload)
 {
 	if (!s3client_upload_abort(client, upload) && s3client_status(client) != 404)
-		fprintf(stderr, "stoker bench: an unfinished upload is left: %s\n",
-		        s3client_error(client)->problem.text);
+		command_fail(EXIT_FAILED, "an unfinished upload is left: %s",
+		             s3client_error(client)->problem.text);
 }
 
 bool bench_measure(const struct bench *bench, const char *name, enum results_style style,

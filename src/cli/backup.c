@@ -74,7 +74,8 @@ static int save(struct remote *remote)
 	}
 	text_free(&draft);
 	if (download.error)
-		return cli_fail(EXIT_FAILED, "cannot write %s: %s", path, strerror(download.error));
+		return command_fail(EXIT_FAILED, "cannot write %s: %s", path,
+		                    strerror(download.error));
 	if (!status)
 		announce(remote, path, download.size);
 	return status;

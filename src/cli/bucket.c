@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "admin/spelling.h"
+#include "base/spelling.h"
 #include "cli/tiers.h"
 #include "cli/typed.h"
 
@@ -24,7 +24,7 @@ static const char *bucket_name(struct remote *remote)
 	struct str bucket = str_cut(&name, '/');
 	if (bucket.size && !name.size && str_find(bucket, STR("=")) < 0)
 		return arena_copy(&remote->arena, bucket).data;
-	cli_fail(EXIT_USAGE, "the first argument must be a bucket's name, with no prefix");
+	command_fail(EXIT_USAGE, "the first argument must be a bucket's name, with no prefix");
 	return NULL;
 }
 
@@ -55,15 +55,16 @@ static int add_setting(json_t *body, struct str word, struct arena *arena)
 {
 	const char *name = arena_copy(arena, str_trim(str_cut(&word, '='))).data;
 	if (!word.data || !name[0])
-		return cli_fail(EXIT_USAGE, "write each setting as NAME=VALUE, with no spaces");
+		return command_fail(EXIT_USAGE, "write each setting as NAME=VALUE, with no spaces");
 	if (!typed_unquote(word, &word))
-		return cli_fail(EXIT_USAGE, "%s has quotes that do not pair up", name);
+		return command_fail(EXIT_USAGE, "%s has quotes that do not pair up", name);
 	if (json_object_get(body, name))
-		return cli_fail(EXIT_USAGE, "%s is given twice", name);
+		return command_fail(EXIT_USAGE, "%s is given twice", name);
 	struct problem problem;
 	if (is_key(str_from(name)) && str_starts_with(word, STR("@")) &&
 	    !read_key(str_skip(word, 1), arena, &word, &problem))
-		return cli_fail(EXIT_USAGE, "cannot take %s from the file: %s", name, problem.text);
+		return command_fail(EXIT_USAGE, "cannot take %s from the file: %s", name,
+		                    problem.text);
 	json_object_set_new(body, name, json_stringn(word.data, word.size));
 	return EXIT_DONE;
 }
@@ -156,5 +157,5 @@ int bucket_main(int argc, char **argv)
 		"Manages a bucket's settings. Needs the root key. Any S3 client makes "
 		"and deletes buckets.",
 		commands, COUNT_OF(commands), .example = "stoker bucket set scratch quota=2TiB"};
-	return cli_dispatch(&group, argc, argv);
+	return command_dispatch(&group, argc, argv);
 }

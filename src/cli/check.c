@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "cli/cli.h"
 #include "cli/findings.h"
-#include "cli/options.h"
+#include "command/options.h"
 
 struct check {
 	struct repair_options options;
@@ -76,16 +76,16 @@ static int run(int argc, char **argv, struct arena *arena)
 	struct arguments arguments;
 	struct problem problem;
 	if (!options_parse(&syntax, argc, argv, &check, arena, &arguments, &problem))
-		return cli_fail(EXIT_USAGE, "%s", problem.text);
+		return command_fail(EXIT_USAGE, "%s", problem.text);
 	if (arguments.help) {
 		options_print_help(&syntax);
 		return EXIT_DONE;
 	}
 	if (!arguments.operand_count)
-		return cli_fail(EXIT_USAGE, "name the store's drives: %s", syntax.usage);
+		return command_fail(EXIT_USAGE, "name the store's drives: %s", syntax.usage);
 	if (!check.repair && (check.options.index_file || check.options.retire_drives ||
 	                      check.options.drop_damaged || check.options.offline))
-		return cli_fail(
+		return command_fail(
 			EXIT_USAGE,
 			"--index, --retire-drive, --drop-damaged and --offline need --repair");
 
@@ -97,7 +97,7 @@ static int run(int argc, char **argv, struct arena *arena)
 	bool done = (check.repair ? repair_mend : repair_check)(&check.options, &summary, &problem);
 	findings_end(&check.findings, &summary, done ? NULL : &problem);
 	if (!done)
-		return cli_fail(EXIT_FAILED, "%s", problem.text);
+		return command_fail(EXIT_FAILED, "%s", problem.text);
 	if (!check.findings.json)
 		print_totals(&check, &summary);
 	return summary.faults ? EXIT_FAILED : EXIT_DONE;
@@ -105,8 +105,5 @@ static int run(int argc, char **argv, struct arena *arena)
 
 int check_main(int argc, char **argv)
 {
-	struct arena arena = {0};
-	int status = run(argc, argv, &arena);
-	arena_clear(&arena);
-	return status;
+	return command_run_in_arena(run, argc, argv);
 }

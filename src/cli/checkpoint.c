@@ -14,14 +14,14 @@ static int ask(struct remote *remote, const char *method, const char *flag, bool
 	struct remote_call call = {method, "checkpoints", target.bucket.data,
 	                           json_pack("{ss sb}", "prefix", target.key.data, flag, value)};
 	if (!call.body)
-		return cli_fail(EXIT_USAGE, "a prefix is UTF-8 text");
+		return command_fail(EXIT_USAGE, "a prefix is UTF-8 text");
 	return remote_call(remote, &call, answer);
 }
 
 static void print_address(const char *before, json_t *checkpoint)
 {
 	struct text line = {0};
-	cli_append_printable(&line, admin_text(json_object_get(checkpoint, "url")));
+	command_append_printable(&line, admin_text(json_object_get(checkpoint, "url")));
 	printf("%s%.*s\n", before, STR_ARG(text_str(&line)));
 	text_free(&line);
 }
@@ -64,8 +64,8 @@ static int latest(struct remote *remote)
 		return status;
 	json_t *newest = json_array_get(json_object_get(answer, "checkpoints"), 0);
 	if (!newest)
-		status = cli_fail(EXIT_FAILED, "no complete checkpoint lies in %.200s",
-		                  remote->arguments.operands[0]);
+		status = command_fail(EXIT_FAILED, "no complete checkpoint lies in %.200s",
+		                      remote->arguments.operands[0]);
 	else if (remote->json)
 		cli_print_json(newest);
 	else
@@ -154,5 +154,5 @@ int checkpoint_main(int argc, char **argv)
 		"stoker checkpoint",
 		"Finds and pins the checkpoints of a bucket that has keep-checkpoints.", commands,
 		COUNT_OF(commands), .example = "stoker checkpoint latest s3://runs/llama"};
-	return cli_dispatch(&group, argc, argv);
+	return command_dispatch(&group, argc, argv);
 }

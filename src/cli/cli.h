@@ -2,40 +2,8 @@
 #pragma once
 
 #include <jansson.h>
-#include <stdio.h>
 
-#include "base/text.h"
-
-enum exit_status {
-	EXIT_DONE = 0,
-	EXIT_FAILED = 1,
-	EXIT_USAGE = 2,
-};
-
-struct command {
-	const char *name, *summary;
-	int (*run)(int argc, char **argv);
-};
-
-struct command_group {
-	const char *path; /* "stoker" or "stoker key" */
-	const char *about;
-	const struct command *commands;
-	size_t count;
-	const char *example;
-};
-
-/* Runs the command that argv[1] names, or prints help. */
-int cli_dispatch(const struct command_group *group, int argc, char **argv);
-
-/* The end of every help. */
-void cli_print_example(FILE *out, const char *lines);
-
-/* With control characters escaped, for a terminal. */
-void cli_append_printable(struct text *out, struct str text);
-
-/* Prints one line on standard error and returns `status`. */
-int cli_fail(enum exit_status status, const char *format, ...) PRINTF_LIKE(2, 3);
+#include "command/command.h"
 
 static inline const char *cli_plural(uint64_t count)
 {

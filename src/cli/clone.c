@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "base/units.h"
-#include "bench/interrupt.h"
 #include "bench/progress.h"
 #include "cli/tiers.h"
+#include "command/interrupt.h"
 
 /* A slice may have to fetch its objects from a backing store, and says nothing meanwhile. */
 #define SLICE_TIMEOUT_MS (UINT64_C(24) * 3600 * 1000)

@@ -53,7 +53,7 @@ static void print_choice(json_t *answer)
 {
 	const char *name = json_string_value(json_object_get(answer, "controller"));
 	struct text line = {0};
-	cli_append_printable(&line, str_from(name));
+	command_append_printable(&line, str_from(name));
 	printf("The controller is %s%s.\n", line.data,
 	       json_is_true(json_object_get(answer, "shadow")) ? ", as a shadow that only logs"
 	                                                       : "");
@@ -78,7 +78,7 @@ static int set(struct remote *remote)
 		json_pack("{ss sb}", "name", locate(remote->arguments.operands[0], &remote->arena),
 	                  "shadow", CONTAINER_OF(remote, struct change, remote)->shadow);
 	if (!body)
-		return cli_fail(EXIT_USAGE, "the file's path is not UTF-8");
+		return command_fail(EXIT_USAGE, "the file's path is not UTF-8");
 	return remote_show(remote, &(struct remote_call){"PUT", "controller", .body = body},
 	                   print_choice);
 }
@@ -95,9 +95,9 @@ static int add_knob(json_t *body, struct str word, struct arena *arena)
 {
 	const char *name = arena_copy(arena, str_trim(str_cut(&word, '='))).data;
 	if (!word.data || !name[0] || !typed_unquote(word, &word))
-		return cli_fail(EXIT_USAGE, "write each knob as NAME=VALUE, with no spaces");
+		return command_fail(EXIT_USAGE, "write each knob as NAME=VALUE, with no spaces");
 	if (json_object_get(body, name))
-		return cli_fail(EXIT_USAGE, "%s is given twice", name);
+		return command_fail(EXIT_USAGE, "%s is given twice", name);
 	json_object_set_new(body, name, json_stringn(word.data, word.size));
 	return EXIT_DONE;
 }
@@ -203,5 +203,5 @@ int controller_main(int argc, char **argv)
 	static const struct command_group group = {
 		"stoker controller", "Shows and chooses what tunes the knobs. Needs the root key.",
 		commands, COUNT_OF(commands), .example = "stoker controller set heuristic"};
-	return cli_dispatch(&group, argc, argv);
+	return command_dispatch(&group, argc, argv);
 }

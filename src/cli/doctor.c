@@ -112,7 +112,7 @@ static json_t *examine_server(struct doctor *doctor)
 	if (answer && ask_diagnosis(doctor, answer, &failure))
 		return answer;
 	json_decref(answer);
-	cli_fail(EXIT_FAILED, "%s", failure.problem.text);
+	command_fail(EXIT_FAILED, "%s", failure.problem.text);
 	return NULL;
 }
 
@@ -121,10 +121,11 @@ static int run(struct remote *remote)
 	struct doctor *doctor = CONTAINER_OF(remote, struct doctor, remote);
 	bool alone = doctor->host_only || remote->arguments.operand_count;
 	if (doctor->watch_ms && doctor->last_ms)
-		return cli_fail(EXIT_USAGE, "give --watch or --last, not both");
+		return command_fail(EXIT_USAGE, "give --watch or --last, not both");
 	if (alone && (doctor->last_ms || remote->flags.endpoint))
-		return cli_fail(EXIT_USAGE, "folders and --host ask no server, so they do not go "
-		                            "with --last or --endpoint");
+		return command_fail(EXIT_USAGE,
+		                    "folders and --host ask no server, so they do not go "
+		                    "with --last or --endpoint");
 	if (!alone && !doctor->watch_ms)
 		doctor->watch_ms = default_watch_ms;
 

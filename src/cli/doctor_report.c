@@ -25,7 +25,7 @@ static double number_of(const json_t *object, const char *name)
 static void print_wrapped(const char *label, const char *words)
 {
 	struct text safe = {0};
-	cli_append_printable(&safe, str_from(words));
+	command_append_printable(&safe, str_from(words));
 	size_t indent = strlen(label), column = indent;
 	fputs(label, stdout);
 	for (struct str rest = text_str(&safe); rest.size;) {

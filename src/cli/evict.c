@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "base/units.h"
-#include "bench/interrupt.h"
 #include "bench/progress.h"
 #include "cli/tiers.h"
+#include "command/interrupt.h"
 
 struct eviction {
 	struct s3client_name target;

@@ -6,9 +6,9 @@
 #include "base/units.h"
 #include "cli/cli.h"
 #include "cli/findings.h"
-#include "cli/options.h"
 #include "codec/date.h"
 #include "codec/encoding.h"
+#include "command/options.h"
 
 struct export_call {
 	struct repair_options options;
@@ -99,14 +99,14 @@ static int run(int argc, char **argv, struct arena *arena)
 	struct arguments arguments;
 	struct problem problem;
 	if (!options_parse(&syntax, argc, argv, &call, arena, &arguments, &problem))
-		return cli_fail(EXIT_USAGE, "%s", problem.text);
+		return command_fail(EXIT_USAGE, "%s", problem.text);
 	if (arguments.help) {
 		options_print_help(&syntax);
 		return EXIT_DONE;
 	}
 	if (!arguments.operand_count || !call.target.folder)
-		return cli_fail(EXIT_USAGE, "name the store's drives and a folder: %s",
-		                syntax.usage);
+		return command_fail(EXIT_USAGE, "name the store's drives and a folder: %s",
+		                    syntax.usage);
 
 	signal(SIGXFSZ, SIG_IGN);
 	call.options.folders = arguments.operands;
@@ -116,7 +116,7 @@ static int run(int argc, char **argv, struct arena *arena)
 	bool done = repair_export(&call.options, &call.target, &summary, &problem);
 	findings_end(&call.findings, &summary, done ? NULL : &problem);
 	if (!done)
-		return cli_fail(EXIT_FAILED, "%s", problem.text);
+		return command_fail(EXIT_FAILED, "%s", problem.text);
 	if (!call.findings.json)
 		printf("Exported %" PRIu64 " objects (%s) of %" PRIu64
 		       " buckets. Damaged and left out: %" PRIu64 ".\n",
@@ -127,8 +127,5 @@ static int run(int argc, char **argv, struct arena *arena)
 
 int export_main(int argc, char **argv)
 {
-	struct arena arena = {0};
-	int status = run(argc, argv, &arena);
-	arena_clear(&arena);
-	return status;
+	return command_run_in_arena(run, argc, argv);
 }

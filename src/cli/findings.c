@@ -82,12 +82,12 @@ static void print_line(const struct finding *finding)
 	text_printf(&line, "%s: ", kind_names[finding->kind]);
 	if (finding->bucket.data) {
 		text_append(&line, STR("s3://"));
-		cli_append_printable(&line, finding->bucket);
+		command_append_printable(&line, finding->bucket);
 		text_append(&line, finding->key.data ? STR("/") : STR(""));
-		cli_append_printable(&line, finding->key);
+		command_append_printable(&line, finding->key);
 		text_append(&line, STR(": "));
 	}
-	cli_append_printable(&line, str_from(finding->text));
+	command_append_printable(&line, str_from(finding->text));
 	puts(line.data);
 	text_free(&line);
 }

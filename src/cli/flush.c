@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "bench/interrupt.h"
 #include "bench/progress.h"
 #include "cli/tiers.h"
+#include "command/interrupt.h"
 
 struct backlog_size {
 	uint64_t keys, bytes;
@@ -67,7 +67,7 @@ static bool bear_outage(struct flush *flush, const char *cause, uint64_t waited_
 		                   "gave up waiting for the backing store: %s", cause);
 	if (!flush->told_of_outage) {
 		progress_hide(&flush->progress);
-		cli_fail(EXIT_DONE, "waiting for the backing store: %s", cause);
+		command_fail(EXIT_DONE, "waiting for the backing store: %s", cause);
 	}
 	flush->told_of_outage = true;
 	return true;
@@ -107,8 +107,8 @@ static json_t *name_stuck_keys(const struct flush *flush)
 			continue;
 		json_array_append(ours, stuck);
 		if (!flush->remote.json)
-			cli_fail(EXIT_FAILED, "s3://%s/%s: %s", flush->target.bucket.data, key,
-			         json_string_value(json_object_get(stuck, "reason")));
+			command_fail(EXIT_FAILED, "s3://%s/%s: %s", flush->target.bucket.data, key,
+			             json_string_value(json_object_get(stuck, "reason")));
 	}
 	return ours;
 }

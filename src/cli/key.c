@@ -69,14 +69,14 @@ static int set(struct remote *remote)
 {
 	const struct key_options *options = CONTAINER_OF(remote, struct key_options, remote);
 	if (options->grants.count && options->no_grants)
-		return cli_fail(EXIT_USAGE, "--allow and --no-grants contradict each other");
+		return command_fail(EXIT_USAGE, "--allow and --no-grants contradict each other");
 	struct remote_call call = {"PATCH", "keys", remote->arguments.operands[0],
 	                           describe_change(options)};
 	if (call.body && !json_object_size(call.body)) {
 		json_decref(call.body);
-		return cli_fail(EXIT_USAGE,
-		                "nothing to set: give --class, --weight, --bytes-per-second, "
-		                "--requests-per-second, --allow, --no-grants or --new-secret");
+		return command_fail(EXIT_USAGE,
+		                    "nothing to set: give --class, --weight, --bytes-per-second, "
+		                    "--requests-per-second, --allow, --no-grants or --new-secret");
 	}
 	return remote_show(remote, &call, print_key);
 }
@@ -103,7 +103,8 @@ static int collect_pages(struct remote *remote, json_t *keys)
 		if (!truncated)
 			return EXIT_DONE;
 		if (!after || str_compare(str_from(after), call.query.value) <= 0)
-			return cli_fail(EXIT_FAILED, "the server's list of keys does not advance");
+			return command_fail(EXIT_FAILED,
+			                    "the server's list of keys does not advance");
 		call.query = (struct sigv4_field){STR("after"), str_from(after)};
 	}
 }
@@ -176,7 +177,8 @@ static int list_main(int argc, char **argv)
 static void print_token(json_t *answer)
 {
 	struct text line = {0};
-	cli_append_printable(&line, str_from(json_string_value(json_object_get(answer, "token"))));
+	command_append_printable(&line,
+	                         str_from(json_string_value(json_object_get(answer, "token"))));
 	puts(line.data);
 	text_free(&line);
 }
@@ -213,5 +215,5 @@ int key_main(int argc, char **argv)
 	static const struct command_group group = {
 		"stoker key", "Manages tenants' access keys. Needs the root key.", commands,
 		COUNT_OF(commands), .example = "stoker key create trainer --allow runs:rw"};
-	return cli_dispatch(&group, argc, argv);
+	return command_dispatch(&group, argc, argv);
 }

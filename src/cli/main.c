@@ -50,7 +50,7 @@ static int run(int argc, char **argv)
 		commands, COUNT_OF(commands),
 		.example = "stoker serve /mnt/nvme0/stoker &\n"
 			   "stoker status --watch"};
-	return cli_dispatch(&group, argc, argv);
+	return command_dispatch(&group, argc, argv);
 }
 
 int main(int argc, char **argv)
@@ -60,6 +60,6 @@ int main(int argc, char **argv)
 	s3client_set_local_finder(local_find);
 	int status = run(argc, argv);
 	if ((fflush(stdout) || ferror(stdout)) && status == EXIT_DONE)
-		return cli_fail(EXIT_FAILED, "cannot write the output: %s", strerror(errno));
+		return command_fail(EXIT_FAILED, "cannot write the output: %s", strerror(errno));
 	return status;
 }

@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
-#include "cli/options.h"
 #include "cli/typed.h"
+#include "command/options.h"
 
 #define AMOUNT_MIN 1e-9
 
@@ -172,19 +172,19 @@ static int run(int argc, char **argv, struct arena *arena)
 	struct problem problem;
 	argc = join_units(argc, argv, arena);
 	if (!options_parse(&syntax, argc, argv, &planning, arena, &arguments, &problem))
-		return cli_fail(EXIT_USAGE, "%s", problem.text);
+		return command_fail(EXIT_USAGE, "%s", problem.text);
 	if (arguments.help) {
 		options_print_help(&syntax);
 		return EXIT_DONE;
 	}
 	if (arguments.operand_count)
-		return cli_fail(EXIT_USAGE, "unexpected argument \"%s\"; usage: %s",
-		                arguments.operands[0], syntax.usage);
+		return command_fail(EXIT_USAGE, "unexpected argument \"%s\"; usage: %s",
+		                    arguments.operands[0], syntax.usage);
 	bool good = check_inputs(&planning.inputs, &problem);
 	for (size_t i = 0; good && i < planning.benches.count; i++)
 		good = read_bench(&planning.inputs, planning.benches.items[i], arena, &problem);
 	if (!good)
-		return cli_fail(EXIT_USAGE, "%s", problem.text);
+		return command_fail(EXIT_USAGE, "%s", problem.text);
 
 	json_t *plan = plan_make(&planning.inputs);
 	bool empty = !json_array_size(json_object_get(plan, "lines")) && !planning.benches.count;
@@ -193,15 +193,13 @@ static int run(int argc, char **argv, struct arena *arena)
 	else if (!empty)
 		print_plan(plan);
 	json_decref(plan);
-	return empty ? cli_fail(EXIT_USAGE, "too little is given to work anything out; start with "
-	                                    "--params, or see `stoker plan --help`")
+	return empty ? command_fail(EXIT_USAGE,
+	                            "too little is given to work anything out; start with "
+	                            "--params, or see `stoker plan --help`")
 	             : EXIT_DONE;
 }
 
 int plan_main(int argc, char **argv)
 {
-	struct arena arena = {0};
-	int status = run(argc, argv, &arena);
-	arena_clear(&arena);
-	return status;
+	return command_run_in_arena(run, argc, argv);
 }

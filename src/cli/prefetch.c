@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "bench/interrupt.h"
 #include "bench/progress.h"
 #include "cli/key_list.h"
 #include "cli/prefetch_queue.h"
 #include "cli/tiers.h"
+#include "command/interrupt.h"
 
 enum {
 	range_size = 64 << 20,
@@ -184,7 +184,7 @@ static void judge(struct prefetch *prefetch, const struct prefetch_tally *tally)
 		const char *bucket = "", *key = "", *reason = "";
 		json_unpack(json_array_get(failures, i), "{ss ss ss}", "bucket", &bucket, "key",
 		            &key, "reason", &reason);
-		cli_fail(EXIT_FAILED, "s3://%s/%s: %s", bucket, key, reason);
+		command_fail(EXIT_FAILED, "s3://%s/%s: %s", bucket, key, reason);
 	}
 	if (prefetch->failure.status)
 		return;
@@ -215,7 +215,7 @@ static int conclude(struct prefetch *prefetch)
 		            units_format_size(tally.fetched_bytes).text);
 	if (words.size && stopped_at.data) {
 		text_append(&words, STR(" Stopped at "));
-		cli_append_printable(&words, stopped_at);
+		command_append_printable(&words, stopped_at);
 	}
 	json_t *summary =
 		json_pack("{sI sI sI sI sI sO ss?}", "objects", (json_int_t)tally.objects, "bytes",
@@ -249,16 +249,17 @@ static int run(struct remote *remote)
 	struct prefetch *prefetch = CONTAINER_OF(remote, struct prefetch, remote);
 	struct problem problem;
 	if (!remote->arguments.operand_count && !prefetch->keys_path)
-		return cli_fail(EXIT_USAGE,
-		                "name s3://BUCKET[/PREFIX], or a list with --keys FILE");
+		return command_fail(EXIT_USAGE,
+		                    "name s3://BUCKET[/PREFIX], or a list with --keys FILE");
 	if (prefetch->pin && prefetch->follow)
-		return cli_fail(EXIT_USAGE, "--follow cannot go with --pin: reading what is pinned "
-		                            "makes no room");
+		return command_fail(EXIT_USAGE,
+		                    "--follow cannot go with --pin: reading what is pinned "
+		                    "makes no room");
 	if (remote->arguments.operand_count && !tiers_take_target(remote, &prefetch->target))
 		return EXIT_USAGE;
 	if (prefetch->keys_path &&
 	    !(prefetch->keys = key_list_open(prefetch->keys_path, prefetch->target, &problem)))
-		return cli_fail(EXIT_USAGE, "%s", problem.text);
+		return command_fail(EXIT_USAGE, "%s", problem.text);
 
 	prefetch->queue = prefetch_queue_create(prefetch->follow ? follow_range_size : range_size);
 	if (check_target(prefetch))

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "bench/interrupt.h"
+#include "command/interrupt.h"
 
 enum {
 	poll_ms = 250,
@@ -157,11 +157,11 @@ int recorder_run(struct remote *remote)
 	if (recorder.out && fclose(recorder.out) && done)
 		done = fail_to_write(&recorder);
 	if (!done && recorder.ticks)
-		return cli_fail(recorder.failure.status,
-		                "the recording ends after %" PRIu64 " tick%s: %s", recorder.ticks,
-		                cli_plural(recorder.ticks), recorder.failure.problem.text);
+		return command_fail(
+			recorder.failure.status, "the recording ends after %" PRIu64 " tick%s: %s",
+			recorder.ticks, cli_plural(recorder.ticks), recorder.failure.problem.text);
 	if (!done)
-		return cli_fail(recorder.failure.status, "%s", recorder.failure.problem.text);
+		return command_fail(recorder.failure.status, "%s", recorder.failure.problem.text);
 	print_summary(&recorder);
 	return EXIT_DONE;
 }

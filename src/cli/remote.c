@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "bench/interrupt.h"
+#include "command/interrupt.h"
 
 static int parse_and_run(const struct remote_command *command, struct remote *remote, int argc,
                          char **argv)
@@ -13,20 +13,23 @@ static int parse_and_run(const struct remote_command *command, struct remote *re
 	struct arguments *arguments = &remote->arguments;
 	if (!options_parse(&command->syntax, argc, argv, remote, &remote->arena, arguments,
 	                   &problem))
-		return cli_fail(EXIT_USAGE, "%s", problem.text);
+		return command_fail(EXIT_USAGE, "%s", problem.text);
 	if (arguments->help) {
 		options_print_help(&command->syntax);
 		return EXIT_DONE;
 	}
 	if (arguments->operand_count < command->operands_min)
-		return cli_fail(EXIT_USAGE, "too few arguments; usage: %s", command->syntax.usage);
+		return command_fail(EXIT_USAGE, "too few arguments; usage: %s",
+		                    command->syntax.usage);
 	if (arguments->operand_count > command->operands_max)
-		return cli_fail(EXIT_USAGE, "unexpected argument \"%s\"; usage: %s",
-		                arguments->operands[command->operands_max], command->syntax.usage);
+		return command_fail(EXIT_USAGE, "unexpected argument \"%s\"; usage: %s",
+		                    arguments->operands[command->operands_max],
+		                    command->syntax.usage);
 	for (int i = 1; i < argc; i++)
 		if (!argv[i][0] || !str_is_utf8(str_from(argv[i])))
-			return cli_fail(EXIT_USAGE, "an argument is %s; usage: %s",
-			                argv[i][0] ? "not UTF-8" : "empty", command->syntax.usage);
+			return command_fail(EXIT_USAGE, "an argument is %s; usage: %s",
+			                    argv[i][0] ? "not UTF-8" : "empty",
+			                    command->syntax.usage);
 	return command->run(remote);
 }
 
@@ -149,7 +152,7 @@ int remote_call(struct remote *remote, const struct remote_call *call, json_t **
 	struct remote_failure failure;
 	if (remote_try(remote, call, answer, &failure))
 		return EXIT_DONE;
-	return cli_fail(failure.status, "%s", failure.problem.text);
+	return command_fail(failure.status, "%s", failure.problem.text);
 }
 
 int remote_show(struct remote *remote, const struct remote_call *call,

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "cli/cli.h"
-#include "cli/options.h"
+#include "command/options.h"
 #include "s3client/s3client.h"
 
 /* A zeroed one is ready. A command's own struct of options starts with it. */

@@ -17,7 +17,7 @@ static void append_plain(struct text *out, struct str name, const json_t *value)
 {
 	json_int_t number = json_integer_value(value);
 	if (json_is_string(value))
-		cli_append_printable(out, str_from(json_string_value(value)));
+		command_append_printable(out, str_from(json_string_value(value)));
 	else if (json_is_integer(value) &&
 	         (str_ends_with(name, STR("bytes")) || str_equal(name, STR("bytes_per_second"))))
 		text_printf(out, "%s", units_format_size((uint64_t)number).text);
@@ -44,7 +44,7 @@ static void append_value(struct text *out, const char *name, const json_t *value
 static void append_label(struct text *out, const char *name, bool capitals)
 {
 	size_t start = out->size;
-	cli_append_printable(out, str_from(name));
+	command_append_printable(out, str_from(name));
 	for (char *at = out->data + start; *at; at++)
 		*at = (char)(*at == '_' ? ' ' : capitals ? toupper((unsigned char)*at) : *at);
 }

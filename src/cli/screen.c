@@ -109,7 +109,7 @@ void screen_line(struct screen *screen, bool bold, const char *format, ...)
 	va_end(arguments);
 
 	struct text printable = {0};
-	cli_append_printable(&printable, str_from(line));
+	command_append_printable(&printable, str_from(line));
 	struct str shown = first_characters(text_str(&printable), screen->width);
 	text_printf(&screen->frame, "%s" CLEAR_RIGHT "%s%.*s" PLAIN, screen->lines ? "\r\n" : "",
 	            bold ? BOLD : "", STR_ARG(shown));

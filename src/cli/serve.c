@@ -331,13 +331,13 @@ static int serve(struct server *server, int argc, char **argv)
 {
 	struct problem problem;
 	if (!settings_load(argc, argv, environ, &server->arena, &server->settings, &problem))
-		return cli_fail(EXIT_USAGE, "%s", problem.text);
+		return command_fail(EXIT_USAGE, "%s", problem.text);
 	if (server->settings.help) {
 		options_print_help(&settings_syntax);
 		return EXIT_DONE;
 	}
 	if (!root_key_from_environment(&server->arena, &server->root_key, &problem))
-		return cli_fail(EXIT_USAGE, "%s", problem.text);
+		return command_fail(EXIT_USAGE, "%s", problem.text);
 
 	set_knobs(&server->settings);
 	/* The port comes first: if it is busy, no folder has been made or formatted. */
@@ -351,7 +351,7 @@ static int serve(struct server *server, int argc, char **argv)
 		serve_until_stopped(server, &signals);
 	stop(server);
 	log_queue_flush();
-	return started ? EXIT_DONE : cli_fail(EXIT_FAILED, "%s", problem.text);
+	return started ? EXIT_DONE : command_fail(EXIT_FAILED, "%s", problem.text);
 }
 
 int serve_main(int argc, char **argv)

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #include "admin/knob_text.h"
-#include "admin/spelling.h"
 #include "base/log.h"
+#include "base/spelling.h"
 #include "base/units.h"
 #include "cli/typed.h"
 #include "s3/address.h"

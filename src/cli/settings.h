@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "cli/options.h"
+#include "command/options.h"
 #include "control/control.h"
 #include "runtime/runtime.h"
 

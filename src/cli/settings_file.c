@@ -1,7 +1,7 @@
 /* The config file. Errors never repeat a line that was not understood: it may hold a secret. */
 #include <ini.h>
 
-#include "admin/spelling.h"
+#include "base/spelling.h"
 #include "cli/settings.h"
 #include "cli/typed.h"
 

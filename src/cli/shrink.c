@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "base/units.h"
-#include "bench/interrupt.h"
 #include "bench/progress.h"
 #include "cli/tiers.h"
+#include "command/interrupt.h"
 
 /* Returns the last answer, or NULL. */
 static json_t *await_job(struct remote *remote, struct s3client_name target,

@@ -27,7 +27,7 @@ static int show(struct remote *remote)
 	if (options->watch)
 		return watch_run(remote, max_u64(options->interval_seconds, 1));
 	if (options->interval_seconds)
-		return cli_fail(EXIT_USAGE, "--interval needs --watch");
+		return command_fail(EXIT_USAGE, "--interval needs --watch");
 	return remote_show(remote, &(struct remote_call){"GET", "status"}, tiers_report_status);
 }
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "admin/call.h"
-#include "bench/interrupt.h"
 #include "cli/report.h"
+#include "command/interrupt.h"
 #include "s3/address.h"
 
 bool tiers_parse_address(struct str typed, struct s3client_name *name)
@@ -20,14 +20,14 @@ bool tiers_take_operand(struct remote *remote, size_t operand, struct s3client_n
 {
 	const char *typed = remote->arguments.operands[operand];
 	if (!tiers_parse_address(str_trim(str_from(typed)), target)) {
-		cli_fail(EXIT_USAGE, "expected s3://BUCKET[/PREFIX], not \"%.100s\"", typed);
+		command_fail(EXIT_USAGE, "expected s3://BUCKET[/PREFIX], not \"%.100s\"", typed);
 		return false;
 	}
 	/* Taken as it is, "run7/" and a star would match nothing, and a flush would say "done". */
 	while (str_ends_with(target->key, STR("*")))
 		target->key.size--;
 	if (target->key.size > store_key_size_max) {
-		cli_fail(EXIT_USAGE, "a prefix has at most %d bytes", store_key_size_max);
+		command_fail(EXIT_USAGE, "a prefix has at most %d bytes", store_key_size_max);
 		return false;
 	}
 	target->bucket = arena_copy(&remote->arena, target->bucket);
@@ -48,7 +48,7 @@ int tiers_conclude(const struct remote *remote, json_t *summary, const char *wor
 		puts(words);
 	json_decref(summary);
 	fflush(stdout);
-	return failure->status ? cli_fail(failure->status, "%s", cause) : EXIT_DONE;
+	return failure->status ? command_fail(failure->status, "%s", cause) : EXIT_DONE;
 }
 
 void tiers_report_bucket(json_t *bucket)

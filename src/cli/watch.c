@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "bench/interrupt.h"
 #include "codec/date.h"
+#include "command/interrupt.h"
 #include "monitor/words.h"
 
 enum {
@@ -162,7 +162,7 @@ int watch_run(struct remote *remote, uint64_t interval_seconds)
 {
 	struct remote_failure failure;
 	if (!remote_connect(remote, &failure))
-		return cli_fail(failure.status, "%s", failure.problem.text);
+		return command_fail(failure.status, "%s", failure.problem.text);
 	s3client_set_patience(remote->client,
 	                      (struct s3client_patience){.connect_timeout_ms = timeout_ms,
 	                                                 .stall_timeout_ms = timeout_ms,
@@ -179,5 +179,5 @@ int watch_run(struct remote *remote, uint64_t interval_seconds)
 	}
 	json_decref(watch.sum);
 	json_decref(watch.shown);
-	return reached ? EXIT_DONE : cli_fail(failure.status, "%s", failure.problem.text);
+	return reached ? EXIT_DONE : command_fail(failure.status, "%s", failure.problem.text);
 }

@@ -228,7 +228,7 @@ void watch_print_line(json_t *reading)
 		text_printf(&line, "not live: %s", text_in(reading, "error"));
 	else
 		append_figures(&line, reading);
-	cli_append_printable(&printable, text_str(&line));
+	command_append_printable(&printable, text_str(&line));
 	puts(printable.data);
 	text_free(&line);
 	text_free(&printable);

@@ -197,7 +197,7 @@ def test_interrupt_leaves_no_object_upload_or_bucket(server, s3, bucket):
             wait_until(uploading, "an upload")
         finally:
             process.send_signal(signal.SIGINT)
-        assert process.communicate()[1] == "stoker bench: interrupted\n"
+        assert process.communicate()[1] == "stoker: interrupted\n"
     assert process.returncode == 1
     assert error_of(s3.head_bucket, Bucket=bucket)[0] == 404
 
@@ -237,8 +237,8 @@ def test_a_wrong_key_gets_one_line_that_says_where_it_came_from(server):
 
 def test_usage():
     assert "--scale" in run_stoker("bench", "checkpoint", "--help").stdout
-    assert "name a workload" in run_stoker("bench", status=2).stderr
-    assert "--size takes a size" in run_stoker("bench", "small", "--size=big", status=2).stderr
+    assert "\n  checkpoint " in run_stoker("bench", status=2).stderr
+    assert "expected a size" in run_stoker("bench", "small", "--size=big", status=2).stderr
 
 
 def compare(folder, *flags):

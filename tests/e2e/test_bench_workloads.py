@@ -207,7 +207,7 @@ def test_an_interrupt_in_mid_save_leaves_nothing_of_its_own(bucket, proxy, save,
         with gate:
             gate.wait()
             run.send_signal(signal.SIGINT)
-        assert run.communicate()[1] == b"stoker bench: interrupted\n"
+        assert run.communicate()[1] == b"stoker: interrupted\n"
     assert (bucket.sizes(), bucket.uploads()) == ({"theirs": 5}, {})
 
 

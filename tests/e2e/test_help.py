@@ -15,8 +15,6 @@ def helps(*command):
     yield " ".join(["stoker", *command]), text
     listed = text.partition("\nCommands:\n")[2].partition("\n\n")[0]
     names = re.findall(r"^  (\w+) ", listed, re.MULTILINE)
-    if command == ("bench",):
-        names = re.findall(r"^For (\w+):$", text, re.MULTILINE)
     for name in names:
         yield from helps(*command, name)
 

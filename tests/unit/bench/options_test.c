@@ -9,17 +9,19 @@
 
 static struct bench_options options;
 static struct problem problem;
+static struct arena arena;
 
 /* Words are separated by '|'. */
 static bool parse(const char *line)
 {
 	static char words[256];
-	char *argv[16] = {"bench"}, *rest = words;
-	int argc = 1;
+	char *argv[16] = {0}, *rest = words;
+	int argc = 0;
 	snprintf(words, sizeof(words), "%s", line);
 	while (rest && *rest)
 		argv[argc++] = strsep(&rest, "|");
-	return bench_options_parse(argc, argv, &options, &problem);
+	arena_clear(&arena);
+	return bench_options_parse(argc, argv, &arena, &options, &problem);
 }
 
 static void default_checkpoint_is_the_mlperf_shape(void **state)
@@ -50,7 +52,7 @@ static void values_are_read_as_people_type_them(void **state)
 		assert_true(parse(counts[i]));
 		assert_int_equal(options.shape[SHAPE_COUNT], 20000);
 	}
-	assert_true(parse("--json|small|--size|112 kib|--phases|PUT, list|--keys|Random"));
+	assert_true(parse("small|--json|--size|112 kib|--phases|PUT, list|--keys|Random"));
 	assert_int_equal(options.shape[SHAPE_SIZE], 112 * KIB);
 	assert_int_equal(options.phases, PHASE_WRITE | PHASE_LIST);
 	assert_int_equal(options.shape[SHAPE_KEYS], KEYS_RANDOM);
@@ -60,17 +62,16 @@ static void wrong_usage_names_its_cause(void **state)
 {
 	(void)state;
 	const char *cases[][2] = {
-		{"", "name a workload"},
-		{"large", "no workload 'large'"},
-		{"small|extra", "'extra'"},
-		{"small|--scale|1", "unknown option '--scale'"},
+		{"small|extra", "\"extra\""},
+		{"small|--scale|1", "unknown option --scale"},
 		{"small|--count", "needs a value"},
 		{"small|--prefix|--keep", "needs a value"},
 		{"small|--count|0", "from 1 to"},
-		{"small|--count|1,5", "not '1,5'"},
-		{"small|--count|-3", "not '-3'"},
-		{"small|--keep=no", "takes no value"},
+		{"small|--count|1,5", "cannot be \"1,5\""},
+		{"small|--count|-3", "cannot be \"-3\""},
+		{"small|--keep|no", "stands alone"},
 		{"small|--phases|put,save", "put, get, list or clean"},
+		{"small|--size|4|KiB", "without a space"},
 		{"small|--phases|get", "--prefix"},
 		{"small|--prefix|a/../b", "--prefix takes"},
 		{"small|--prefix|/", "--prefix takes"},

@@ -1,4 +1,4 @@
-#include "admin/spelling.h"
+#include "base/spelling.h"
 
 #include <ctype.h>
 

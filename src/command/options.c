@@ -1,11 +1,11 @@
-#include "cli/options.h"
+#include "command/options.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "admin/spelling.h"
+#include "base/spelling.h"
 #include "base/units.h"
-#include "cli/cli.h"
+#include "command/command.h"
 
 enum {
 	shown_size_max = 200, /* of a value that an error repeats */
@@ -32,7 +32,9 @@ bool option_apply(const struct option_spec *option, void *target, const struct o
 	if (!value->text.size)
 		return problem_set(problem, "%s needs a value", where);
 	struct problem cause;
-	if (option->parse((char *)target + option->offset, value, &cause))
+	struct option_value with_terms = *value;
+	with_terms.terms = option->terms;
+	if (option->parse((char *)target + option->offset, &with_terms, &cause))
 		return true;
 	return problem_set(problem, "%s cannot be \"%.*s\": %s", where,
 	                   STR_ARG(str_head(value->text, shown_size_max)), cause.text);
@@ -128,7 +130,7 @@ void options_print_help(const struct syntax *syntax)
 	}
 	if (syntax->notes)
 		printf("\n%s\n", syntax->notes);
-	cli_print_example(stdout, syntax->example);
+	command_print_example(stdout, syntax->example);
 }
 
 bool option_switch(void *field, const struct option_value *value, struct problem *problem)

@@ -12,6 +12,7 @@ struct option_value {
 	struct str text;
 	struct arena *arena;
 	struct str folder; /* what a relative path starts from; empty for the working folder */
+	const void *terms; /* of the option, set by option_apply */
 };
 
 /* Stores the value in `field`, or says what was expected: "expected a size such as 4GiB". */
@@ -22,7 +23,8 @@ struct option_spec {
 	const char *value_name; /* NULL for a switch */
 	const char *help;
 	option_parser *parse;
-	size_t offset; /* of the field in the command's struct */
+	size_t offset;     /* of the field in the command's struct */
+	const void *terms; /* for a parser that several options share, such as a range; or NULL */
 };
 
 struct syntax {

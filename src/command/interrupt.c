@@ -1,4 +1,4 @@
-#include "bench/interrupt.h"
+#include "command/interrupt.h"
 
 #include <signal.h>
 #include <stdatomic.h>
