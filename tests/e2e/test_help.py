@@ -1,22 +1,13 @@
-"""Every command's --help, found by walking the lists of commands in the help itself."""
+"""Every command's --help."""
 
 import re
 import shlex
 
 import pytest
 
-from harness import run_stoker
+from harness.manual import helps
 
 pytestmark = pytest.mark.unsanitized  # it starts some eighty processes
-
-
-def helps(*command):
-    text = run_stoker(*command, "--help").stdout
-    yield " ".join(["stoker", *command]), text
-    listed = text.partition("\nCommands:\n")[2].partition("\n\n")[0]
-    names = re.findall(r"^  (\w+) ", listed, re.MULTILINE)
-    for name in names:
-        yield from helps(*command, name)
 
 
 @pytest.fixture(scope="module")

@@ -5,9 +5,11 @@ import logging
 import threading
 
 import pytest
+import yaml
 
 from harness import require, unavailable, wait_until
 from harness.environment import TOOLS
+from harness.manual import steps_of
 from harness.resp import Door
 
 pytestmark = pytest.mark.soak
@@ -36,9 +38,7 @@ def remote_backend(settings):
     from lmcache.inprocess.v1.storage_backend.local_cpu_backend import LocalCPUBackend
     from lmcache.inprocess.v1.storage_backend.remote_backend import RemoteBackend
 
-    config = LMCacheEngineConfig.from_defaults(
-        max_local_cpu_size=0.25, remote_serde="naive", save_unfull_chunk=False, **settings
-    )
+    config = LMCacheEngineConfig.from_defaults(max_local_cpu_size=0.25, **settings)
     metadata = LMCacheMetadata("org/model", 1, 1, 0, 0, torch.bfloat16, KV_SHAPE)
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
@@ -48,16 +48,17 @@ def remote_backend(settings):
 
 
 def settings_for(connector, door, user, secret):
-    """As in docs/inference.md."""
-    if connector == "redis":
-        return {"remote_url": f"redis://{user}:{secret}@127.0.0.1:{door.port}"}
-    if connector == "resp":
-        extra = {"save_chunk_meta": False, "username": user, "password": secret}
-        return {"remote_url": f"resp://127.0.0.1:{door.port}", "extra_config": extra}
-    extra = {"save_chunk_meta": False, "s3_region": "us-east-1", "s3_num_io_threads": 4}
-    extra |= {"disable_tls": True, "s3_prefer_http2": False}
-    extra |= {"aws_access_key_id": user, "aws_secret_access_key": secret}
-    return {"remote_url": f"s3://{BUCKET}.{DOMAIN}:{door.server.port}", "extra_config": extra}
+    """Those of docs/inference.md."""
+    blocks = steps_of("docs/inference.md", "yaml")
+    (text,) = (block.text for block in blocks if f'"{connector}://' in block.text)
+    for placeholder, value in {
+        "HOST:6379": f"127.0.0.1:{door.port}",
+        "kv-cache.s3.example.com:9000": f"{BUCKET}.{DOMAIN}:{door.server.port}",
+        "ACCESS_KEY": user,
+        "SECRET": secret,
+    }.items():
+        text = text.replace(placeholder, value)
+    return yaml.safe_load(text)
 
 
 @pytest.mark.parametrize("connector", ["resp", "redis", "s3"])

@@ -1,5 +1,6 @@
 """Time by cause, its history, the metrics and the log."""
 
+import functools
 import json
 import os
 import re
@@ -11,9 +12,10 @@ from urllib.parse import quote
 import pytest
 
 from cluster.garage import reserve_port
-from harness import REPOSITORY, Server, random_bytes, require, wait_until
+from harness import Server, random_bytes, require, wait_until
 from harness.faults import MIB, succeeded
 from harness.library import Client
+from harness.manual import steps_of
 from harness.resp import DOOR_FLAGS, Door
 from harness.telemetry import as_tenant, await_requests, telemetry, tenant
 from harness.volumes import SERVER_FLAGS
@@ -215,18 +217,16 @@ def test_a_token_opens_only_the_metrics_and_ends_with_its_secret(server):
 
 
 def test_a_stock_prometheus_scrapes_with_the_documented_settings(server, bucket, tmp_path):
-    manual = (REPOSITORY / "docs/monitoring.md").read_text()
-    settings = re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]
-    settings = settings.replace("/etc/prometheus", str(tmp_path)).replace(
-        "127.0.0.1:9000", server.address
-    )
+    (block,) = steps_of("docs/monitoring.md", "yaml")
+    (queries,) = steps_of("docs/monitoring.md", "promql")
+    settings = block.text.replace("127.0.0.1:9000", server.address)
     (tmp_path / "prometheus.yml").write_text(settings + "global: {scrape_interval: 500ms}\n")
     (tmp_path / "stoker.token").write_text(server.run("key", "token").stdout)
 
-    def scraped():
-        query = quote('stoker_tenant_requests_total{tenant="root"}')
+    def scraped(query='stoker_tenant_requests_total{tenant="root"}'):
+        url = f"http://{address}/api/v1/query?query={quote(query)}"
         try:
-            with urllib.request.urlopen(f"http://{address}/api/v1/query?query={query}") as answer:
+            with urllib.request.urlopen(url) as answer:
                 return json.load(answer)["data"]["result"]
         except OSError:
             return None
@@ -241,6 +241,8 @@ def test_a_stock_prometheus_scrapes_with_the_documented_settings(server, bucket,
         with subprocess.Popen([require("prometheus"), *flags], cwd=tmp_path) as prometheus:
             try:
                 assert int(wait_until(scraped, "a scrape", 60)[0]["value"][1]) >= 1
+                for query in queries.text.replace("trainer", "root").splitlines():
+                    wait_until(functools.partial(scraped, query), query)
             finally:
                 prometheus.kill()
 
