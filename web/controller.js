@@ -18,7 +18,7 @@ const GUARDS = {
 	serving: "Uploads and readahead are held back",
 };
 
-function describe({ controller, file, shadow, by, guard, reason }) {
+function describe({ controller, file, shadow, in_charge: by, guard, reason }) {
 	const nameOf = (kind) => element("b", kind === "policy" ? file : kind);
 	if (shadow) return [nameOf(controller), " runs as a shadow, and the knobs are left alone."];
 	if (by === "static") return [nameOf(by), " leaves the knobs alone."];
@@ -35,7 +35,7 @@ export function showController(state) {
 	show(byId("in-charge"), describe(state));
 	const columns = [
 		["Time", "name", ({ time }) => formatClock(Date.parse(time))],
-		["By", "word", ({ by }) => by],
+		["In charge", "word", ({ in_charge }) => in_charge],
 		["Guard", "word", ({ guard }) => guard ?? "–"],
 		...LEVERS.map(([heading, name]) => [
 			heading,

@@ -37,7 +37,7 @@ static json_t *describe_news(struct control *control)
 	       control_read_news(control, decision.sequence, &decision))
 		json_array_append_new(list,
 		                      json_pack("{ss ss ss? so so}", "time",
-		                                date_format_iso(decision.time_ms).text, "by",
+		                                date_format_iso(decision.time_ms).text, "in_charge",
 		                                controller_kind_name(decision.ruling.by), "guard",
 		                                guard_name(decision.ruling.guard), "reason",
 		                                describe_reason(&decision.ruling), "knobs",
@@ -59,7 +59,7 @@ yields void admin_show_controller(struct admin_call *call)
 	            json_pack("{ss so? sb ss ss? so? sI sI sI so so? so}", "controller",
 	                      controller_kind_name(setup->kind), "file",
 	                      setup->file[0] ? admin_string(str_from(setup->file)) : NULL, "shadow",
-	                      setup->shadow, "by", controller_kind_name(report.by), "guard",
+	                      setup->shadow, "in_charge", controller_kind_name(report.by), "guard",
 	                      guard_name(report.guard), "reason",
 	                      report.has_decided ? describe_reason(&newest->ruling) : NULL, "ticks",
 	                      (json_int_t)newest->sequence, "mean_decision_us",
@@ -155,7 +155,7 @@ static json_t *describe_tick(const struct decision *decision)
 #undef X
 	json_object_update_new(tick, json_pack("{so so ss ss?}", "knobs",
 	                                       describe_levers(&decision->in_force), "wanted",
-	                                       describe_levers(&decision->wanted), "by",
+	                                       describe_levers(&decision->wanted), "in_charge",
 	                                       controller_kind_name(decision->ruling.by), "guard",
 	                                       guard_name(decision->ruling.guard)));
 	return tick;

@@ -44,7 +44,7 @@ static const struct choice key_orders[] = {
 	 option_switch, AT(keep)}, \
 	{"no-retry", NULL, "Fail at the first 503 or broken connection", \
 	 option_switch, AT(no_retry)}, \
-	{"endpoint", "URL", "The server (AWS_ENDPOINT_URL, or " S3CLIENT_LOCAL_ENDPOINT ")", \
+	{"endpoint", "URL", "The server (AWS_ENDPOINT_URL, or the local one)", \
 	 option_text, AT(flags.endpoint)}, \
 	{"region", "NAME", "To sign for (AWS_REGION, or us-east-1)", \
 	 option_text, AT(flags.region)}, \

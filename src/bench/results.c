@@ -131,7 +131,7 @@ void results_phase(struct results *results, const char *name, enum results_style
 bool results_close(struct results *results, bool complete)
 {
 	if (complete && results->as_json) {
-		json_dumpf(results->root, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(8));
+		json_dumpf(results->root, stdout, JSON_REAL_PRECISION(8));
 		putchar('\n');
 	}
 	json_decref(results->root);

@@ -390,8 +390,8 @@ struct cache *cache_create(uint64_t bytes, struct problem *problem)
 	char *memory = mmap(NULL, segment_count * segment_size, PROT_READ | PROT_WRITE,
 	                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (memory == MAP_FAILED) {
-		problem_set(problem, "cannot map %zu MiB for the cache: %s", segment_count,
-		            strerror(errno));
+		problem_set(problem, "cannot map %zu MiB for the cache: %s; lower --memory",
+		            segment_count, strerror(errno));
 		return NULL;
 	}
 	madvise(memory, segment_count * segment_size, MADV_HUGEPAGE);

@@ -100,7 +100,7 @@ static int set_main(int argc, char **argv)
 	static const struct remote_command command = {
 		{"stoker bucket set BUCKET NAME=VALUE...",
 	         "Changes a bucket's settings, all or none. NAME= restores the default. A backing\n"
-	         "store is tried first, and with one a missing bucket is made.",
+	         "store is tried first. With backing= or cache=, a missing bucket is made.",
 	         options, COUNT_OF(options),
 	         "The options say where Stoker is. Settings:\n"
 	         "  backing=URL             s3://BUCKET[/PREFIX], or file:///FOLDER on the server\n"
@@ -118,12 +118,13 @@ static int set_main(int argc, char **argv)
 	         "  dedup=on|off            Store equal bytes once, in the background\n"
 	         "  compress=on|off         Compress tensors without loss, in the background\n"
 	         "  keep-checkpoints=N|all  Follow checkpoints, and prune all but each run's "
-	         "newest N\n"
+	         "newest N;\n"
+	         "                          off does neither\n"
 	         "  checkpoint-marker=NAME  The file that completes one; default DCP's and "
 	         "Orbax's\n"
 	         "  checkpoint-quiet=TIME   How long after a marker's PUT it counts; default 5s\n"
 	         "  checkpoint-grace=TIME   How long after a read it is not pruned; default 60s\n"
-	         "  quota=SIZE              The most that its objects may add up to\n"
+	         "  quota=SIZE|off          The most that its objects may add up to\n"
 	         "  etag=fast|md5           With md5, the ETag of every PUT and part is its MD5",
 	         .example = "stoker bucket set runs backing=file:///mnt/lustre/runs "
 	                    "keep-checkpoints=3"},

@@ -86,7 +86,8 @@ static int set(struct remote *remote)
 static void print_knobs(json_t *answer)
 {
 	report_object(json_object_get(answer, "knobs"));
-	if (!str_equal(str_from(json_string_value(json_object_get(answer, "by"))), STR("static")))
+	if (!str_equal(str_from(json_string_value(json_object_get(answer, "in_charge"))),
+	               STR("static")))
 		puts("\nThe controller moves its six knobs on from here. "
 		     "`stoker controller set static` stops it.");
 }

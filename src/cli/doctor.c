@@ -121,7 +121,7 @@ static int run(struct remote *remote)
 	struct doctor *doctor = CONTAINER_OF(remote, struct doctor, remote);
 	bool alone = doctor->host_only || remote->arguments.operand_count;
 	if (doctor->watch_ms && doctor->last_ms)
-		return command_fail(EXIT_USAGE, "give --watch or --last, not both");
+		return command_fail(EXIT_USAGE, "give --duration or --last, not both");
 	if (alone && (doctor->last_ms || remote->flags.endpoint))
 		return command_fail(EXIT_USAGE,
 		                    "folders and --host ask no server, so they do not go "
@@ -150,7 +150,7 @@ static int run(struct remote *remote)
 int doctor_main(int argc, char **argv)
 {
 	static const struct option_spec options[] = {
-		{"watch", "TIME", "Watch for this long; default 5s", parse_span,
+		{"duration", "TIME", "Watch for this long; default 5s", parse_span,
 	         offsetof(struct doctor, watch_ms)},
 		{"last", "TIME", "Read the recent history instead, up to 6h", parse_span,
 	         offsetof(struct doctor, last_ms)},

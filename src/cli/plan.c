@@ -143,6 +143,13 @@ static void print_list(const json_t *list)
 		printf("  - %s\n", json_string_value(json_array_get(list, i)));
 }
 
+static void print_titled(const char *title, const json_t *list)
+{
+	if (json_array_size(list))
+		printf("\n%s\n", title);
+	print_list(list);
+}
+
 static void print_plan(const json_t *plan)
 {
 	const json_t *lines = json_object_get(plan, "lines"),
@@ -160,9 +167,8 @@ static void print_plan(const json_t *plan)
 		printf("\nAdvice%s: %s\n", json_array_size(open) ? ", from what is known" : "",
 		       text_of(advice, "layout"));
 	print_list(json_object_get(advice, "reasons"));
-	if (json_array_size(open))
-		puts("\nNot judged");
-	print_list(open);
+	print_titled("Not judged", open);
+	print_titled("Warnings", json_object_get(plan, "warnings"));
 }
 
 static int run(int argc, char **argv, struct arena *arena)

@@ -284,7 +284,9 @@ int prefetch_main(int argc, char **argv)
 	static const struct remote_command command = {
 		{"stoker prefetch [s3://BUCKET[/PREFIX]] [--keys FILE]",
 	         "Brings objects from the backing store onto this node's drives: all under the\n"
-	         "prefix, or those of a list. Needs the root key.",
+	         "prefix, or those of a list. The key must be allowed to read them; --pin needs "
+	         "the\n"
+	         "root key.",
 	         options, COUNT_OF(options),
 	         "A list has one s3:// address on each line, or a key within s3://BUCKET/PREFIX/.",
 	         .example = "stoker prefetch s3://models/llama-8b/ --pin"},

@@ -18,8 +18,8 @@ static void append_plain(struct text *out, struct str name, const json_t *value)
 	json_int_t number = json_integer_value(value);
 	if (json_is_string(value))
 		command_append_printable(out, str_from(json_string_value(value)));
-	else if (json_is_integer(value) &&
-	         (str_ends_with(name, STR("bytes")) || str_equal(name, STR("bytes_per_second"))))
+	else if (json_is_integer(value) && (str_ends_with(name, STR("bytes")) ||
+	                                    str_ends_with(name, STR("bytes_per_second"))))
 		text_printf(out, "%s", units_format_size((uint64_t)number).text);
 	else if (json_is_integer(value))
 		text_printf(out, "%" JSON_INTEGER_FORMAT, number);

@@ -51,9 +51,10 @@ static bool check_leftover(const struct option_spec *option, struct option_value
 		return true;
 	struct str joined = arena_printf(value.arena, "%.*s %s", STR_ARG(value.text), word);
 	uint64_t number;
-	bool on, takes_unit = option->value_name && (!strcmp(option->value_name, "SIZE") ||
-	                                             !strcmp(option->value_name, "TIME"));
-	if (option->value_name && !strcmp(option->value_name, "NAME=VALUE")) {
+	struct str kind = str_from(option->value_name);
+	bool on, takes_unit =
+			 str_starts_with(kind, STR("SIZE")) || str_starts_with(kind, STR("TIME"));
+	if (str_equal(kind, STR("NAME=VALUE"))) {
 		str_cut(&joined, '=');
 		takes_unit = true;
 	}

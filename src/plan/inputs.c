@@ -19,6 +19,13 @@ static double p99_of(const json_t *results, const char *phase)
 	       1000;
 }
 
+static bool client_limited(const json_t *results, const char *phase)
+{
+	const json_t *measured = json_object_get(results, phase);
+	return !isnan(positive(measured, "bytes_per_second")) &&
+	       json_is_true(json_object_get(measured, "client_limited"));
+}
+
 static double share_of_budget(const struct plan_inputs *inputs, const struct plan_isolation *seen)
 {
 	return seen->burst_p99 / known_or(inputs->serving_budget, seen->allowed_p99);
@@ -44,6 +51,10 @@ bool plan_read_bench(struct plan_inputs *inputs, const json_t *results)
 			inputs->isolation = seen;
 		inputs->isolation.burst_share = share;
 	}
+	inputs->writes_client_limited |=
+		isnan(inputs->write_bandwidth) && client_limited(results, "save");
+	inputs->reads_client_limited |=
+		isnan(inputs->read_bandwidth) && client_limited(results, "load");
 	inputs->write_bandwidth = known_or(inputs->write_bandwidth, write);
 	inputs->read_bandwidth = known_or(inputs->read_bandwidth, read);
 	return isolates || !isnan(write) || !isnan(read);

@@ -52,6 +52,8 @@ struct plan_inputs {
 	PLAN_INPUTS(X)
 #undef X
 	struct plan_isolation isolation;
+	/* A speed is a benchmark's whose client had no CPU to spare. */
+	bool writes_client_limited, reads_client_limited;
 };
 
 struct plan_inputs plan_defaults(void);
@@ -63,7 +65,7 @@ struct plan_inputs plan_defaults(void);
 bool plan_read_bench(struct plan_inputs *inputs, const json_t *results);
 
 /*
- * Each figure by its name, then "lines" (name, section, label, shown, arithmetic) and "advice"
- * (layout, reasons, not_judged).
+ * Each figure by its name, then "lines" (name, section, label, shown, arithmetic), "advice"
+ * (layout, reasons, not_judged) and "warnings".
  */
 json_t *plan_make(const struct plan_inputs *inputs);

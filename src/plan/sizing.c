@@ -26,10 +26,10 @@ static void size_checkpoints(struct sizing *sizing, const struct plan_inputs *in
 			: ADD("checkpoint_bytes", "One checkpoint", BYTES, in->checkpoint_size,
 	                      "as given");
 	demand->sustained_rate =
-		ADD("sustained_write_bytes_per_s", "Sustained writes", BANDWIDTH,
+		ADD("sustained_write_bytes_per_second", "Sustained writes", BANDWIDTH,
 	            bytes / in->interval, "%s / %s", AS_BYTES(bytes), AS_TIME(in->interval));
 	demand->save_allowed = known_or(in->save_time, SAVE_SHARE * in->interval);
-	demand->burst_rate = ADD("burst_write_bytes_per_s", "Writes during a save", BANDWIDTH,
+	demand->burst_rate = ADD("burst_write_bytes_per_second", "Writes during a save", BANDWIDTH,
 	                         bytes / demand->save_allowed, "%s / %s%s", AS_BYTES(bytes),
 	                         AS_TIME(demand->save_allowed),
 	                         isnan(in->save_time) ? ", which is 5% of the interval" : "");
@@ -50,7 +50,7 @@ static void size_data(struct sizing *sizing, const struct plan_inputs *in)
 {
 	sizing->sheet.section = "Training data";
 	double rate = sizing->read_floor =
-		ADD("read_floor_bytes_per_s", "Reads, at least", BANDWIDTH,
+		ADD("read_floor_bytes_per_second", "Reads, at least", BANDWIDTH,
 	            in->sample_rate * in->sample_size, "%s samples a second x %s",
 	            AS_COUNT(in->sample_rate), AS_BYTES(in->sample_size));
 	double request = known_or(in->request_size, in->sample_size);
@@ -77,7 +77,7 @@ static void size_serving(struct sizing *sizing, const struct plan_inputs *in)
 	                       token * in->context * in->sessions, "%s x %s tokens x %s kept",
 	                       AS_BYTES(token), AS_COUNT(in->context), AS_COUNT(in->sessions));
 	double kv_rate =
-		ADD("kv_read_bytes_per_s", "Reads of it", BANDWIDTH, token * in->token_rate,
+		ADD("kv_read_bytes_per_second", "Reads of it", BANDWIDTH, token * in->token_rate,
 	            "%s x %s tokens a second", AS_BYTES(token), AS_COUNT(in->token_rate));
 	sizing->serving_rate = sum_known(kv_rate, in->serving_bandwidth);
 	bool caches = !isnan(in->context) || !isnan(in->token_rate);
@@ -166,6 +166,26 @@ static void size_peak(struct sizing *sizing, const struct plan_inputs *in)
 	            AS_RATE(demand->burst_rate), AS_RATE(in->write_bandwidth), AS_SHARE(reads));
 }
 
+static void warn_of_client(json_t *warnings, const char *verb, double bandwidth)
+{
+	json_array_append_new(
+		warnings,
+		json_sprintf(
+			"The %s speed, %s, is the limit of the benchmark's own CPU, and the store "
+			"may be faster. Measure from a larger client, or give --%s-bandwidth.",
+			verb, AS_RATE(bandwidth), verb));
+}
+
+static json_t *list_warnings(const struct plan_inputs *inputs)
+{
+	json_t *warnings = json_array();
+	if (inputs->writes_client_limited)
+		warn_of_client(warnings, "write", inputs->write_bandwidth);
+	if (inputs->reads_client_limited)
+		warn_of_client(warnings, "read", inputs->read_bandwidth);
+	return warnings;
+}
+
 json_t *plan_make(const struct plan_inputs *inputs)
 {
 	struct sizing sizing = {{json_object(), json_array()}};
@@ -177,5 +197,6 @@ json_t *plan_make(const struct plan_inputs *inputs)
 	size_peak(&sizing, inputs);
 	json_object_set_new(sizing.sheet.figures, "lines", sizing.sheet.lines);
 	json_object_set_new(sizing.sheet.figures, "advice", plan_advise(inputs, &sizing.demand));
+	json_object_set_new(sizing.sheet.figures, "warnings", list_warnings(inputs));
 	return sizing.sheet.figures;
 }

@@ -158,7 +158,7 @@ struct pool *pool_create(uint64_t bytes, struct problem *problem)
 	char *mapping = mmap(NULL, bytes + huge_page_size, PROT_READ | PROT_WRITE,
 	                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (mapping == MAP_FAILED) {
-		problem_set(problem, "cannot map %llu MiB for buffers: %s",
+		problem_set(problem, "cannot map %llu MiB for buffers: %s; lower --memory",
 		            (unsigned long long)(bytes / MIB), strerror(errno));
 		return NULL;
 	}

@@ -135,12 +135,14 @@ def test_a_shadow_only_logs_and_a_policy_moves_in_steps_until_it_is_replaced(
     before = levers_of(await_state(server, controller="static"))
     server.run("controller", "set", "greedy", "--shadow", cwd=tmp_path)
     state = await_state(server, wanted=MOST)
-    assert (state["by"], state["guard"], state["file"]) == ("static", "shadow", str(policy))
+    assert (state["in_charge"], state["guard"], state["file"]) == ("static", "shadow", str(policy))
     assert all(tick["knobs"] == before for tick in await_ticks(server, 2))
     assert "the shadow would set stripe_bytes 64 MiB, dirty_share_percent 90" in server.log
 
     assert server.run("controller", "set", policy).stdout == "The controller is policy.\n"
-    state = await_state(server, MOST | {"lustre_stripe_bytes": 64 * MIB}, by="policy", guard=None)
+    state = await_state(
+        server, MOST | {"lustre_stripe_bytes": 64 * MIB}, in_charge="policy", guard=None
+    )
     steps = [one["knobs"]["upload_concurrency"] for one in state["decisions"][:4]]
     assert steps == [32, 13, 6, 2]
     assert 'stoker_controller_in_charge{name="policy"} 1' in metrics_of(server)
@@ -158,10 +160,10 @@ def test_the_heuristic_stands_in_while_the_load_is_unfamiliar(start_server, tmp_
     server = start_server(*SERVER_FLAGS, "--controller", policy)
     with repeating(server.raw(), "PUT", f"/{server.new_bucket()}/k", body=b"x"):
         state = await_state(server, guard="unfamiliar")
-    assert (state["by"], state["wanted"]) == ("heuristic", MOST)
+    assert (state["in_charge"], state["wanted"]) == ("heuristic", MOST)
     assert state["reason"] == "write_rate is unlike the training data"
     assert 'stoker_controller_guard{name="unfamiliar"} 1' in metrics_of(server)
-    await_state(server, MOST, by="policy", guard=None)
+    await_state(server, MOST, in_charge="policy", guard=None)
     assert 'heuristic is in charge, under the guard "unfamiliar": write_rate' in server.log
 
 
@@ -194,7 +196,7 @@ def test_slow_serving_outranks_a_policy(start_server, tmp_path):
         state = wait_until(is_held_back, "the guard")
     for request in slow:
         request.result()
-    assert (state["by"], state["guard"], state["wanted"]) == ("policy", "serving", MOST)
+    assert (state["in_charge"], state["guard"], state["wanted"]) == ("policy", "serving", MOST)
     assert levers_of(state) == MOST | {"readahead_bytes": MIB, "upload_concurrency": 2}
     assert 'under the guard "serving": serving\'s p99 rose from' in server.log
 
@@ -255,7 +257,7 @@ def test_a_recording_has_every_tick_and_only_the_jobs_bytes_as_they_pass(start_s
 
     assert (total("reads"), total("read_bytes"), total("written_bytes")) == (1, 2 * MIB, 2 * MIB)
     assert total("serving_requests") == 1 and total("serving_p99_s") > 0 < total("drive_wait_s")
-    assert (last["by"], last["guard"], last["knobs"]["stripe_count"]) == ("static", None, 1)
+    assert (last["in_charge"], last["guard"], last["knobs"]["stripe_count"]) == ("static", None, 1)
     assert last["wanted"] == last["knobs"] and 0 < last["free_bytes"] < last["capacity_bytes"]
 
 

@@ -152,7 +152,7 @@ def test_a_slow_backing_store_is_named_while_the_request_still_waits(start_tiere
     with stoker_backing.hold("(GET|HEAD)", "cold", answer=True) as gate:
         read = in_background(client.request, "GET", f"/{tiered.name}/cold")
         gate.wait()
-        report = tiered.server.run_json("doctor", "--watch=1s", env=as_tenant(client))
+        report = tiered.server.run_json("doctor", "--duration=1s", env=as_tenant(client))
     assert read.result().body == b"far away"
     assert causes_in(report)[0] == ("reader", "backing")
 
@@ -188,7 +188,12 @@ def test_with_no_server_it_checks_the_host_unless_one_was_named():
         assert checks_of(report)["file_system"]["summary"].startswith("/")
         keys = {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
         run_stoker("doctor", "--endpoint=http://127.0.0.1:9", env=keys, status=1)
-    for wrong in (["--watch=0"], ["--last=7h"], ["--last=1s", "--watch=1s"], [".", "--last=1s"]):
+    for wrong in (
+        ["--duration=0"],
+        ["--last=7h"],
+        ["--last=1s", "--duration=1s"],
+        [".", "--last=1s"],
+    ):
         run_stoker("doctor", *wrong, status=2)
 
 

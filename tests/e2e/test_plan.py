@@ -52,8 +52,8 @@ def test_a_70b_model(flags):
     assert made["checkpoint_bytes"] == 980 * 10**9
     assert_figures(
         made,
-        sustained_write_bytes_per_s=544.4e6,
-        read_floor_bytes_per_s=1e9,
+        sustained_write_bytes_per_second=544.4e6,
+        read_floor_bytes_per_second=1e9,
         weight_load_seconds=14,
         read_iops=2000,
     )
@@ -75,7 +75,7 @@ def test_replicas_retention_requests_kv_cache_money_and_failures():
         write_iops=980e9 / 90 / 1e6,
         kv_bytes_per_token=327_680,
         kv_cache_bytes=327_680 * 8192 * 100,
-        kv_read_bytes_per_s=3.2768e9,
+        kv_read_bytes_per_second=3.2768e9,
         save_seconds=196,
         gpu_hours_lost_per_day=hours,
         money_lost_per_day=2.5 * hours,
@@ -84,7 +84,7 @@ def test_replicas_retention_requests_kv_cache_money_and_failures():
         peak_capacity_bytes=(6 * 980e9 + 100e12 + 140e9) * 3 + 327_680 * 8192 * 100,
     )
     assert made["lost_share_at_best_interval"] < made["lost_share"]
-    assert {line["name"] for line in made["lines"]} == made.keys() - {"lines", "advice"}
+    assert {line["name"] for line in made["lines"]} == made.keys() - {"lines", "advice", "warnings"}
 
 
 def test_the_text_shows_the_arithmetic():
@@ -157,6 +157,19 @@ def test_it_reads_what_the_benchmarks_print(shared_server, tmp_path):
         restore_seconds=980e9 / measured["load"]["bytes_per_second"],
     )
     assert any("p99 was measured" in reason for reason in made["advice"]["reasons"])
+
+
+def test_it_warns_of_a_speed_that_the_benchmarks_client_limited(tmp_path):
+    results = {
+        "save": {"bytes_per_second": 2e9, "client_limited": True},
+        "load": {"bytes_per_second": 3e9, "client_limited": False},
+    }
+    (tmp_path / "bench").write_text(json.dumps(results))
+    bench = f"--bench={tmp_path / 'bench'}"
+    [warning] = plan(MODEL, bench)["warnings"]
+    assert "write speed, 2 GB/s" in warning and "--write-bandwidth" in warning
+    assert f"Warnings\n  - {warning}\n" in run_stoker("plan", *MODEL.split(), bench).stdout
+    assert plan(MODEL, bench, "--write-bandwidth=5GB/s")["warnings"] == []
 
 
 @pytest.mark.parametrize(
