@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -13,8 +14,11 @@
 
 enum {
 	segment_size = 1024 * 1024,
-	shards_max = 16,
-	shard_segments_min = 32,
+	/* Small shards hold a working set less evenly, so only a large cache has many. */
+	few_shards = 16,
+	few_shards_segments_min = 32,
+	shards_max = 256,
+	many_shards_segments_min = 256,
 	/* Small, so that a scan keeps reusing memory that is mapped and warm. */
 	probation_segments = 2,
 	ahead_share = 8,
@@ -53,7 +57,7 @@ struct part {
 };
 
 struct shard {
-	pthread_mutex_t lock;
+	alignas(64) pthread_mutex_t lock;
 	struct part probation, ahead, main;
 	struct entry **chains;
 	uint32_t *ghosts; /* fingerprints of blocks that were lately seen and not kept */
@@ -86,7 +90,7 @@ static size_t footprint(size_t block_size)
 
 static struct shard *lock_shard(struct cache *cache, struct cache_key key)
 {
-	struct shard *shard = &cache->shards[(hash_of(key) >> 56) % cache->shard_count];
+	struct shard *shard = &cache->shards[(hash_of(key) >> 48) % cache->shard_count];
 	pthread_mutex_lock(&shard->lock);
 	return shard;
 }
@@ -380,11 +384,17 @@ static void init_shard(struct shard *shard, struct cache_segment *segments, size
 	shard->ghosts = must_calloc(shard->ghost_count, sizeof(*shard->ghosts));
 }
 
+static size_t count_shards(size_t segment_count)
+{
+	size_t few = min_u64(max_u64(segment_count / few_shards_segments_min, 1), few_shards);
+	return max_u64(few, min_u64(segment_count / many_shards_segments_min, shards_max));
+}
+
 struct cache *cache_create(uint64_t bytes, struct problem *problem)
 {
 	/* The tables come out of the same budget. */
 	size_t segment_count = max_u64(bytes / (segment_size + segment_size / 256), 8);
-	size_t shard_count = min_u64(max_u64(segment_count / shard_segments_min, 1), shards_max);
+	size_t shard_count = count_shards(segment_count);
 	size_t per_shard = segment_count / shard_count;
 	segment_count = per_shard * shard_count;
 	char *memory = mmap(NULL, segment_count * segment_size, PROT_READ | PROT_WRITE,
@@ -396,7 +406,7 @@ struct cache *cache_create(uint64_t bytes, struct problem *problem)
 	}
 	madvise(memory, segment_count * segment_size, MADV_HUGEPAGE);
 
-	struct cache *cache = must_calloc(1, sizeof(*cache));
+	struct cache *cache = must_allocate_aligned(alignof(struct cache), sizeof(*cache));
 	*cache = (struct cache){memory, segment_count, shard_count, .next_lender = SIZE_MAX / 2};
 	cache->segments = must_calloc(segment_count, sizeof(*cache->segments));
 	for (size_t i = 0; i < segment_count; i++)

@@ -32,9 +32,16 @@ uint64_t host_default_memory_bytes(uint64_t host_bytes)
 	return max_u64(min_u64(quarter, DEFAULT_MEMORY_BYTES_MAX), STORE_MEMORY_MIN);
 }
 
+uint64_t host_data_memory_bytes(uint64_t memory_bytes)
+{
+	uint64_t beyond = memory_bytes - min_u64(memory_bytes, DEFAULT_MEMORY_BYTES_MAX);
+	return memory_bytes - min_u64(align_down(beyond / 32, MIB), 3 * GIB);
+}
+
 uint64_t host_connection_memory_bytes(uint64_t memory_bytes)
 {
-	return min_u64(64 * MIB + memory_bytes / 16, 96 * MIB);
+	uint64_t on_top = min_u64(64 * MIB + memory_bytes / 16, 96 * MIB);
+	return on_top + memory_bytes - host_data_memory_bytes(memory_bytes);
 }
 
 /* Left alone, glibc raises both to the largest block ever freed, and every thread keeps as much. */

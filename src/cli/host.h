@@ -8,7 +8,10 @@ uint64_t host_memory_bytes(void);
 
 uint64_t host_default_memory_bytes(uint64_t host_bytes);
 
-/* Comes on top of --memory, out of the 128 MiB by which the process may exceed it. */
+/* What buffers and caches get of --memory. A large one leaves a little for more connections. */
+uint64_t host_data_memory_bytes(uint64_t memory_bytes);
+
+/* That little, and most of the 128 MiB by which the process may exceed --memory. */
 uint64_t host_connection_memory_bytes(uint64_t memory_bytes);
 
 /* Makes the heap return large blocks to the system. Call it before threads start. */

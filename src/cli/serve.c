@@ -161,7 +161,7 @@ static bool open_store(struct server *server, struct problem *problem)
 	struct store_options options = {
 		.folders = settings->drives.items,
 		.folder_count = settings->drives.count,
-		.memory_bytes = settings->memory_bytes,
+		.memory_bytes = host_data_memory_bytes(settings->memory_bytes),
 		.disk_bytes = settings->disk_bytes,
 		.open_files_max = server->descriptors.open_files,
 	};

@@ -1,8 +1,12 @@
-/* A buddy allocator over one mapping. Its books are kept apart, so free buffers stay untouched. */
+/*
+ * A buddy allocator over one mapping. Its books are kept apart, so free buffers stay untouched. A
+ * request thread takes tiny buffers from a shelf of its own, without the lock.
+ */
 #include "runtime/pool.h"
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -22,6 +26,7 @@ enum {
 	/* What a tenant may hold, in times what it leaves free. */
 	spare_times_free = 3,
 	needed_times_free = 5,
+	shelves_share = 64, /* of the pool, at most */
 };
 
 _Static_assert(pool_buffer_size_min << (order_count - 1) == pool_buffer_size_max, "orders");
@@ -33,9 +38,21 @@ struct waiter {
 	struct event served;
 };
 
+/* One largest buffer, cut into 64 tiny ones. Its thread takes them, and any gives them back. */
+struct shelf {
+	alignas(64) _Atomic uint64_t free_slots;
+	char *data;
+};
+
+_Static_assert(64 * small_size_max == pool_buffer_size_max, "a bit for each slot");
+
 struct pool {
-	pthread_mutex_t lock;
+	struct shelf shelves[runtime_threads_max];
+	struct shelf **shelf_of; /* by largest buffer */
+	atomic_size_t shelves_left;
 	char *mapping, *base;
+
+	alignas(64) pthread_mutex_t lock;
 	uint64_t bytes, free_bytes;
 	size_t fresh_unit; /* from here on, nothing was ever used */
 	struct list free[order_count];
@@ -152,6 +169,42 @@ static void wake_waiters(struct list *served)
 		event_set(&CONTAINER_OF(link, struct waiter, turn.line)->served);
 }
 
+static void stock(struct pool *pool, struct shelf *shelf)
+{
+	pthread_mutex_lock(&pool->lock);
+	if (pool->shelves_left && !pool->blocked &&
+	    (shelf->data = allocate(pool, order_count - 1, pool->bytes / spare_share, 0))) {
+		pool->shelves_left--;
+		pool->shelf_of[(shelf->data - pool->base) / pool_buffer_size_max] = shelf;
+		shelf->free_slots = UINT64_MAX;
+	}
+	pthread_mutex_unlock(&pool->lock);
+}
+
+static struct buffer take_from_shelf(struct pool *pool, size_t size)
+{
+	int thread = runtime_thread_number();
+	if (size > small_size_max || thread < 0)
+		return (struct buffer){0};
+	struct shelf *shelf = &pool->shelves[thread];
+	if (!shelf->data && pool->shelves_left)
+		stock(pool, shelf);
+	uint64_t free_slots = shelf->free_slots;
+	if (!free_slots)
+		return (struct buffer){0};
+	size_t slot = (size_t)__builtin_ctzll(free_slots);
+	shelf->free_slots &= ~(UINT64_C(1) << slot);
+	return (struct buffer){shelf->data + slot * small_size_max, size_of_order(order_for(size))};
+}
+
+static bool put_on_shelf(struct pool *pool, const char *data)
+{
+	struct shelf *shelf = pool->shelf_of[(data - pool->base) / pool_buffer_size_max];
+	if (shelf)
+		shelf->free_slots |= UINT64_C(1) << (data - shelf->data) / small_size_max;
+	return shelf;
+}
+
 struct pool *pool_create(uint64_t bytes, struct problem *problem)
 {
 	bytes = max_u64(align_down(bytes, huge_page_size), huge_page_size);
@@ -162,7 +215,8 @@ struct pool *pool_create(uint64_t bytes, struct problem *problem)
 		            (unsigned long long)(bytes / MIB), strerror(errno));
 		return NULL;
 	}
-	struct pool *pool = must_calloc(1, sizeof(*pool));
+	struct pool *pool = must_allocate_aligned(alignof(struct pool), sizeof(*pool));
+	memset(pool, 0, sizeof(*pool));
 	pthread_mutex_init(&pool->lock, NULL);
 	pool->mapping = mapping;
 	pool->base = mapping + (align_up((uintptr_t)mapping, huge_page_size) - (uintptr_t)mapping);
@@ -175,6 +229,8 @@ struct pool *pool_create(uint64_t bytes, struct problem *problem)
 	for (size_t order = 0; order < order_count; order++)
 		list_init(&pool->free[order]);
 	pool->holders = must_calloc(bytes / pool_buffer_size_min, sizeof(*pool->holders));
+	pool->shelf_of = must_calloc(bytes / pool_buffer_size_max, sizeof(void *));
+	pool->shelves_left = bytes / shelves_share / pool_buffer_size_max;
 	fair_init(&pool->waiters[false]);
 	fair_init(&pool->waiters[true]);
 	return pool;
@@ -187,17 +243,24 @@ uint64_t pool_size(const struct pool *pool)
 
 void pool_destroy(struct pool *pool)
 {
+	for (size_t i = 0; i < runtime_threads_max; i++)
+		if (pool->shelves[i].free_slots == UINT64_MAX)
+			release(pool, pool->shelves[i].data, order_count - 1);
 	assert(pool->free_bytes == pool->bytes);
 	munmap(pool->mapping, pool->bytes + huge_page_size);
 	pthread_mutex_destroy(&pool->lock);
 	free(pool->links);
 	free(pool->free_orders);
 	free(pool->holders);
+	free(pool->shelf_of);
 	free(pool);
 }
 
 yields struct buffer pool_take(struct pool *pool, size_t size, bool urgent)
 {
+	struct buffer tiny = take_from_shelf(pool, size);
+	if (tiny.data)
+		return tiny;
 	struct waiter waiter = {.order = order_for(size)};
 	struct ticket ticket = fiber_ticket();
 	struct list served;
@@ -216,6 +279,9 @@ yields struct buffer pool_take(struct pool *pool, size_t size, bool urgent)
 
 struct buffer pool_try_take(struct pool *pool, size_t size)
 {
+	struct buffer tiny = take_from_shelf(pool, size);
+	if (tiny.data)
+		return tiny;
 	unsigned order = order_for(size);
 	uint16_t holder = holder_of(fiber_ticket());
 	char *data = NULL;
@@ -230,8 +296,10 @@ struct buffer pool_try_take(struct pool *pool, size_t size)
 
 void pool_give(struct pool *pool, struct buffer *buffer)
 {
-	if (!buffer->data)
+	if (!buffer->data || put_on_shelf(pool, buffer->data)) {
+		*buffer = (struct buffer){0};
 		return;
+	}
 	struct list served;
 	list_init(&served);
 	pthread_mutex_lock(&pool->lock);

@@ -28,7 +28,7 @@ uint64_t pool_size(const struct pool *pool);
 /* An `urgent` request, such as a serving read, or a tiny one, goes first and may use a reserve. */
 yields struct buffer pool_take(struct pool *pool, size_t size, bool urgent);
 
-/* No buffer if the pool is contended or running low. */
+/* No buffer if the pool is contended or running low, unless it is tiny and the thread has one. */
 struct buffer pool_try_take(struct pool *pool, size_t size);
 
 /* Zeroes `buffer`. Does nothing if it is already so. */

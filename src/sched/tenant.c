@@ -1,5 +1,8 @@
 #include "sched/tenant.h"
 
+#include <stdalign.h>
+#include <string.h>
+
 #include "base/clock.h"
 #include "runtime/mutex.h"
 #include "runtime/runtime.h"
@@ -18,6 +21,7 @@ enum {
 	pause_max_ms = 20, /* so soon does a waiter see new terms */
 	contest_ms = 1000,
 	step_min_bytes = 1024,
+	visit_shard_count = 8,
 };
 
 /* Those who wait stand in line, and only the first watches the clock. */
@@ -32,7 +36,7 @@ struct tenant {
 	_Atomic uint32_t number; /* 0: forgotten */
 	_Atomic uint32_t weight;
 	_Atomic enum sched_class class;
-	_Atomic uint64_t visits, waiting_bytes;
+	_Atomic uint64_t waiting_bytes;
 	struct line requests, bytes;
 
 	struct mutex first_held;
@@ -41,6 +45,11 @@ struct tenant {
 		struct share_member member;
 		uint64_t usual_bytes; /* of a request */
 	} standings[class_count];     /* each under its contest's lock */
+
+	/* By thread, so that a request writes no cache line that many others use. */
+	struct {
+		alignas(64) atomic_uint count;
+	} visits[visit_shard_count];
 };
 
 /* A tenant that has its class to itself takes no lock. */
@@ -68,15 +77,30 @@ static struct tenant *find(uint32_t number)
 	return NULL;
 }
 
+/* A visit ends on the thread that began it. */
+static atomic_uint *own_visits(struct tenant *tenant)
+{
+	return &tenant->visits[(unsigned)runtime_thread_number() % visit_shard_count].count;
+}
+
+static bool is_visited(const struct tenant *tenant)
+{
+	for (size_t i = 0; i < visit_shard_count; i++)
+		if (tenant->visits[i].count)
+			return true;
+	return false;
+}
+
 static struct tenant *find_vacant(uint32_t number)
 {
 	for (uint32_t i = 0; i < table_size; i++) {
 		_Atomic(struct tenant *) *place = &tenants.table[(number + i) % table_size];
 		struct tenant *tenant = *place;
-		if (tenant && (tenant->number || tenant->visits))
+		if (tenant && (tenant->number || is_visited(tenant)))
 			continue;
 		if (!tenant) {
-			tenant = must_calloc(1, sizeof(*tenant));
+			tenant = must_allocate_aligned(alignof(struct tenant), sizeof(*tenant));
+			memset(tenant, 0, sizeof(*tenant));
 			mutex_init(&tenant->requests.first);
 			mutex_init(&tenant->bytes.first);
 			mutex_init(&tenant->first_held);
@@ -237,10 +261,10 @@ yields bool tenant_begin(struct tenant_visit *visit, struct ticket ticket)
 	}
 	uint64_t now_ns = clock_steady_ns(), busy_ns = now_ns - fiber_ready_since_ns(now_ns);
 	struct contest *contest = follow_terms(tenant, now_ns);
-	tenant->visits++;
+	++*own_visits(tenant);
 	if (!await_limits(tenant, now_ns)) {
 		telemetry_add(COUNTER_SLOWED_REQUESTS, 1);
-		tenant->visits--;
+		--*own_visits(tenant);
 		return false;
 	}
 	*visit =
@@ -305,6 +329,6 @@ void tenant_end(struct tenant_visit *visit)
 		standing->usual_bytes = min_u64(visit->bytes, advance_max_bytes);
 		pthread_mutex_unlock(&contest->lock);
 	}
-	tenant->visits--;
+	--*own_visits(tenant);
 	*visit = (struct tenant_visit){0};
 }

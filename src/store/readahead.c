@@ -1,5 +1,6 @@
 #include "store/readahead.h"
 
+#include <stdalign.h>
 #include <stdlib.h>
 
 #include "runtime/runtime.h"
@@ -15,21 +16,24 @@ enum {
 };
 
 struct trail {
+	alignas(64) pthread_mutex_t lock;
 	uint64_t manifest_id;
 	uint64_t expected; /* where the last range ended */
 	uint64_t fetched;  /* how far the cache has been filled */
 };
 
 struct readahead {
-	pthread_mutex_t lock;
 	atomic_uint fibers;
 	struct trail trails[trail_count];
 };
 
 struct readahead *readahead_create(void)
 {
-	struct readahead *readahead = must_calloc(1, sizeof(*readahead));
-	pthread_mutex_init(&readahead->lock, NULL);
+	struct readahead *readahead =
+		must_allocate_aligned(alignof(struct readahead), sizeof(*readahead));
+	readahead->fibers = 0;
+	for (size_t i = 0; i < trail_count; i++)
+		readahead->trails[i] = (struct trail){PTHREAD_MUTEX_INITIALIZER};
 	return readahead;
 }
 
@@ -75,15 +79,17 @@ void readahead_observe(struct readahead *readahead, const struct stream *stream,
 	    runtime_thread_number() < 0)
 		return;
 
-	pthread_mutex_lock(&readahead->lock);
 	struct trail *trail = &readahead->trails[mix_u64(id) % trail_count];
+	pthread_mutex_lock(&trail->lock);
 	bool sequential = trail->manifest_id == id && trail->expected == stream->next;
 	uint64_t from = sequential ? max_u64(trail->fetched, stream->end) : stream->end;
 	uint64_t to = min_u64(stream->end + distance, object_size);
 	bool due = sequential && from < to && from - stream->end <= distance / 2 &&
 	           readahead->fibers < fibers_max;
-	*trail = (struct trail){id, stream->end, due ? to : from};
-	pthread_mutex_unlock(&readahead->lock);
+	trail->manifest_id = id;
+	trail->expected = stream->end;
+	trail->fetched = due ? to : from;
+	pthread_mutex_unlock(&trail->lock);
 	telemetry_add(COUNTER_RANGE_READS, 1);
 	telemetry_add(COUNTER_SEQUENTIAL_READS, sequential);
 	if (due)

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 enum {
-	shard_count = 32
+	shard_count = 256
 };
 
 static struct shard {
@@ -13,9 +13,15 @@ static struct shard {
 	_Atomic uint64_t sums[histogram_count];
 } shards[shard_count];
 
+static _Atomic uint64_t threads;
+
+static size_t shards_in_use(void)
+{
+	return min_u64(threads, shard_count);
+}
+
 static struct shard *own_shard(void)
 {
-	static atomic_uint threads;
 	static _Thread_local struct shard *shard;
 	if (!shard)
 		shard = &shards[atomic_fetch_add(&threads, 1) % shard_count];
@@ -43,7 +49,7 @@ void telemetry_observe(enum histogram histogram, uint64_t value)
 uint64_t telemetry_counter(enum counter counter)
 {
 	uint64_t sum = 0;
-	for (size_t i = 0; i < shard_count; i++)
+	for (size_t i = shards_in_use(); i--;)
 		sum += shards[i].counters[counter];
 	return sum;
 }
@@ -51,7 +57,7 @@ uint64_t telemetry_counter(enum counter counter)
 void telemetry_histogram(enum histogram histogram, struct histogram_reading *reading)
 {
 	*reading = (struct histogram_reading){0};
-	for (size_t i = 0; i < shard_count; i++) {
+	for (size_t i = shards_in_use(); i--;) {
 		reading->sum += shards[i].sums[histogram];
 		for (size_t bin = 0; bin < histogram_bins; bin++) {
 			uint64_t count = shards[i].bins[histogram][bin];

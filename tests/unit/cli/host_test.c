@@ -56,7 +56,11 @@ static void memory_defaults_to_a_quarter_within_bounds(void **state)
 	assert_int_equal(host_default_memory_bytes(4 * GIB), GIB);
 	assert_int_equal(host_default_memory_bytes(2 * TIB), 8 * GIB);
 	assert_int_equal(host_connection_memory_bytes(256 * MIB), 80 * MIB);
-	assert_int_equal(host_connection_memory_bytes(TIB), 96 * MIB);
+	assert_int_equal(host_connection_memory_bytes(8 * GIB), 96 * MIB);
+	assert_int_equal(host_data_memory_bytes(8 * GIB), 8 * GIB);
+	assert_int_equal(host_connection_memory_bytes(40 * GIB), GIB + 96 * MIB);
+	assert_int_equal(host_data_memory_bytes(40 * GIB), 39 * GIB);
+	assert_int_equal(host_connection_memory_bytes(TIB), 3 * GIB + 96 * MIB);
 }
 
 static void descriptors_are_never_promised_twice(void **state)

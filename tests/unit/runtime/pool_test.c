@@ -112,10 +112,43 @@ static void a_tenant_with_stalled_connections_leaves_buffers_to_the_others(void 
 	runtime_stop();
 }
 
+static struct buffer tiny[200];
+
+static void take_tiny_buffers(void *argument)
+{
+	for (struct buffer *buffer = argument; buffer < tiny + COUNT_OF(tiny); buffer += 4) {
+		*buffer = pool_take(pool, 16 * KIB, false);
+		memset(buffer->data, (int)(buffer - tiny), buffer->size);
+	}
+}
+
+/* It has two shelves, so one thread overruns its shelf and one has none. */
+static void tiny_buffers_do_not_overlap_and_may_come_back_from_any_thread(void **state)
+{
+	(void)state;
+	struct problem problem;
+	struct pool *small = pool;
+	pool = pool_create(128 * MIB, &problem);
+	for (int round = 0; round < 2; round++) {
+		assert_true(runtime_start(&(struct runtime_options){.threads = 3}, &problem));
+		for (unsigned i = 0; i < 4; i++)
+			assert_true(fiber_spawn(i % 3, take_tiny_buffers, &tiny[i]));
+		runtime_stop();
+		for (size_t i = 0; i < COUNT_OF(tiny); i++) {
+			assert_int_equal((uint8_t)tiny[i].data[0], i);
+			assert_int_equal((uint8_t)tiny[i].data[16 * KIB - 1], i);
+			pool_give(pool, &tiny[i]);
+		}
+	}
+	pool_destroy(pool); /* which checks that nothing is missing */
+	pool = small;
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(many_takers_share_a_small_pool_without_overlap_or_deadlock),
+		cmocka_unit_test(tiny_buffers_do_not_overlap_and_may_come_back_from_any_thread),
 		cmocka_unit_test(extra_buffers_leave_a_quarter_for_those_who_have_none),
 		cmocka_unit_test(a_tenant_with_stalled_connections_leaves_buffers_to_the_others),
 	};
