@@ -7,6 +7,7 @@ a server on two empty drives.
 import ctypes
 import json
 import random
+import re
 import struct
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from harness.checkpoints import inside, state
 from harness.clients import read_folder, write_folder
 from harness.desk import HOST, PORT
 from harness.library import POINTER, U32, U64, Client, call, structure
-from harness.manual import steps_of
+from harness.manual import steps_of, text_of
 
 SCENES = {}
 IMAGES = {f"{number}.jpg": random_bytes(100, number) for number in range(3)}
@@ -177,6 +178,18 @@ def library(desk):
     desk.put("demo")
     yield
     assert ask(desk, "status")["counters"]["local_bytes"] > 0
+
+
+@scene("docs/monitoring.md")
+def monitoring(desk):
+    desk.serve()
+    desk.put("demo")
+    desk.sh("stoker bucket set demo backing=$(mktemp -d); stoker bucket set kv-cache cache=1MiB")
+    yield
+    table = text_of("docs/monitoring.md").partition("after `stoker_`")[2].partition("\n\n")[0]
+    listed = re.findall(r"`(\w+)", "".join(re.findall(r"(?m)^\|[^|]*", table)))
+    metrics = desk.request("GET", "/_stoker/metrics").decode()
+    assert listed and [name for name in listed if f"# HELP stoker_{name}" not in metrics] == []
 
 
 @scene("docs/checkpoints.md")
