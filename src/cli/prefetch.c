@@ -236,8 +236,13 @@ static bool check_target(struct prefetch *prefetch)
 		return remote_connect(&prefetch->remote, &prefetch->failure);
 	json_t *bucket;
 	if (!remote_try(&prefetch->remote, &(struct remote_call){"GET", "buckets", name}, &bucket,
-	                &prefetch->failure))
-		return false;
+	                &prefetch->failure)) {
+		/* Only the root key may ask. Another learns it from its first prefetch. */
+		if (strcmp(prefetch->failure.code, "AccessDenied") != 0)
+			return false;
+		prefetch->failure = (struct remote_failure){0};
+		return true;
+	}
 	bool backed = json_object_get(bucket, "tier");
 	json_decref(bucket);
 	return backed || failure_set(&prefetch->failure, EXIT_FAILED,
@@ -284,9 +289,8 @@ int prefetch_main(int argc, char **argv)
 	static const struct remote_command command = {
 		{"stoker prefetch [s3://BUCKET[/PREFIX]] [--keys FILE]",
 	         "Brings objects from the backing store onto this node's drives: all under the\n"
-	         "prefix, or those of a list. The key must be allowed to read them; --pin needs "
-	         "the\n"
-	         "root key.",
+	         "prefix, or those of a list. The key must be allowed to read them, and --pin\n"
+	         "needs the root key.",
 	         options, COUNT_OF(options),
 	         "A list has one s3:// address on each line, or a key within s3://BUCKET/PREFIX/.",
 	         .example = "stoker prefetch s3://models/llama-8b/ --pin"},

@@ -270,6 +270,23 @@ def test_only_the_root_key_sees_gauges_by_bucket(folder):
     assert f"\nstoker_pinned_bytes {MIB}\n" in for_all and folder.name not in for_all
 
 
+def test_a_tenant_prefetches_what_it_may_read_and_pins_nothing(folder):
+    fill(folder.backing, 2, 10)
+    fill(folder.backing, 1, 10, "other/")
+    key = folder.server.run_json("key", "create", folder.name, "--allow", f"{folder.name}/data/:r")
+    env = {"AWS_ACCESS_KEY_ID": key["access_key"], "AWS_SECRET_ACCESS_KEY": key["secret_key"]}
+
+    def prefetch(prefix, *options, status):
+        address = f"s3://{folder.name}/{prefix}"
+        return folder.server.run("prefetch", address, *options, env=env, status=status).stderr
+
+    assert "AccessDenied" in prefetch("other/", status=1)
+    assert "only the root key pins" in prefetch("data/", "--pin", status=1)
+    assert folder.report["cached_bytes"] == 0
+    prefetch("data/", status=0)
+    assert folder.report["cached_bytes"] == 20
+
+
 def test_a_prefix_is_prefetched_and_evicted_across_pages(folder):
     objects = fill(folder.backing, 1100, 10) | fill(folder.backing, 1, 0, "data/empty")
     fill(folder.backing, 1, 10, "other/")
