@@ -94,7 +94,7 @@ if(NOT STOKER_SERVER)
 endif()
 
 stoker_module(telemetry stoker_base)
-stoker_module(runtime stoker_telemetry PkgConfig::uring)
+stoker_module(runtime stoker_telemetry stoker_codec PkgConfig::uring)
 stoker_module(http stoker_sched stoker_codec llhttp OpenSSL::SSL)
 stoker_module(sched stoker_runtime)
 stoker_module(cache stoker_runtime)

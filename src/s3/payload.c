@@ -1,6 +1,7 @@
 #include "s3/payload.h"
 
 #include "codec/encoding.h"
+#include "runtime/lanes.h"
 #include "runtime/runtime.h"
 #include "s3/xml_reader.h"
 
@@ -105,24 +106,46 @@ enum s3_error s3_payload_begin(struct s3_payload *payload, struct s3_request *re
 	return S3_OK;
 }
 
+static struct digest *in_lanes(struct s3_payload *payload, enum checksum_kind kind)
+{
+	return kind == CHECKSUM_SHA256 ? &payload->sha256
+	       : kind == CHECKSUM_MD5  ? &payload->md5
+	                               : NULL;
+}
+
+static bool is_taking(struct s3_payload *payload, enum checksum_kind kind)
+{
+	const struct digest *digest = in_lanes(payload, kind);
+	return digest ? digest->kind : payload->states[kind].kind;
+}
+
+static struct checksum end_taking(struct s3_payload *payload, enum checksum_kind kind)
+{
+	struct digest *digest = in_lanes(payload, kind);
+	return digest ? digest_end(digest) : checksum_end(&payload->states[kind]);
+}
+
 void s3_payload_take(struct s3_payload *payload, enum checksum_kind kind)
 {
-	if (kind && !payload->states[kind].kind)
+	if (!kind || is_taking(payload, kind))
+		return;
+	struct digest *digest = in_lanes(payload, kind);
+	if (digest)
+		digest_begin(digest, kind);
+	else
 		checksum_begin(&payload->states[kind], kind);
 }
 
 void s3_payload_leave(struct s3_payload *payload, enum checksum_kind kind)
 {
-	if (payload->states[kind].kind)
-		checksum_end(&payload->states[kind]);
+	if (is_taking(payload, kind))
+		end_taking(payload, kind);
 }
 
 void s3_payload_end(struct s3_payload *payload)
 {
 	for (unsigned kind = 0; kind < s3_checksum_kinds; kind++)
 		s3_payload_leave(payload, kind);
-	if (payload->signed_state.kind)
-		checksum_end(&payload->signed_state);
 }
 
 static yields enum s3_error receive(struct s3_payload *payload, void *buffer, size_t size,
@@ -155,8 +178,8 @@ static yields enum s3_error look_ahead(struct s3_payload *payload)
 static enum s3_error end_signed_chunk(struct s3_payload *payload)
 {
 	const struct s3_signing *signing = &payload->request->signing;
-	struct checksum digest = checksum_end(&payload->signed_state);
-	checksum_begin(&payload->signed_state, CHECKSUM_SHA256);
+	struct checksum digest = digest_end(&payload->signed_state);
+	digest_begin(&payload->signed_state, CHECKSUM_SHA256);
 	payload->previous_signature = sigv4_sign_chunk(&signing->key, &signing->scope,
 	                                               &payload->previous_signature, digest.bytes);
 	struct str claimed = {payload->chunk_signature.hex, sigv4_hex_size};
@@ -175,7 +198,7 @@ static enum s3_error begin_chunk(struct s3_payload *payload)
 		return S3_WRONG_CHUNK_SIGNATURE;
 	memcpy(payload->chunk_signature.hex, framing->value.data, sigv4_hex_size);
 	if (!payload->signed_state.kind)
-		checksum_begin(&payload->signed_state, CHECKSUM_SHA256);
+		digest_begin(&payload->signed_state, CHECKSUM_SHA256);
 	return framing->data_size ? S3_OK : end_signed_chunk(payload);
 }
 
@@ -185,7 +208,7 @@ static enum s3_error take_trailer_signature(struct s3_payload *payload, struct s
 		return S3_BAD_TRAILER;
 	payload->trailer_signature_is_due = false;
 	const struct s3_signing *signing = &payload->request->signing;
-	struct checksum digest = checksum_end(&payload->signed_state);
+	struct checksum digest = digest_end(&payload->signed_state);
 	struct sigv4_signature signature = sigv4_sign_trailer(
 		&signing->key, &signing->scope, &payload->previous_signature, digest.bytes);
 	return sigv4_matches(&signature, claimed) ? S3_OK : S3_WRONG_CHUNK_SIGNATURE;
@@ -202,7 +225,7 @@ static enum s3_error take_trailer(struct s3_payload *payload, struct str name, s
 	const struct str canonical[] = {s3_checksum_header(payload->checksum_kind), STR(":"), value,
 	                                STR("\n")};
 	for (size_t i = 0; i < COUNT_OF(canonical); i++)
-		checksum_update(&payload->signed_state, canonical[i].data, canonical[i].size);
+		digest_update(&payload->signed_state, canonical[i].data, canonical[i].size);
 	return s3_checksum_parse(payload->checksum_kind, value, &payload->claimed_checksum)
 	               ? S3_OK
 	               : S3_BAD_CHECKSUM;
@@ -270,10 +293,12 @@ yields enum s3_error s3_payload_read(struct s3_payload *payload, void *buffer, s
 	for (unsigned kind = 0; kind < s3_checksum_kinds; kind++)
 		if (payload->states[kind].kind)
 			checksum_update(&payload->states[kind], buffer, *got);
+	lanes_update(&payload->sha256, buffer, *got);
+	lanes_update(&payload->md5, buffer, *got);
 	fiber_be_fair();
 	if (!payload->framed)
 		return S3_OK;
-	checksum_update(&payload->signed_state, buffer, *got);
+	lanes_update(&payload->signed_state, buffer, *got);
 	payload->framing.data_size -= *got;
 	return payload->signed_chunks && !payload->framing.data_size ? end_signed_chunk(payload)
 	                                                             : S3_OK;
@@ -291,8 +316,8 @@ enum s3_error s3_payload_verify(struct s3_payload *payload)
 	if (payload->checksum_is_due || payload->trailer_signature_is_due)
 		return S3_BAD_TRAILER;
 	for (unsigned kind = 0; kind < s3_checksum_kinds; kind++)
-		if (payload->states[kind].kind)
-			payload->digests[kind] = checksum_end(&payload->states[kind]);
+		if (is_taking(payload, kind))
+			payload->digests[kind] = end_taking(payload, kind);
 
 	if (is_refuted(payload, &payload->claimed_sha256))
 		return S3_WRONG_PAYLOAD_HASH;

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "codec/digest.h"
 #include "s3/checksums.h"
 #include "s3/framing.h"
 #include "s3/request.h"
@@ -27,10 +28,11 @@ struct s3_payload {
 	bool framed, signed_chunks, has_trailer;
 	bool checksum_is_due, trailer_signature_is_due;
 	struct checksum claimed_sha256, claimed_md5, claimed_checksum;
-	struct checksum_state states[s3_checksum_kinds];
+	struct digest sha256, md5;                       /* taken beside other requests' */
+	struct checksum_state states[s3_checksum_kinds]; /* of the other kinds */
 
 	struct s3_framing framing;
-	struct checksum_state signed_state; /* of this chunk, and in the end of the trailer */
+	struct digest signed_state; /* of this chunk, and in the end of the trailer */
 	struct sigv4_signature previous_signature, chunk_signature;
 	struct str lookahead;
 	char lookahead_room[s3_payload_lookahead_size];

@@ -1,5 +1,6 @@
 """Bodies: the payload modes, checksums, the ETag rule, and what a bad body leaves behind."""
 
+import contextlib
 import re
 import socket
 
@@ -132,6 +133,49 @@ def test_a_framed_body_that_was_altered_is_refused(raw, kept):
         request.body = re.sub(pattern, replacement, request.body)
         request.headers["content-length"] = len(request.body)
         assert outcome(raw.send(request)) == expected, pattern
+
+
+@pytest.mark.parametrize(
+    ("mode", "refusal"),
+    [
+        ("signed", (400, "XAmzContentSHA256Mismatch")),
+        ("md5", (400, "BadDigest")),
+        ("chunks", (403, "SignatureDoesNotMatch")),
+    ],
+)
+def test_among_bodies_hashed_side_by_side_only_the_bad_ones_fail(raw, bucket, mode, refusal):
+    def sign(path, data):
+        if mode == "chunks":
+            return raw.sign_chunked("PUT", path, cut(data, 64 * KIB))
+        if mode == "md5":
+            claim = {"content-md5": checksum("MD5", data)}
+            return raw.sign("PUT", path, claim, data, payload_hash="UNSIGNED-PAYLOAD")
+        return raw.sign("PUT", path, body=data)
+
+    bodies = {f"/{bucket}/{n}": random_bytes(300_000 + 1001 * n) for n in range(20)}
+    wires = {path: bytearray(bytes(sign(path, data))) for path, data in bodies.items()}
+    *flipped, dropped = list(bodies)[3::7]
+    for path in flipped:
+        wires[path][-2000] ^= 1
+    del wires[dropped][200_000:]
+
+    with contextlib.ExitStack() as stack:
+        connections = {path: stack.enter_context(raw.connect()) for path in bodies}
+        for at in range(0, max(map(len, wires.values())), 50_001):
+            for path, connection in connections.items():
+                if piece := wires[path][at : at + 50_001]:
+                    connection.send(piece)
+        connections.pop(dropped).close()
+        responses = {path: connection.response() for path, connection in connections.items()}
+
+    for path, data in bodies.items():
+        stored = raw.request("GET", path)
+        if path in flipped:
+            assert (outcome(responses[path]), stored.status) == (refusal, 404)
+        elif path == dropped:
+            assert stored.status == 404
+        else:
+            assert (responses[path].headers["etag"], stored.body) == (md5_etag(data), data)
 
 
 def test_a_framed_body_must_have_its_declared_length(raw, kept):
