@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/list.h"
+#include "base/pages.h"
 #include "runtime/runtime.h"
 
 enum {
@@ -404,7 +405,7 @@ struct cache *cache_create(uint64_t bytes, struct problem *problem)
 		            segment_count, strerror(errno));
 		return NULL;
 	}
-	madvise(memory, segment_count * segment_size, MADV_HUGEPAGE);
+	pages_prefer_huge(memory, segment_count * segment_size);
 
 	struct cache *cache = must_allocate_aligned(alignof(struct cache), sizeof(*cache));
 	*cache = (struct cache){memory, segment_count, shard_count, .next_lender = SIZE_MAX / 2};

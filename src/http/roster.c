@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/pages.h"
 #include "base/wait.h"
 #include "telemetry/telemetry.h"
 
@@ -49,6 +50,7 @@ bool roster_init(struct roster *roster, const struct roster_options *options,
 	};
 	if (roster->epoll < 0)
 		return problem_set(problem, "cannot create an epoll set: %s", strerror(errno));
+	roster->active_cost += pages_size() - 4096; /* a stack is used in whole pages */
 
 	/* Idle connections may take half of the memory, so that the rest is there for requests. */
 	uint64_t fitting =

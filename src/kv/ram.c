@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <sys/mman.h>
 
+#include "base/pages.h"
 #include "kv/value.h"
 #include "runtime/event.h"
 #include "telemetry/knobs.h"
@@ -59,7 +60,7 @@ bool ram_open(struct kv *kv, struct problem *problem)
 		return problem_set(problem, "cannot map memory for cache buckets: %s",
 		                   strerror(errno));
 	ram->base = ram->mapping + -(uintptr_t)ram->mapping % HUGE_PAGE_SIZE;
-	madvise(ram->base, ram->bytes_max, MADV_HUGEPAGE);
+	pages_prefer_huge(ram->base, ram->bytes_max);
 	space_init(&ram->space);
 	list_init(&ram->warm);
 	list_init(&ram->cold);
@@ -247,8 +248,10 @@ static yields void give_back(struct kv *kv)
 
 	/* It cannot grow into these pages meanwhile: only this thread raises the limit. */
 	kv_unlock(kv);
-	if (size < old_size)
-		madvise(ram->base + size, old_size - size, MADV_DONTNEED);
+	/* A page may be larger than the unit of runs. */
+	uint64_t kept = align_up(size, pages_size());
+	if (kept < old_size)
+		madvise(ram->base + kept, old_size - kept, MADV_DONTNEED);
 	if (heap_is_slack)
 		malloc_trim(0);
 	kv_lock(kv);
