@@ -1,4 +1,14 @@
 cmake_minimum_required(VERSION 3.22)
+
+# pip installs no system packages, so name all that are missing at once.
+if(SKBUILD AND NOT STOKER_SERVER STREQUAL "OFF")
+  execute_process(COMMAND ${CMAKE_CURRENT_LIST_DIR}/scripts/install-packages --check compile
+                  RESULT_VARIABLE failed ERROR_VARIABLE said)
+  if(failed)
+    message(FATAL_ERROR "${said}")
+  endif()
+endif()
+
 project(stoker VERSION 0.1.0 LANGUAGES C)
 
 set(CMAKE_C_STANDARD 11)
@@ -23,6 +33,9 @@ if(STOKER_SANITIZE)
   set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O1 -g1")
   add_compile_options(-fsanitize=${STOKER_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${STOKER_SANITIZE})
+endif()
+if(NOT STOKER_SANITIZE)
+  add_link_options(-Wl,-z,relro,-z,now)
 endif()
 if(STOKER_SANITIZE OR STOKER_FUZZ)
   # These builds link dozens of programs, which lld does several times as fast.
@@ -146,7 +159,8 @@ endif()
 if(EXISTS ${CMAKE_SOURCE_DIR}/src/cli/main.c)
   add_executable(stoker src/cli/main.c)
   target_link_libraries(stoker stoker_cli)
-  install(TARGETS stoker)
+  install(TARGETS stoker COMPONENT program)
+  install(TARGETS stoker DESTINATION stoker/bin COMPONENT python EXCLUDE_FROM_ALL)
   if(STOKER_SANITIZE STREQUAL "address,undefined" AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
     # The tests start it thousands of times, and so it starts and ends a quarter faster. The
     # stand-ins that it loads find the sanitizers among its exports.

@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 300
 PYTHON := .tools/python/bin/python
 
-.PHONY: all serve test lint bench testbed gpu-check cluster example example-kv soak install clean
+.PHONY: all serve test lint bench testbed gpu-check cluster example example-kv soak install package arm64 clean
 .NOTPARALLEL:
 
 all:
@@ -16,7 +16,7 @@ serve: all
 	@exec build/stoker serve data $(ARGS)
 
 test:
-	@scripts/install-packages build python venv lint test fuzz
+	@scripts/install-packages build python venv lint test fuzz package
 	@python3 scripts/check.py $(ARGS)
 
 lint:
@@ -49,8 +49,8 @@ example-kv: all
 	@$(PYTHON) examples/kv_offload.py --model .tools/gpt2 $(ARGS)
 
 soak: all
-	@scripts/install-packages lint test fuzz
-	@scripts/install-tools python model clients garage valkey gpt2 smollm2 lmcache
+	@scripts/install-packages lint test fuzz package soak
+	@scripts/install-tools python model clients garage valkey gpt2 smollm2 lmcache wheel
 	@$(PYTHON) -m pytest -m soak --timeout 0 $(ARGS)
 	@STOKER_SOAK_STEPS=50000 python3 scripts/check.py lint unit races
 	@STOKER_SOAK_SEEDS=20 build-sanitize/tests/store_crash_test
@@ -62,6 +62,16 @@ soak: all
 install: all
 	cmake --install build --prefix $(PREFIX)
 
+package: all
+	@scripts/install-packages python package
+	@python3 packaging/make_deb.py build dist
+	@scripts/install-tools wheel
+	@.tools/wheel/bin/python packaging/make_wheel.py build dist
+
+arm64:
+	@scripts/build-arm64
+
 # Keeps data/, and the downloads in .tools/.
 clean:
-	rm -rf build build-sanitize build-tsan build-fuzz build-gpu .mypy_cache .pytest_cache .ruff_cache
+	rm -rf build build-sanitize build-tsan build-fuzz build-gpu build-arm64 dist \
+		.mypy_cache .pytest_cache .ruff_cache

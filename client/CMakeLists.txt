@@ -31,9 +31,6 @@ if(STOKER_TESTS)
   target_link_libraries(round_trip libstoker)
 endif()
 
-# For `pip install .`: a wheel cannot hold the links of a versioned library.
-if(SKBUILD)
-  set_property(TARGET libstoker PROPERTY VERSION)
-  set_property(TARGET libstoker PROPERTY SOVERSION)
-  install(PROGRAMS $<TARGET_FILE:libstoker> DESTINATION stoker COMPONENT python)
-endif()
+# A wheel cannot hold the links of a versioned library.
+install(PROGRAMS $<TARGET_FILE:libstoker> DESTINATION stoker RENAME libstoker.so
+        COMPONENT python EXCLUDE_FROM_ALL)

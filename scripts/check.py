@@ -48,6 +48,7 @@ TOOLS = {
         "gpt2",
         "nvidia",
         "orbax",
+        "wheel",
     ],
     "races": ["python", "garage"],
 }

@@ -4,10 +4,12 @@
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "admin/dashboard.h"
 #include "base/text.h"
+#include "base/unix_socket.h"
 #include "runtime/runtime.h"
 
 const char *greeting_local_address(const char *address, struct arena *arena)
@@ -88,6 +90,18 @@ static void append_json(struct text *out, const struct greeting *greeting)
 	json_decref(line);
 }
 
+/* With this, `systemctl start` returns once requests are served. */
+static void tell_systemd(void)
+{
+	const char *name = getenv("NOTIFY_SOCKET");
+	int file = name && name[0] ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
+	if (file < 0)
+		return;
+	if (!unix_socket_connect(file, name))
+		dprintf(file, "READY=1");
+	close(file);
+}
+
 void greeting_print(const struct greeting *greeting)
 {
 	struct text out = {0};
@@ -108,4 +122,5 @@ void greeting_print(const struct greeting *greeting)
 	}
 	dprintf(STDOUT_FILENO, "%s", out.data);
 	text_free(&out);
+	tell_systemd();
 }

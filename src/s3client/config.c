@@ -170,11 +170,13 @@ static bool find_keys(struct search *search, struct s3client_config *config)
 		return take_word(search, "access key", keys->access, &config->access_key) &&
 		       take_word(search, "session token", keys->token, &config->session_token);
 	}
+	bool packaged = !access("/etc/stoker/stoker.ini", F_OK);
 	return problem_set(
 		search->problem,
 		"no keys for %s: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or "
-		"STOKER_ACCESS_KEY and STOKER_SECRET_KEY, or name a profile that has keys",
-		config->endpoint);
+		"STOKER_ACCESS_KEY and STOKER_SECRET_KEY, or name a profile that has keys%s",
+		config->endpoint,
+		packaged ? "; to administer this host's service, use `sudo -u stoker stoker`" : "");
 }
 
 static bool find_region(struct search *search, struct s3client_config *config)

@@ -1,6 +1,7 @@
 #include <ctype.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fork_guard.h"
@@ -99,9 +100,21 @@ static size_t on_write(char *data, size_t size, size_t count, void *context)
 	return transfer->gave_up ? 0 : size;
 }
 
+/* The wheel carries its libcurl to distributions that keep their authorities elsewhere. */
+static const char *moved_ca_bundle;
+
 static void start_libcurl(void)
 {
+	static const char *const places[] = {"/etc/pki/tls/certs/ca-bundle.crt",
+	                                     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+	                                     "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
 	curl_global_init(CURL_GLOBAL_DEFAULT);
+	const char *built_in = curl_version_info(CURLVERSION_NOW)->cainfo;
+	if (!built_in || !access(built_in, F_OK))
+		return;
+	for (size_t i = 0; i < COUNT_OF(places) && !moved_ca_bundle; i++)
+		if (!access(places[i], R_OK))
+			moved_ca_bundle = places[i];
 }
 
 struct s3client *s3client_open(const struct s3client_config *config)
@@ -133,8 +146,9 @@ struct s3client *s3client_open(const struct s3client_config *config)
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_write);
 	if (config->direct || endpoint_is_loopback(config->endpoint))
 		curl_easy_setopt(curl, CURLOPT_PROXY, "");
-	if (config->ca_bundle) {
-		curl_easy_setopt(curl, CURLOPT_CAINFO, config->ca_bundle);
+	const char *ca_bundle = config->ca_bundle ? config->ca_bundle : moved_ca_bundle;
+	if (ca_bundle) {
+		curl_easy_setopt(curl, CURLOPT_CAINFO, ca_bundle);
 		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
 	}
 	return client;

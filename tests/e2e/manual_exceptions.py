@@ -101,7 +101,14 @@ EXCEPTIONS = {
         "test_policy.py::test_the_commands_turn_a_recording_into_a_policy_and_a_report"
     ),
     r"trainer.md sh: pip install": RunBy(
-        "test_python_package.py::test_pip_installs_a_package_that_works_outside_the_checkout"
+        "test_install_fresh.py::test_pip_installs_the_wheel_and_then_from_git"
+    ),
+    r"install.md sh: pip": RunBy(
+        "test_install_fresh.py::test_pip_installs_the_wheel_and_then_from_git"
+    ),
+    r"install.md sh: make": RunBy("test_install_fresh.py::test_make_serves_packages_and_installs"),
+    r"install.md sh": RunBy(
+        "test_install_fresh.py::test_the_service_under_systemd_from_installation_to_purge"
     ),
     r"monitoring.md (yaml|promql)": RunBy(
         "test_monitoring.py::test_a_stock_prometheus_scrapes_with_the_documented_settings"

@@ -1,48 +1,21 @@
-"""The Python package without PyTorch: its installation, and objects as bytes."""
+"""The Python package without PyTorch: objects as bytes."""
 
 import ctypes
 import multiprocessing
 import pickle
 import subprocess
-import sys
 from array import array
 
 import pytest
 
 import stoker
 from harness import REPOSITORY, random_bytes, require
-from harness.environment import with_changes
 from harness.package import PACKAGE_MARKS, client_of
 from harness.support import in_background
 from stoker import _library
 
 pytestmark = PACKAGE_MARKS
 MIB = 1 << 20
-
-
-def test_pip_installs_a_package_that_works_outside_the_checkout(bucket, tmp_path):
-    require(module="scikit_build_core")
-    target = tmp_path / "site"
-    install = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-index"]
-    # Other tests compile the kernels and optimise the rest.
-    install += ["-Ccmake.define.STOKER_NVCC=OFF", "-Ccmake.build-type=Debug"]
-    install += ["--target", target, REPOSITORY]
-    done = subprocess.run(install, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    version = _library.library().stoker_version().decode()
-    assert {path.name for path in target.iterdir()} == {"stoker", f"stoker-{version}.dist-info"}
-    assert (target / "stoker/py.typed").exists()
-
-    program = f"""if True:
-        import stoker
-        client = stoker.Client()
-        client.write("s3://{bucket}/greeting", b"hello")
-        print(client.read("s3://{bucket}/greeting").decode(), stoker.__file__)
-    """
-    # -S: no other package is within reach.
-    env = with_changes({"PYTHONPATH": target, "STOKER_LIBRARY": None})
-    printed = subprocess.check_output([sys.executable, "-Sc", program], cwd=tmp_path, env=env)
-    assert printed.decode().split() == ["hello", str(target / "stoker/__init__.py")]
 
 
 def test_the_structs_are_laid_out_as_in_the_header():
