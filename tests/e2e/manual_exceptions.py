@@ -43,7 +43,7 @@ def changed(old, new):
 
 def saved_as(name):
     """A file that the page's next command reads."""
-    return Instead(lambda desk, text: (desk.home / name).write_text(text))
+    return Instead(lambda desk, text: desk.write(name, text))
 
 
 def serve(desk, text):

@@ -110,7 +110,7 @@ def tiers(desk):
     (desk.home / "garage.key").write_text(garage.access_key)
     (desk.home / "garage.secret").write_text(garage.secret_key)
     (desk.home / "epoch1.txt").write_text("imagenet/2.jpg\nimagenet/0.jpg\n")
-    write_folder(Path("/mnt/lustre/datasets/imagenet"), IMAGES)
+    write_folder(desk.mnt / "lustre/datasets/imagenet", IMAGES)
     desk.serve()
     yield
     tier = ask(desk, "bucket show datasets")["tier"]
@@ -130,7 +130,7 @@ def cluster(desk):
         node.config.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in lines.items()))
     desk.stack.enter_context(garage)
     desk.sh(f"export GARAGE_CONFIG_FILE='{garage.nodes[0].config}' RUST_LOG=error")
-    Path("/mnt/lustre/datasets").mkdir(parents=True)
+    (desk.mnt / "lustre/datasets").mkdir(parents=True)
     yield
     desk.put("training", {"shard": b"weights"})
     desk.sh("stoker flush s3://training && stoker evict s3://training")

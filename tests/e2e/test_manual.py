@@ -21,7 +21,7 @@ from manual_exceptions import (
 from manual_scenes import SCENES, empty_server
 
 from harness import REPOSITORY
-from harness.desk import Desk, at_a_desk
+from harness.desk import Desk, own_desk
 from harness.manual import (
     PAGES,
     helps,
@@ -69,7 +69,7 @@ def way_of(step):
     ],
 )
 def test_a_page_works_from_top_to_bottom(page, tmp_path):
-    def follow(desk):
+    with own_desk(tmp_path) as desk:
         scene = SCENES.get(page, empty_server)(desk)
         next(scene)
         for step in STEPS:
@@ -77,8 +77,6 @@ def test_a_page_works_from_top_to_bottom(page, tmp_path):
                 print(step)
                 way_of(step)(desk, step.text)
         next(scene, None)
-
-    at_a_desk(tmp_path, follow)
 
 
 def test_every_step_is_run_or_accounted_for():

@@ -1,7 +1,7 @@
 """Where a reader of the manual sits: a shell, a Python prompt, and a terminal for the server.
 
-Its loopback and its /mnt are its own, so the manual's ports and folders serve as they are written,
-and nothing else can be reached.
+Its loopback is its own, so the manual's ports serve as they are written and nothing else can be
+reached. /mnt is replaced in the text: a mount namespace would keep other tests' volumes mounted.
 """
 
 import contextlib
@@ -14,16 +14,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .environment import BINARY, REPOSITORY, require, unavailable
+from .environment import BINARY, REPOSITORY
 from .raw import RawClient
 from .server import TIMEOUT_S
 from .slow import own_network
-from .support import in_background, wait_until
+from .support import wait_until
 
 HOST, PORT = "127.0.0.1", 9000
 STEP_TIMEOUT_S = 280
 DRIVES = "/mnt/nvme0/stoker /mnt/nvme1/stoker"
-KEY_FILE = "/mnt/nvme0/stoker/root-key.env"
+KEY_FILE = "nvme0/stoker/root-key.env"
 LINKED = ("Makefile", "README.md", "build", "examples", "scripts")
 
 # Each reads the names of files, runs them with their output in NAME.out, and ends at a failure.
@@ -40,23 +40,12 @@ for step in map(str.strip, os.fdopen(int(sys.argv[1]))):
 os._exit(0)"""
 
 
-def at_a_desk(folder, work):
-    """Calls work(desk) on a thread whose namespaces end with it."""
-
-    def sit():
-        with own_network(), contextlib.ExitStack() as stack:
-            try:
-                os.unshare(os.CLONE_NEWNS)
-            except OSError as error:
-                unavailable(f"needs a mount namespace: {error}")
-            (folder / "mnt").mkdir()
-            subprocess.run([require("mount"), "--make-rprivate", "/"], check=True)
-            subprocess.run(["mount", "--bind", folder / "mnt", "/mnt"], check=True)
-            desk = Desk(folder, stack)
-            work(desk)
-            desk.stop_server()
-
-    in_background(sit).result()
+@contextlib.contextmanager
+def own_desk(folder):
+    with own_network(), contextlib.ExitStack() as stack:
+        desk = Desk(folder, stack)
+        yield desk
+        desk.stop_server()
 
 
 class Desk:
@@ -67,6 +56,8 @@ class Desk:
 
     def __init__(self, folder, stack):
         self.folder, self.stack, self.home = folder, stack, folder / "home"
+        self.mnt = folder / "mnt"
+        self.mnt.mkdir()
         self.home.mkdir()
         for name in LINKED:
             (self.home / name).symlink_to(REPOSITORY / name)
@@ -75,7 +66,7 @@ class Desk:
         env = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
         env |= {"HOME": self.home, "XDG_STATE_HOME": folder / "state", "TMPDIR": folder}
         env |= {"PATH": os.pathsep.join(map(str, path))}
-        self.numbers, self.swaps = itertools.count(), {}
+        self.numbers, self.swaps = itertools.count(), {"/mnt/": f"{self.mnt}/"}
         self.server = self.prompt = None
         self.shell = self._interpreter(["bash", "-c", SHELL, "bash"], env)
 
@@ -92,11 +83,15 @@ class Desk:
         os.close(reading)
         return process, self.stack.enter_context(os.fdopen(writing, "w"))
 
-    def _file_of(self, text):
+    def write(self, file, text):
+        """Every text of the manual passes here before anything acts on it."""
         for old, new in self.swaps.items():
             text = text.replace(old, new)
+        (self.home / file).write_text(text)
+
+    def _file_of(self, text):
         step = self.folder / f"step{next(self.numbers)}"
-        step.write_text(text)
+        self.write(step, text)
         return step, step.with_suffix(".out")
 
     def _run(self, interpreter, text):
@@ -149,7 +144,7 @@ class Desk:
 
     def load_key(self):
         """As a user does for an S3 client."""
-        self.sh(f". {KEY_FILE}")
+        self.sh(f". /mnt/{KEY_FILE}")
         self.sh(f"export AWS_ENDPOINT_URL=http://{HOST}:{PORT} AWS_REGION=us-east-1")
 
     def unmount(self, folder):
@@ -157,7 +152,7 @@ class Desk:
         subprocess.run(["umount", "--lazy", folder], capture_output=True)
 
     def root_key(self):
-        lines = Path(KEY_FILE).read_text().splitlines()
+        lines = (self.mnt / KEY_FILE).read_text().splitlines()
         access_key, secret_key = (line.partition("=")[2] for line in lines)
         return {"access_key": access_key, "secret_key": secret_key}
 
