@@ -162,7 +162,8 @@ static yields enum status delete_objects(struct slice *slice)
 	struct deletion *deletions = arena_allocate(&slice->arena, count * sizeof(*deletions));
 	for (size_t i = 0; i < count; i++)
 		deletions[i] = (struct deletion){slice->victims[i].key,
-		                                 {check_victim, &slice->victims[i]}};
+		                                 {check_victim, &slice->victims[i]},
+		                                 .heeds_pins = true};
 	enum status status = tier_delete(scan->tier, scan->bucket, deletions, count);
 	if (status)
 		return status;

@@ -72,6 +72,15 @@ enum status checkpoint_get_owner(struct index_txn *txn, struct checkpoint *check
 	return get_owner_within(txn, checkpoint, key, 0);
 }
 
+enum status checkpoint_check_unpinned(struct index_txn *txn, struct object_name name)
+{
+	struct checkpoint owner = {name.bucket};
+	enum status status = checkpoint_get_owner(txn, &owner, name.key);
+	while (!status && !(owner.record.flags & CHECKPOINT_PINNED))
+		status = checkpoint_get_owner(txn, &owner, key_folder(owner.folder));
+	return status ? end_of_rows(status) : STATUS_CONDITION_FAILED;
+}
+
 enum status checkpoint_reload(struct index_txn *txn, struct checkpoint *checkpoint)
 {
 	struct checkpoint now = *checkpoint;

@@ -105,6 +105,9 @@ enum status checkpoint_put(struct index_txn *txn, const struct checkpoint *check
 enum status checkpoint_get_owner(struct index_txn *txn, struct checkpoint *checkpoint,
                                  struct str key);
 
+/* STATUS_CONDITION_FAILED if the key lies, at any depth, in a pinned checkpoint's folder. */
+enum status checkpoint_check_unpinned(struct index_txn *txn, struct object_name name);
+
 /* STATUS_CHANGED unless the row is still in that state, and none of its files has changed. */
 enum status checkpoint_reload(struct index_txn *txn, struct checkpoint *checkpoint);
 

@@ -40,6 +40,8 @@ static enum status delete_keys(struct index_txn *txn, void *argument)
 		deletion->status =
 			keys_inspect(txn, (struct object_name){call->bucket, deletion->key},
 		                     &deletion->condition, &state);
+		if (!deletion->status && deletion->heeds_pins)
+			deletion->status = checkpoint_check_unpinned(txn, state.name);
 		if (!deletion->status)
 			status = keys_replace(txn, &state, NULL);
 	}

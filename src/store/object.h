@@ -70,6 +70,7 @@ struct deletion {
 	struct str key;
 	struct condition condition;
 	enum status status; /* the result: STATUS_OK also if there was no such key */
+	bool heeds_pins;    /* STATUS_CONDITION_FAILED within a pinned checkpoint */
 };
 
 /* Deletes up to 1,000 keys in one commit. The deletions' own results count only on STATUS_OK. */

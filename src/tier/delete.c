@@ -3,6 +3,7 @@
 
 #include "kv/objects.h"
 #include "runtime/event.h"
+#include "store/checkpoint_rows.h"
 #include "tier/change.h"
 #include "tier/internal.h"
 #include "tier/objects.h"
@@ -64,7 +65,9 @@ static yields enum status commit_slice(struct slice *slice)
 	size_t count = 0;
 	for (size_t i = 0; i < slice->count; i++)
 		if (!slice->deletions[i].status && key_is_valid(slice->deletions[i].key))
-			judged[count++].key = slice->deletions[i].key;
+			judged[count++] =
+				(struct deletion){slice->deletions[i].key,
+			                          .heeds_pins = slice->deletions[i].heeds_pins};
 	enum status status =
 		count ? store_delete(slice->link->tier->store, &slice->link->bucket, judged, count)
 		      : STATUS_OK;
@@ -75,6 +78,21 @@ static yields enum status commit_slice(struct slice *slice)
 	return status;
 }
 
+static enum status check_unpinned(struct index_txn *txn, void *name)
+{
+	return checkpoint_check_unpinned(txn, *(struct object_name *)name);
+}
+
+/* A write-through delete has no commit before it is sent, so its pins are looked at here. */
+static yields enum status judge(struct change *change, const struct deletion *deletion)
+{
+	struct object_name name = link_name(change->link, deletion->key);
+	enum status status = change_judge(change, &deletion->condition);
+	if (status || !deletion->heeds_pins || !change->through)
+		return status;
+	return store_read(change->link->tier->store, check_unpinned, &name);
+}
+
 static yields enum status delete_slice(struct slice *slice)
 {
 	slice->changes = must_calloc(slice->count, sizeof(*slice->changes));
@@ -82,8 +100,7 @@ static yields enum status delete_slice(struct slice *slice)
 		change_init(&slice->changes[i], slice->link, slice->deletions[i].key);
 	changes_lock(slice->changes, slice->count);
 	for (size_t i = 0; i < slice->count; i++)
-		slice->deletions[i].status =
-			change_judge(&slice->changes[i], &slice->deletions[i].condition);
+		slice->deletions[i].status = judge(&slice->changes[i], &slice->deletions[i]);
 	enum status status = STATUS_OK;
 	if (slice->link->write == WRITE_THROUGH)
 		send_slice(slice);

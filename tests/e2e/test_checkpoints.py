@@ -143,6 +143,40 @@ def test_retention_takes_the_old_checkpoints_of_each_run_and_nothing_else(server
     bucket.await_holding(others | kept)
 
 
+def test_only_folders_whose_names_differ_in_numbers_alone_displace_each_other(server):
+    bucket = Checkpoints(server, "all")
+    kept = {}
+    for folder in ("step-1/model", "step-1/optimizer", "step-1/model_ema", "run/best"):
+        kept |= bucket.save(folder, 1)
+    for folder in ("run/epoch=0-step=99", "run/9", "run/last"):
+        bucket.save(folder, 1)
+    for folder in ("run/epoch=1-step=100", "run/10", "run/last"):
+        kept |= bucket.save(folder, 2)
+    bucket.set("keep-checkpoints=1")
+    bucket.await_pass()
+    bucket.await_holding(kept)
+
+
+@pytest.mark.parametrize("write", [None, "back", "through"])
+def test_a_lifecycle_rule_spares_all_in_a_pinned_folder(start_server, folder_backing, write):
+    server = start_server(*SERVER_FLAGS)
+    settings = [f"write={write}"] if write else []
+    bucket = Checkpoints(server, "all", *settings, backing=write and folder_backing)
+    kept = bucket.save("run/1/inner", 0) | bucket.save("run/1", 1) | {"run/1/notes": b"extra"}
+    bucket.put("run/1/notes", b"extra")
+    bucket.save("run/10", 10)
+    bucket.command("flush")
+    server.run("checkpoint", "pin", f"s3://{bucket.name}/run/1")
+    rule = {"Status": "Enabled", "Filter": {}, "Expiration": {"Date": "2020-01-01T00:00:00Z"}}
+    bucket.s3.put_bucket_lifecycle_configuration(
+        Bucket=bucket.name, LifecycleConfiguration={"Rules": [rule]}
+    )
+    server.restart()
+    wait_until(lambda: "expired 4 objects" in server.log, "the rule")
+    bucket.assert_holds(kept)
+    assert bucket.described()["run/1"]["pinned"]
+
+
 def test_notes_that_were_added_before_the_setting_stay(server):
     bucket = Checkpoints(server, "off")
     bucket.put("run/1/config", b"a member")
@@ -157,14 +191,14 @@ def test_notes_that_were_added_before_the_setting_stay(server):
 def test_the_grace_covers_reads_before_the_setting_or_a_start_and_no_more(start_server):
     server = start_server(*SERVER_FLAGS)
     bucket = Checkpoints(server, "all", "checkpoint-grace=1h")
-    kept = bucket.save("run/before", 0)
+    kept = bucket.save("run/0", 0)
     server.stop()
     server.start()
     bucket.set("keep-checkpoints=off")
-    kept |= bucket.save("run/read", 1)
-    bucket.get(f"run/read/{SHARDS[0]}")
-    bucket.save("run/unread", 2)
-    kept |= bucket.save("run/z", 3)
+    kept |= bucket.save("run/1", 1)
+    bucket.get(f"run/1/{SHARDS[0]}")
+    bucket.save("run/2", 2)
+    kept |= bucket.save("run/3", 3)
     bucket.set("keep-checkpoints=1")
     bucket.await_holding(kept)
 
@@ -172,16 +206,16 @@ def test_the_grace_covers_reads_before_the_setting_or_a_start_and_no_more(start_
 def test_retention_and_overwrites_go_on_beside_shrinking(server):
     bucket = Checkpoints(server, "1", "dedup=on", "compress=on")
     weights = random_bytes(300_000, 1)
-    for folder in ("run/1", "run/last"):
+    for folder in ("run/1", "run/2"):
         bucket.put(f"{folder}/weights", weights)
         objects = bucket.save(folder, 1) | {f"{folder}/weights": weights}
         server.run("shrink", f"s3://{bucket.name}")
     bucket.await_holding(objects)
-    bucket.put("run/last/weights", weights)
+    bucket.put("run/2/weights", weights)
     server.run("shrink", f"s3://{bucket.name}")
-    assert bucket.load("run/last") is None
+    assert bucket.load("run/2") is None
     assert bucket.get(f"{bucket.latest()}/weights") == weights
-    bucket.await_holding(objects | bucket.save("run/last", 2))
+    bucket.await_holding(objects | bucket.save("run/2", 2))
 
 
 def test_a_pin_a_read_and_an_upload_each_hold_a_checkpoint_back(server):
