@@ -10,11 +10,20 @@ enum {
 enum status catalog_store(struct tree *tree, struct store_record *store)
 {
 	struct text bytes = {0};
-	enum status status = tree_get(tree, TABLE_META, STR("store"), &bytes);
+	enum status status = tree_get(tree, TABLE_META, META_STORE, &bytes);
 	if (!status)
 		status = store_decode(text_str(&bytes), store);
 	text_free(&bytes);
 	return status;
+}
+
+bool catalog_check_format(struct tree *tree, const char *path, struct problem *problem)
+{
+	struct text bytes = {0};
+	bool known = tree_get(tree, TABLE_META, META_STORE, &bytes) ||
+	             store_check_format(text_str(&bytes), path, problem);
+	text_free(&bytes);
+	return known;
 }
 
 enum status catalog_number(struct tree *tree, struct str name, uint64_t *number)

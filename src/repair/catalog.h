@@ -14,6 +14,8 @@
 #define TIER_PREFIX(kind) ((struct str){&(const char){kind}, 1})
 
 enum status catalog_store(struct tree *tree, struct store_record *store);
+/* False for the index of a later release, whose rows a repair would drop as damaged. */
+bool catalog_check_format(struct tree *tree, const char *path, struct problem *problem);
 enum status catalog_number(struct tree *tree, struct str name, uint64_t *number);
 enum status catalog_name(struct tree *tree, uint64_t space, struct str name, struct text *bytes);
 enum status catalog_blob(struct tree *tree, uint64_t id, struct text *bytes,

@@ -357,7 +357,8 @@ static bool open_backup(struct site *site)
 	struct store_record record;
 	const char *path = site->options->index_file;
 	tree_close(site->index);
-	if (!(site->index = tree_open(path, false, site->problem)))
+	if (!(site->index = tree_open(path, false, site->problem)) ||
+	    !catalog_check_format(site->index, path, site->problem))
 		return false;
 	return catalog_store(site->index, &record) ||
 	       !memcmp(record.id.bytes, site->record.id.bytes, store_id_size) ||

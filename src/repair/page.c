@@ -51,6 +51,10 @@ struct node_head {
 	uint16_t flags, key_size;
 };
 
+/* LMDB writes the host's own integers, and another version of it may lay them out anew. */
+_Static_assert(MDB_VERSION_MAJOR == 0 && MDB_VERSION_MINOR == 9 && sizeof(size_t) == 8 &&
+                       __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "a stored index is a file of LMDB 0.9 from a 64-bit little-endian host");
 _Static_assert(sizeof(struct page_head) == page_head_size, "the size of MDB_page");
 _Static_assert(sizeof(struct file_head) == 152, "the size of MDB_page and MDB_meta");
 _Static_assert(sizeof(struct node_head) == node_head_size, "the size of MDB_node");

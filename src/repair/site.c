@@ -170,9 +170,14 @@ bool site_open_sources(struct site *site, bool index_is_stale)
 	add_copies(site);
 	const char *path = site->options->index_file;
 	struct tree *backup = path ? tree_open(path, false, site->problem) : NULL;
+	if (backup)
+		add_source(site, backup, path, false);
+	for (size_t i = 0; i < site->source_count; i++)
+		if (!catalog_check_format(site->sources[i].tree, site->sources[i].name,
+		                          site->problem))
+			return false;
 	if (!backup)
 		return !path;
-	add_source(site, backup, path, false);
 	return !is_foreign(site, backup) ||
 	       problem_set(site->problem, "%s is the index of another store", path);
 }
@@ -247,6 +252,8 @@ bool site_open(struct site *site, const struct repair_options *options, struct p
 		if (!open_folder(site, options->folders[i]))
 			return false;
 	site_reopen_index(site);
+	if (site->index && !catalog_check_format(site->index, site->home->path, problem))
+		return false;
 	if (!labels_find_store(site) || !find_record(site))
 		return false;
 	static const enum folder_state order[] = {FOLDER_LABELLED, FOLDER_DRAFT};

@@ -95,6 +95,20 @@ static enum status read_record(struct index_txn *txn, void *argument)
 	return must_exist(tables_get_store(txn, argument));
 }
 
+struct format_call {
+	const char *path;
+	struct problem *problem;
+};
+
+static enum status check_format(struct index_txn *txn, void *argument)
+{
+	const struct format_call *call = argument;
+	struct str bytes;
+	bool known = index_get(txn, TABLE_META, META_STORE, &bytes) ||
+	             store_check_format(bytes, call->path, call->problem);
+	return known ? STATUS_OK : STATUS_REFUSED;
+}
+
 static struct folder *find_folder(const struct assembly *assembly, enum folder_state state)
 {
 	for (size_t i = 0; i < assembly->count; i++)
@@ -157,7 +171,8 @@ static bool open_existing(struct assembly *assembly, const struct folder *labell
 			"--repair`",
 			labelled->path, unreadable ? " that can be read, unlike " : "",
 			unreadable ? unreadable->path : "");
-	if (!open_index(assembly, home))
+	struct format_call call = {home->path, assembly->problem};
+	if (!open_index(assembly, home) || store_read(store, check_format, &call) == STATUS_REFUSED)
 		return false;
 	enum status status = store_read(store, read_record, &store->record);
 	if (status)

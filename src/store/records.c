@@ -409,6 +409,16 @@ enum status store_decode(struct str bytes, struct store_record *store)
 	return record_close(&in);
 }
 
+bool store_check_format(struct str bytes, const char *path, struct problem *problem)
+{
+	unsigned format = (unsigned)wire_get(&(struct wire){bytes}, 1);
+	return format <= record_version ||
+	       problem_set(problem,
+	                   "the index in %s has format %u, which this release does not know: use a "
+	                   "later one",
+	                   path, format);
+}
+
 void number_encode(struct text *out, uint64_t number)
 {
 	record_begin(out);

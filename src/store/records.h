@@ -149,4 +149,6 @@ enum status bucket_decode(struct str bytes, struct bucket *bucket); /* all but t
 enum status usage_decode(struct str bytes, struct bucket_usage *usage);
 enum status dead_file_decode(struct str bytes, struct file_name *file);
 enum status store_decode(struct str bytes, struct store_record *store);
+/* That row's version is the format of the whole index. A later one must not pass for damage. */
+bool store_check_format(struct str bytes, const char *path, struct problem *problem);
 enum status number_decode(struct str bytes, uint64_t *number);

@@ -1,7 +1,5 @@
 #include "store/tables.h"
 
-#define META_STORE STR("store")
-
 enum status tables_put(struct index_txn *txn, enum index_table table, struct str key,
                        struct text *record)
 {

@@ -4,6 +4,7 @@
 #include "index/index.h"
 #include "store/records.h"
 
+#define META_STORE STR("store")
 /* The rows of TABLE_META that hold one number. */
 #define META_ID_LIMIT STR("id_limit")
 #define META_NEXT_SPACE STR("next_space")

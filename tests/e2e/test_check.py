@@ -10,6 +10,7 @@ import pytest
 
 from harness import BINARY, run_stoker
 from harness.stopped import BUCKET, Store, flip, keys_of, kinds_of, rewrite_row, text_of
+from harness.stored_kinds import read_index
 
 TABLE_USAGE = 2
 
@@ -141,3 +142,28 @@ def test_a_missing_drive_is_retired_and_its_objects_dropped_only_when_asked(stor
     assert "as drive 2" in store.server.log
     assert "warning" not in store.server.log and "error" not in store.server.log
     assert store.check()["ok"]
+
+
+@pytest.mark.parametrize("where", ["index", "unlabelled index", "copy", "backup"])
+def test_the_index_of_a_later_format_is_refused_and_not_taken_for_damage(store, where):
+    old = read_index(store.index)["meta"][b"store"]
+    later = store.folder / "backup" if where == "backup" else store.index
+    if where == "copy":
+        later = store.drives[1] / "index-copy/data.mdb"
+        later.parent.mkdir()
+    if later != store.index:
+        store.index.rename(later)
+    if where == "unlabelled index":
+        for drive in store.drives:
+            flip(drive / "label", 40)
+    rewrite_row(later, 0, b"store", old, b"\2" + old[1:])
+    before = store.digest()
+    flags = ["--index", later] if where == "backup" else []
+    commands = [["check", "--repair", *flags], ["export", "--to", store.folder / "out", *flags]]
+    if where == "index":
+        commands += [["check"], ["serve", "--listen", "127.0.0.1:0"]]
+    for command in commands:
+        refusal = run_stoker(*command, *store.drives, status=1).stderr
+        assert "has format 2, which this release does not know" in refusal
+    changed = {path.name for path, digest in store.digest().items() if before.get(path) != digest}
+    assert changed <= {"lock.mdb"}
