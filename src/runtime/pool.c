@@ -26,7 +26,9 @@ enum {
 	/* What a tenant may hold, in times what it leaves free. */
 	spare_times_free = 3,
 	needed_times_free = 5,
-	shelves_share = 64, /* of the pool, at most */
+	/* Shelves take at most this share of what the pool has above the least size. */
+	shelves_share = 16,
+	shelves_pool_size_min = 32 * 1024 * 1024,
 };
 
 _Static_assert(pool_buffer_size_min << (order_count - 1) == pool_buffer_size_max, "orders");
@@ -230,7 +232,8 @@ struct pool *pool_create(uint64_t bytes, struct problem *problem)
 		list_init(&pool->free[order]);
 	pool->holders = must_calloc(bytes / pool_buffer_size_min, sizeof(*pool->holders));
 	pool->shelf_of = must_calloc(bytes / pool_buffer_size_max, sizeof(void *));
-	pool->shelves_left = bytes / shelves_share / pool_buffer_size_max;
+	pool->shelves_left = (bytes - min_u64(bytes, shelves_pool_size_min)) / shelves_share /
+	                     pool_buffer_size_max;
 	fair_init(&pool->waiters[false]);
 	fair_init(&pool->waiters[true]);
 	return pool;

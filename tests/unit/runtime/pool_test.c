@@ -128,7 +128,7 @@ static void tiny_buffers_do_not_overlap_and_may_come_back_from_any_thread(void *
 	(void)state;
 	struct problem problem;
 	struct pool *small = pool;
-	pool = pool_create(128 * MIB, &problem);
+	pool = pool_create(64 * MIB, &problem);
 	for (int round = 0; round < 2; round++) {
 		assert_true(runtime_start(&(struct runtime_options){.threads = 3}, &problem));
 		for (unsigned i = 0; i < 4; i++)
