@@ -14,7 +14,7 @@ add_library(fuzzed STATIC ${parsers}
   src/admin/knob_text.c
   src/auth/record.c
   src/backing/s3_headers.c src/backing/stamp.c
-  src/cli/settings.c src/cli/settings_file.c src/cli/typed.c
+  src/cli/settings.c src/cli/settings_file.c src/cli/settings_table.c src/cli/typed.c
   src/command/command.c src/command/options.c
   src/control/controller.c src/control/guard_results.c src/control/guard_serving.c
   src/control/guards.c src/control/heuristic.c src/control/period.c
