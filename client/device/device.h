@@ -103,10 +103,6 @@ void device_stage_compress(struct device_stage *stage, enum tensor_kind kind);
 /* Must be called. With STATUS_OK, every write is on the device. */
 enum status device_stage_close(struct device_stage *stage, struct problem *problem);
 
-/* A whole stage in one call. */
-enum status device_copy_in(struct device_memory memory, const void *data, struct problem *problem);
-enum status device_copy_out(struct device_memory memory, void *out, struct problem *problem);
-
 /* Containers of codec/tensor_container.h. Without kernels the host does the coding. */
 
 /* Makes a container of `memory` on the heap, for the caller to free. */

@@ -182,23 +182,3 @@ bool stage_download(struct lane *lane, cuda_address from, void *out, size_t size
 	struct device_stage stage = {lane, from, size};
 	return device_stage_read(&stage, 0, out, size);
 }
-
-enum status device_copy_in(struct device_memory memory, const void *data, struct problem *problem)
-{
-	struct lane *lane;
-	enum status status = lane_take(&lane, memory.device, problem);
-	if (status)
-		return status;
-	stage_upload(lane, memory.address, data, memory.size);
-	return lane_return(lane, problem);
-}
-
-enum status device_copy_out(struct device_memory memory, void *out, struct problem *problem)
-{
-	struct lane *lane;
-	enum status status = lane_take(&lane, memory.device, problem);
-	if (status)
-		return status;
-	stage_download(lane, memory.address, out, memory.size);
-	return lane_return(lane, problem);
-}

@@ -25,7 +25,8 @@ struct key_operation {
 	uint32_t deleted_tenant;
 };
 
-bool auth_name_is_valid(struct str name)
+/* Letters, digits and . _ - @, starting with a letter or digit, and not "root". */
+static bool auth_name_is_valid(struct str name)
 {
 	if (!name.size || name.size > auth_name_size_max || str_equal_nocase(name, STR("root")))
 		return false;

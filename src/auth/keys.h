@@ -43,9 +43,6 @@ struct key_change {
 	size_t grant_count;
 };
 
-/* Letters, digits and . _ - @, starting with a letter or digit, and not "root". */
-bool auth_name_is_valid(struct str name);
-
 /* STATUS_EXISTS, STATUS_TOO_MANY, STATUS_INVALID for the name, STATUS_TOO_LARGE for the grants. */
 yields enum status auth_key_create(struct auth *auth, struct str name,
                                    const struct key_change *change, struct arena *arena,

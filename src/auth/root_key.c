@@ -58,8 +58,8 @@ bool root_key_from_environment(struct arena *arena, struct credentials *key,
 	return check(*key, "the environment", problem);
 }
 
-bool root_key_read(const char *path, struct arena *arena, struct credentials *key,
-                   struct problem *problem)
+static bool root_key_read(const char *path, struct arena *arena, struct credentials *key,
+                          struct problem *problem)
 {
 	FILE *file = fopen(path, "re");
 	if (!file)

@@ -15,9 +15,6 @@
 bool root_key_from_environment(struct arena *arena, struct credentials *key,
                                struct problem *problem);
 
-bool root_key_read(const char *path, struct arena *arena, struct credentials *key,
-                   struct problem *problem);
-
 /* Reads the file in `folder`, which the caller has locked, or makes it if there is none. */
 bool root_key_establish(const char *folder, struct arena *arena, struct credentials *key,
                         bool *created, struct problem *problem);

@@ -150,7 +150,9 @@ static int recognise(const struct visit *visit)
 	return error || is_same_root(traits, str_from(now.text)) ? error : -ENOENT;
 }
 
-enum status visit_begin(struct visit *visit, struct backing *backing, struct backing_call *call)
+/* STATUS_UNAVAILABLE unless the folder is there and is the one that was probed. */
+static enum status visit_begin(struct visit *visit, struct backing *backing,
+                               struct backing_call *call)
 {
 	*visit = (struct visit){CONTAINER_OF(backing, struct shared_folder, backing), call, -1};
 	if (visit_is_cancelled(visit))
@@ -171,7 +173,7 @@ enum status visit_begin(struct visit *visit, struct backing *backing, struct bac
 	return STATUS_UNAVAILABLE;
 }
 
-enum status visit_end(struct visit *visit, enum status status)
+static enum status visit_end(struct visit *visit, enum status status)
 {
 	if (visit->root >= 0)
 		close(visit->root);

@@ -45,10 +45,6 @@ struct visit {
 
 /* folder.c */
 
-/* STATUS_UNAVAILABLE unless the folder is there and is the one that was probed. */
-enum status visit_begin(struct visit *visit, struct backing *backing, struct backing_call *call);
-enum status visit_end(struct visit *visit, enum status status);
-
 /* STATUS_REFUSED or STATUS_UNAVAILABLE, as befits a negated errno: "cannot ACTION in FOLDER". */
 enum status visit_fail(const struct visit *visit, int error, const char *action);
 enum status visit_say(const struct visit *visit, enum status status, const char *words);

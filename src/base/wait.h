@@ -18,3 +18,31 @@ static inline bool wait_until_ms(pthread_cond_t *condition, pthread_mutex_t *loc
 	                            (long)(deadline_ms % 1000) * 1000000};
 	return !pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline);
 }
+
+/* Tells a thread that rests between rounds of its work to end. */
+struct stop_signal {
+	pthread_mutex_t lock;
+	pthread_cond_t given;
+	bool is_given;
+};
+
+#define STOP_SIGNAL_NEW ((struct stop_signal){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER})
+
+static inline void stop_signal_give(struct stop_signal *stop)
+{
+	pthread_mutex_lock(&stop->lock);
+	stop->is_given = true;
+	pthread_cond_broadcast(&stop->given);
+	pthread_mutex_unlock(&stop->lock);
+}
+
+/* False, at once, when the signal has been given. */
+static inline bool rest_until_ms(struct stop_signal *stop, uint64_t deadline_ms)
+{
+	pthread_mutex_lock(&stop->lock);
+	while (!stop->is_given && wait_until_ms(&stop->given, &stop->lock, deadline_ms))
+		;
+	bool goes_on = !stop->is_given;
+	pthread_mutex_unlock(&stop->lock);
+	return goes_on;
+}

@@ -71,7 +71,10 @@ bool host_divide_descriptors(uint64_t limit, size_t doors, size_t threads, size_
 		                   limit, reserved + descriptors_shared_min);
 	uint64_t shared = min_u64(limit - reserved, descriptors_shared_max);
 	shares->open_files = (unsigned)min_u64(shared / 8, open_files_max);
-	/* The last quarter is for the files that requests have open. */
-	shares->connections = (unsigned)((shared - shares->open_files) / 4 * 3);
+	/* The last quarter is for the files that requests have open, and wide stripes get half of
+	 * it. */
+	uint64_t quarter = (shared - shares->open_files) / 4;
+	shares->connections = (unsigned)(3 * quarter);
+	shares->stripe_files = (unsigned)(quarter / 2);
 	return true;
 }

@@ -21,7 +21,7 @@ void host_bound_heap(void);
 uint64_t host_raise_descriptor_limit(void);
 
 struct descriptor_shares {
-	unsigned connections, open_files;
+	unsigned connections, open_files, stripe_files;
 };
 
 bool host_divide_descriptors(uint64_t limit, size_t doors, size_t threads, size_t drives,

@@ -164,6 +164,7 @@ static bool open_store(struct server *server, struct problem *problem)
 		.memory_bytes = host_data_memory_bytes(settings->memory_bytes),
 		.disk_bytes = settings->disk_bytes,
 		.open_files_max = server->descriptors.open_files,
+		.stripe_files_max = server->descriptors.stripe_files,
 	};
 	server->store = store_open(&options, problem);
 	return server->store;

@@ -49,7 +49,7 @@ struct parser {
 	struct problem *problem;
 };
 
-const struct safetensors_dtype *safetensors_dtype_named(struct str name)
+static const struct safetensors_dtype *safetensors_dtype_named(struct str name)
 {
 	for (size_t i = 0; i < COUNT_OF(dtypes); i++)
 		if (str_equal(name, str_from(dtypes[i].name)))

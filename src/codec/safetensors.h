@@ -55,7 +55,6 @@ void safetensors_free(struct safetensors *file);
 
 /* NULL if there is none. */
 const struct safetensors_tensor *safetensors_find(const struct safetensors *file, struct str name);
-const struct safetensors_dtype *safetensors_dtype_named(struct str name);
 
 /* The layout of the tensor that has the most bytes in this block of the file, or TENSOR_RAW. */
 struct tensor_layout safetensors_layout(const struct safetensors *file, uint64_t offset,

@@ -169,15 +169,6 @@ size_t tensor_encode(struct tensor_layout layout, const void *block, size_t size
 	return tensor_encode_by(fastest_path(), layout, block, size, frame);
 }
 
-bool tensor_inspect(const void *bytes, size_t size, struct tensor_frame *frame)
-{
-	struct frame_head head;
-	if (!frame_read_head(bytes, size, &head))
-		return false;
-	*frame = (struct tensor_frame){head.frame_size, head.block_size, {head.kind, head.phase}};
-	return true;
-}
-
 /* One plane of a frame that is being decoded. */
 struct plane {
 	enum plane_mode mode;

@@ -43,15 +43,6 @@ struct tensor_layout tensor_guess(const void *block, size_t size);
  */
 size_t tensor_encode(struct tensor_layout layout, const void *block, size_t size, void *frame);
 
-struct tensor_frame {
-	uint32_t frame_size, block_size;
-	struct tensor_layout layout;
-};
-
-/* Reads the head of the frame at `bytes`. False if it is no head, or `size` is too small for one.
- */
-bool tensor_inspect(const void *bytes, size_t size, struct tensor_frame *frame);
-
 /*
  * False unless `frame` is a well-formed frame of just `frame_size` bytes that holds just
  * `block_size`; `block` may then be partly written. Safe on any input.

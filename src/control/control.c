@@ -20,9 +20,8 @@ struct control {
 
 	pthread_t thread;
 	bool ticks;
+	struct stop_signal stop;
 	pthread_mutex_t lock;
-	pthread_cond_t stop_wanted;
-	bool stopping;
 	struct controller *successor; /* or NULL */
 	bool knobs_were_set;          /* since the tick began to decide */
 	struct control_report report;
@@ -101,24 +100,13 @@ static void tick(struct control *control)
 	journal_note(&control->journal, &decision);
 }
 
-/* False once it should stop. */
-static bool rest_until(struct control *control, uint64_t deadline_ms)
-{
-	pthread_mutex_lock(&control->lock);
-	while (!control->stopping &&
-	       wait_until_ms(&control->stop_wanted, &control->lock, deadline_ms))
-		;
-	bool goes_on = !control->stopping;
-	pthread_mutex_unlock(&control->lock);
-	return goes_on;
-}
-
 static void *control_main(void *argument)
 {
 	struct control *control = argument;
 	pthread_setname_np(pthread_self(), "stoker-control");
 	sensor_read(&control->sensor, &(struct reading){0});
-	for (uint64_t due_ms = clock_steady_ms() + control_tick_ms; rest_until(control, due_ms);) {
+	for (uint64_t due_ms = clock_steady_ms() + control_tick_ms;
+	     rest_until_ms(&control->stop, due_ms);) {
 		tick(control);
 		/* A late tick is a long one, and no run of short ones makes up for it. */
 		due_ms = max_u64(due_ms + control_tick_ms, clock_steady_ms() + control_tick_ms / 2);
@@ -143,7 +131,7 @@ struct control *control_start(struct store *store, struct tier *tier, struct con
 	control->controller = controller;
 	announce(&control->report, controller);
 	pthread_mutex_init(&control->lock, NULL);
-	pthread_cond_init(&control->stop_wanted, NULL);
+	control->stop = STOP_SIGNAL_NEW;
 	if (!accounts_are_kept())
 		return control;
 	int error = pthread_create(&control->thread, NULL, control_main, control);
@@ -157,15 +145,11 @@ struct control *control_start(struct store *store, struct tier *tier, struct con
 
 void control_stop(struct control *control)
 {
-	pthread_mutex_lock(&control->lock);
-	control->stopping = true;
-	pthread_mutex_unlock(&control->lock);
-	pthread_cond_signal(&control->stop_wanted);
+	stop_signal_give(&control->stop);
 	if (control->ticks)
 		pthread_join(control->thread, NULL);
 	controller_close(control->controller);
 	controller_close(control->successor);
-	pthread_cond_destroy(&control->stop_wanted);
 	pthread_mutex_destroy(&control->lock);
 	free(control);
 }

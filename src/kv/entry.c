@@ -37,7 +37,7 @@ struct entry *entry_create(struct object_name name, const struct object_info *in
 	return entry;
 }
 
-struct kv_shard *entry_shard(struct kv *kv, struct str key)
+static struct kv_shard *entry_shard(struct kv *kv, struct str key)
 {
 	return &kv->shards[mix_u64(crc_update(CRC_32C, 0, key.data, key.size)) % kv_shard_count];
 }

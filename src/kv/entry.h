@@ -5,7 +5,6 @@
 
 /* These three need no lock. An entry has its own copy of the strings. */
 struct entry *entry_create(struct object_name name, const struct object_info *info);
-struct kv_shard *entry_shard(struct kv *kv, struct str key);
 bool entry_is_expired(const struct entry *entry, uint64_t now_ms);
 
 /* Takes only the shard's lock, and counts the miss. */

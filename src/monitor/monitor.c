@@ -22,9 +22,8 @@ struct monitor {
 	struct store *store;
 	struct tier *tier;
 	pthread_t thread;
+	struct stop_signal stop;
 	pthread_mutex_t lock;
-	pthread_cond_t stop_wanted;
-	bool stopping;
 	struct series series[resolution_count];
 };
 
@@ -51,24 +50,12 @@ static void extend(struct monitor *monitor, enum resolution resolution)
 	free(oldest);
 }
 
-/* False once it should stop. */
-static bool rest_until(struct monitor *monitor, uint64_t deadline_ms)
-{
-	pthread_mutex_lock(&monitor->lock);
-	while (!monitor->stopping &&
-	       wait_until_ms(&monitor->stop_wanted, &monitor->lock, deadline_ms))
-		;
-	bool goes_on = !monitor->stopping;
-	pthread_mutex_unlock(&monitor->lock);
-	return goes_on;
-}
-
 static void *monitor_main(void *argument)
 {
 	struct monitor *monitor = argument;
 	pthread_setname_np(pthread_self(), "stoker-monitor");
 	const struct sample_mark *fine = &monitor->series[RESOLUTION_FINE].mark;
-	while (rest_until(monitor, fine->steady_ms + monitor_fine_ms)) {
+	while (rest_until_ms(&monitor->stop, fine->steady_ms + monitor_fine_ms)) {
 		accounts_gather();
 		extend(monitor, RESOLUTION_FINE);
 		if (fine->sequence % fine_per_coarse == 0)
@@ -85,7 +72,6 @@ static void release(struct monitor *monitor)
 			free(series->samples[i]);
 		free(series->samples);
 	}
-	pthread_cond_destroy(&monitor->stop_wanted);
 	pthread_mutex_destroy(&monitor->lock);
 	free(monitor);
 }
@@ -96,7 +82,7 @@ struct monitor *monitor_start(struct store *store, struct tier *tier, struct pro
 	monitor->store = store;
 	monitor->tier = tier;
 	pthread_mutex_init(&monitor->lock, NULL);
-	pthread_cond_init(&monitor->stop_wanted, NULL);
+	monitor->stop = STOP_SIGNAL_NEW;
 	for (size_t i = 0; i < resolution_count; i++) {
 		struct series *series = &monitor->series[i];
 		series->capacity = i == RESOLUTION_FINE ? monitor_fine_count : monitor_coarse_count;
@@ -113,10 +99,7 @@ struct monitor *monitor_start(struct store *store, struct tier *tier, struct pro
 
 void monitor_stop(struct monitor *monitor)
 {
-	pthread_mutex_lock(&monitor->lock);
-	monitor->stopping = true;
-	pthread_mutex_unlock(&monitor->lock);
-	pthread_cond_signal(&monitor->stop_wanted);
+	stop_signal_give(&monitor->stop);
 	pthread_join(monitor->thread, NULL);
 	release(monitor);
 }

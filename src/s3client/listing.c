@@ -27,24 +27,6 @@ static void add_name(struct reading *reading, struct str text)
 	memcpy(text_extend(&reading->names, sizeof(name)), &name, sizeof(name));
 }
 
-static void visit_buckets(void *context, struct str path, struct str text)
-{
-	if (str_equal(path, STR("Buckets/Bucket/Name")))
-		add_name(context, text);
-}
-
-bool s3client_list_buckets(struct s3client *client, const struct str **names, size_t *count)
-{
-	static const char root[] = "ListAllMyBucketsResult";
-	if (!s3client_send(client, &(struct s3client_request){"GET", STR("/")}))
-		return false;
-	struct reading reading = {&client->arena};
-	bool parsed = answer_walk(s3client_answer(client), root, visit_buckets, &reading);
-	*count = reading.names.size / sizeof(struct str);
-	*names = keep_array(client, &reading.names);
-	return parsed || client_fail_malformed(client, root);
-}
-
 static void visit_page(void *context, struct str path, struct str text)
 {
 	struct reading *reading = context;

@@ -32,7 +32,6 @@ bool s3client_send_to(struct s3client *client, struct s3client_name name,
 
 bool s3client_create_bucket(struct s3client *client, struct str bucket);
 bool s3client_delete_bucket(struct s3client *client, struct str bucket);
-bool s3client_list_buckets(struct s3client *client, const struct str **names, size_t *count);
 
 /* `etag` may be NULL, here and below. */
 bool s3client_put(struct s3client *client, struct s3client_name name,

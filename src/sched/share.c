@@ -176,6 +176,17 @@ static void bound_credit(struct share *share, uint64_t now_ns)
 	}
 }
 
+static void share_leave(struct share *share, struct share_member *member)
+{
+	if (share->candidate == member) {
+		share->candidate = NULL;
+		share->trial_epochs = 0;
+	}
+	if (member->joined)
+		list_remove(&member->link);
+	*member = (struct share_member){member->weight};
+}
+
 static void end_epoch(struct share *share, uint64_t now_ns)
 {
 	double elapsed_ns = (double)(now_ns - share->epoch_began_ns);
@@ -231,15 +242,4 @@ void share_count(struct share *share, struct share_member *member, int64_t bytes
 	member->position += (double)bytes / member->weight;
 	member->bytes = (uint64_t)fmax((double)member->bytes + (double)bytes, 0);
 	member->busy_ns += busy_ns;
-}
-
-void share_leave(struct share *share, struct share_member *member)
-{
-	if (share->candidate == member) {
-		share->candidate = NULL;
-		share->trial_epochs = 0;
-	}
-	if (member->joined)
-		list_remove(&member->link);
-	*member = (struct share_member){member->weight};
 }

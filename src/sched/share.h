@@ -59,5 +59,3 @@ bool share_may_go(struct share *share, struct share_member *member, uint64_t now
 /* Counts service, or with negative `bytes` returns some. `busy_ns` is time spent in a request. */
 void share_count(struct share *share, struct share_member *member, int64_t bytes, uint64_t busy_ns,
                  uint64_t now_ns);
-
-void share_leave(struct share *share, struct share_member *member);

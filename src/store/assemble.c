@@ -44,8 +44,9 @@ static bool check_pair(const struct folder *a, const struct folder *b, struct pr
 	return true;
 }
 
-bool folders_open(struct folder *folders, const struct store_options *options,
-                  struct problem *problem)
+/* Opens and locks every folder, and checks that the labelled ones belong together. */
+static bool folders_open(struct folder *folders, const struct store_options *options,
+                         struct problem *problem)
 {
 	for (size_t i = 0; i < options->folder_count; i++)
 		folders[i] = (struct folder){.file = -1};
@@ -63,7 +64,7 @@ bool folders_open(struct folder *folders, const struct store_options *options,
 	return true;
 }
 
-void folders_close(struct folder *folders, size_t count)
+static void folders_close(struct folder *folders, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		folder_close(&folders[i]);

@@ -7,11 +7,6 @@
 bool store_assemble(struct store *store, const struct store_options *options,
                     struct problem *problem);
 
-/* Opens and locks every folder, and checks that the labelled ones belong together. */
-bool folders_open(struct folder *folders, const struct store_options *options,
-                  struct problem *problem);
-void folders_close(struct folder *folders, size_t count);
-
 /* Writes the rows that an index starts with. No id below `first_id` will be given out. */
 enum status store_write_first_rows(struct index_txn *txn, const struct store_record *record,
                                    uint64_t first_id);

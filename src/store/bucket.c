@@ -219,19 +219,6 @@ enum status store_change_settings(struct index_txn *txn, const struct bucket *kn
 	return status;
 }
 
-static enum status configure(struct index_txn *txn, void *argument)
-{
-	struct bucket_call *call = argument;
-	return store_change_settings(txn, call->bucket, call->content);
-}
-
-yields enum status store_bucket_configure(struct store *store, const struct bucket *bucket,
-                                          struct str changes)
-{
-	return index_commit(store->index, configure,
-	                    &(struct bucket_call){.bucket = bucket, .content = changes});
-}
-
 struct document_key {
 	char bytes[8 + document_name_size_max];
 };

@@ -333,8 +333,9 @@ static enum status copy_file(struct index_txn *txn, struct str key, struct str r
 	return status;
 }
 
-enum status checkpoint_fill_copy(struct index_txn *txn, const struct checkpoint *checkpoint,
-                                 const struct checkpoint *copy)
+/* With the files that are on this node. */
+static enum status checkpoint_fill_copy(struct index_txn *txn, const struct checkpoint *checkpoint,
+                                        const struct checkpoint *copy)
 {
 	return checkpoint_walk(txn, objects_space(checkpoint->bucket), checkpoint->folder,
 	                       copy_file, &(struct filling){checkpoint, copy});

@@ -54,9 +54,6 @@ struct str checkpoint_origin(struct arena *arena, struct str copy);
  */
 enum status checkpoint_begin_copy(struct index_txn *txn, const struct checkpoint *checkpoint,
                                   struct arena *arena, struct checkpoint *copy);
-/* With the files that are on this node. */
-enum status checkpoint_fill_copy(struct index_txn *txn, const struct checkpoint *checkpoint,
-                                 const struct checkpoint *copy);
 /* The copy takes the checkpoint's place in its run, and its pin. */
 enum status checkpoint_end_copy(struct index_txn *txn, struct checkpoint *checkpoint,
                                 struct checkpoint *copy);

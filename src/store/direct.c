@@ -132,7 +132,7 @@ uint64_t direct_block_count(const struct direct *direct)
 	       (direct->file_offset >> direct->block_shift);
 }
 
-uint64_t direct_read_bytes(const struct direct *direct)
+static uint64_t direct_read_bytes(const struct direct *direct)
 {
 	uint64_t start = align_down(direct->file_offset, UINT64_C(1) << direct->block_shift);
 	return min_u64(direct_block_count(direct) << direct->block_shift,

@@ -40,7 +40,6 @@ yields enum status direct_first_name(const struct direct *direct, struct ticket 
 /* Cuts the run to a read of about `bytes`, or less where the drive must make way for serving. */
 void direct_limit(struct direct *direct, uint64_t bytes, struct ticket ticket);
 uint64_t direct_block_count(const struct direct *direct);
-uint64_t direct_read_bytes(const struct direct *direct); /* of those blocks */
 
 /* Waits until the drive may take the read. Its turn lasts until direct_close. */
 yields void direct_await_turn(struct direct *direct, struct ticket ticket);

@@ -17,7 +17,8 @@ struct ingest_stream {
 	struct blob_file files[ingest_files_open_max];
 	size_t files_syncing, files_closed; /* how many have got that far */
 	size_t first_drive;
-	size_t depth_min; /* that keeps the drives of several small stripes busy */
+	size_t depth_min;    /* that keeps the drives of several small stripes busy */
+	size_t stripe_files; /* taken from the store's, for blobs that are written abreast */
 };
 
 struct last_words {
@@ -185,6 +186,16 @@ static yields void retire_files(struct ingest *ingest, size_t abreast)
 		                  oldest_write(ingest) ? oldest_write(ingest)->blob : count - 1);
 }
 
+/* Each blob beyond the first costs a descriptor. Short of those, fewer are written at once. */
+static size_t afford_abreast(struct ingest *ingest, size_t wanted)
+{
+	size_t *held = &ingest->stream->stripe_files;
+	atomic_size_t *shared = &ingest->store->stripe_files_left;
+	for (size_t left; 1 + *held < wanted && (left = *shared);)
+		*held += atomic_compare_exchange_weak(shared, &left, left - 1);
+	return min_u64(wanted, 1 + *held);
+}
+
 /* The blobs before may still be written, and those before them synced, while this one fills. */
 static yields enum status start_blob(struct ingest *ingest, uint64_t offset)
 {
@@ -192,7 +203,8 @@ static yields enum status start_blob(struct ingest *ingest, uint64_t offset)
 	size_t count = ingest->blob_count;
 	bool striped = store->present_count > 1 || ingest->request.size == STORE_SIZE_UNKNOWN;
 	uint64_t stripe_mib = knob(striped ? KNOB_STRIPE_BYTES : KNOB_BLOB_BYTES) / MIB;
-	size_t abreast = min_u64(stripe_count(store), max_u64(ingest_depth_max / stripe_mib, 1));
+	size_t abreast = afford_abreast(
+		ingest, min_u64(stripe_count(store), max_u64(ingest_depth_max / stripe_mib, 1)));
 	ingest->stream->depth_min = abreast > 1 ? abreast * stripe_mib : 1;
 	retire_files(ingest, abreast);
 
@@ -478,6 +490,8 @@ yields void ingest_end(struct ingest *ingest, bool claimed)
 	if (ingest->stream) {
 		end_writes_before(ingest, SIZE_MAX);
 		close_files_before(ingest, ingest->blob_count);
+		if (ingest->stream->stripe_files)
+			store->stripe_files_left += ingest->stream->stripe_files;
 		for (size_t i = 0; !claimed && i < ingest->blob_count; i++)
 			store->file_ledger.settle(store, ingest->blobs[i].place.file);
 	}

@@ -39,6 +39,7 @@ struct store {
 	struct pool *pool;
 	struct cache *cache;
 	struct open_files *open_files;
+	atomic_size_t stripe_files_left; /* of store_options.stripe_files_max */
 	struct readahead *readahead;
 	struct damage_inbox damage;
 	struct checkpoint_use checkpoints;
@@ -85,7 +86,7 @@ static inline uint64_t part_etag_seed(uint64_t upload_id, uint32_t number, uint6
 	return mix_u64(mix_u64(upload_id) ^ size << 16 ^ number);
 }
 
-/* The halves of store_bucket_configure, for a commit that changes more. */
+/* `changes` are pairs, in which an empty value removes its setting. */
 void store_merge_settings(struct text *settings, struct str old, struct str changes);
 enum status store_change_settings(struct index_txn *txn, const struct bucket *known,
                                   struct str changes);

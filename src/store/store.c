@@ -143,6 +143,8 @@ struct store *store_open(const struct store_options *options, struct problem *pr
 	store->readahead = readahead_create();
 	store->open_files = open_files_create(options->open_files_max ? options->open_files_max
 	                                                              : open_files_default);
+	store->stripe_files_left =
+		options->stripe_files_max ? options->stripe_files_max : open_files_default;
 	if (!check_limits(options, problem) ||
 	    !divide_memory(store, options->memory_bytes, problem) ||
 	    !store_assemble(store, options, problem) || !open_ledger(store, problem)) {

@@ -30,9 +30,11 @@ struct store;
 struct store_options {
 	const char *const *folders; /* one per drive, in any order; made if missing */
 	size_t folder_count;
-	uint64_t memory_bytes;        /* buffers and RAM cache together */
-	uint64_t disk_bytes;          /* the most to use on the drives; 0 for no limit */
-	unsigned open_files_max;      /* data files kept open for reuse; 0 for the default */
+	uint64_t memory_bytes;   /* buffers and RAM cache together */
+	uint64_t disk_bytes;     /* the most to use on the drives; 0 for no limit */
+	unsigned open_files_max; /* data files kept open for reuse; 0 for the default */
+	unsigned
+		stripe_files_max; /* more of them, for writes to several drives at once; likewise */
 	const struct disk_seam *seam; /* NULL, except in tests */
 };
 
@@ -73,10 +75,6 @@ enum status store_bucket_list(struct store *store, struct arena *arena, struct b
 
 enum status store_bucket_usage(struct store *store, const struct bucket *bucket,
                                struct bucket_usage *usage);
-
-/* Sets the settings in `changes` (pairs) at once. An empty value removes its setting. */
-yields enum status store_bucket_configure(struct store *store, const struct bucket *bucket,
-                                          struct str changes);
 
 /*
  * A bucket's documents are settings too large to load with every request, such as lifecycle rules.

@@ -15,8 +15,8 @@ void backlog_remove_cached(struct backlog *backlog, uint64_t bytes, bool pinned)
 }
 
 /* A key that waits already keeps its place, so a stream of overwrites cannot put its drain off. */
-enum status tracking_enqueue(struct index_txn *txn, struct backlog *backlog,
-                             struct object_name name, bool tombstone, uint64_t size)
+static enum status tracking_enqueue(struct index_txn *txn, struct backlog *backlog,
+                                    struct object_name name, bool tombstone, uint64_t size)
 {
 	struct pending pending;
 	uint64_t generation;

@@ -15,9 +15,6 @@ enum status tracking_replace(struct index_txn *txn, struct backlog *backlog,
                              const struct key_state *state, struct object_record *object,
                              bool drained);
 
-enum status tracking_enqueue(struct index_txn *txn, struct backlog *backlog,
-                             struct object_name name, bool tombstone, uint64_t size);
-
 /* STATUS_OK also if the key was not pending. */
 enum status tracking_dequeue(struct index_txn *txn, struct backlog *backlog,
                              struct object_name name);

@@ -209,8 +209,8 @@ static yields enum status run_rounds(struct link *link, const struct list_reques
 	return status;
 }
 
-yields enum status listing_merge(struct link *link, const struct list_request *request,
-                                 list_visitor *visit, void *context, bool *truncated)
+static yields enum status listing_merge(struct link *link, const struct list_request *request,
+                                        list_visitor *visit, void *context, bool *truncated)
 {
 	return run_rounds(link, request, false, visit, context, truncated);
 }

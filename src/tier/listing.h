@@ -5,9 +5,6 @@
 #include "store/listing.h"
 #include "tier/link.h"
 
-yields enum status listing_merge(struct link *link, const struct list_request *request,
-                                 list_visitor *visit, void *context, bool *truncated);
-
 /* The same with no client waiting: its failure does not count as an outage. */
 yields enum status listing_try(struct link *link, const struct list_request *request,
                                list_visitor *visit, void *context, bool *truncated);

@@ -63,7 +63,8 @@ yields bool tier_make_room_at_once(struct tier *tier);
 const atomic_bool *tier_room_is_wanted(const struct tier *tier);
 
 /*
- * As store_bucket_configure. The tiers' own settings are stored in these forms:
+ * Sets the settings in `changes` (pairs) at once. An empty value removes its setting. The tiers'
+ * own are stored in these forms:
  *
  *   backing, endpoint, region, access-key, secret-key, ca-bundle   as in struct backing_config
  *   write        "through" or "off" (read-only); none for write-back

@@ -36,6 +36,27 @@ def test_the_client_includes_nothing_of_the_server(tmp_path):
     assert [problem.split(":")[1] for problem in problems] == ["2", "3"]
 
 
+USED = {"src/a/a.h": b"int f(void);\n", "src/a/a.c": b"int f(void)\n{\n}\n"}
+CALL = b"static int g(void)\n{\n\treturn f();\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "complaint"),
+    [
+        ({"client/b.c": CALL}, None),
+        ({"src/b/b.c": b"static call *const calls[] = {f};\n"}, None),
+        ({"src/b/b.c": b'/* f() */\nchar *name = "f";\n'}, "a.c: nothing calls f"),
+        ({"tests/b.c": CALL}, "only tests call f"),
+        ({"src/a/a.c": USED["src/a/a.c"] + CALL}, "f can be static"),
+        ({"src/a/a.c": USED["src/a/a.c"] + CALL, "tests/b.c": CALL}, None),
+        ({"src/b/b.h": CALL}, "nothing calls g"),
+    ],
+)
+def test_an_exported_function_must_be_used(tmp_path, files, complaint):
+    problems = list(script("check_unused.py")["problems"](write_folder(tmp_path, USED | files)))
+    assert [complaint in problem for problem in problems] == ([True] if complaint else [])
+
+
 PASS = "[ RUN      ] a\n[       OK ] a\n"
 SKIP = "[ RUN      ] b\n[  SKIPPED ] b\n[  SKIPPED ] 1 test(s), listed below:\n[  SKIPPED ] b\n"
 FAIL = "[ RUN      ] c\n[  FAILED  ] c\n[  FAILED  ] 1 test(s), listed below:\n[  FAILED  ] c\n"

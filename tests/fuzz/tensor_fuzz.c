@@ -15,8 +15,9 @@ static uint8_t *room(size_t size)
 
 static void decode_as_frame(struct str input)
 {
-	struct tensor_frame head;
-	if (!tensor_inspect(input.data, input.size, &head) || head.frame_size > input.size)
+	struct frame_head head;
+	if (!frame_read_head((const uint8_t *)input.data, input.size, &head) ||
+	    head.frame_size > input.size)
 		return;
 	static struct warp_memory memory;
 	struct str frame = fuzz_isolate(str_head(input, head.frame_size));

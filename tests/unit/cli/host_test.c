@@ -70,8 +70,11 @@ static void descriptors_are_never_promised_twice(void **state)
 	struct problem problem;
 	for (uint64_t limit = 256; limit; limit *= 2) {
 		assert_true(host_divide_descriptors(limit, 1, 16, 2, &shares, &problem));
-		assert_true(shares.connections > 0 && shares.open_files > 0);
-		assert_true((uint64_t)shares.connections + shares.open_files + 128 < limit);
+		assert_true(shares.connections > 0 && shares.open_files > 0 &&
+		            shares.stripe_files > 0);
+		assert_true((uint64_t)shares.connections + shares.open_files +
+		                    2 * (uint64_t)shares.stripe_files + 128 <=
+		            limit);
 	}
 	assert_true(host_divide_descriptors(16384, 1, 16, 8, &shares, &problem));
 	assert_true(shares.connections > 10000);

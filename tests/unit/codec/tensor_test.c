@@ -280,11 +280,11 @@ static void the_golden_frame_stays_as_it_is(void **state)
 	assert_true(tensor_decode(frame, frame_size, back, size));
 	assert_same_bytes(back, block, size);
 
-	struct tensor_frame head;
-	assert_false(tensor_inspect(frame, tensor_frame_head_size - 1, &head));
-	assert_true(tensor_inspect(frame, tensor_frame_head_size, &head));
+	struct frame_head head;
+	assert_false(frame_read_head(frame, tensor_frame_head_size - 1, &head));
+	assert_true(frame_read_head(frame, tensor_frame_head_size, &head));
 	assert_true(head.frame_size == frame_size && head.block_size == size);
-	assert_true(head.layout.kind == TENSOR_BF16 && head.layout.phase == 1);
+	assert_true(head.kind == TENSOR_BF16 && head.phase == 1);
 }
 
 static void containers_of_every_kind_stay_as_they_are(void **state)

@@ -18,7 +18,7 @@ static enum status read_file(struct device_memory memory)
 
 static enum status copy_in(struct device_memory memory)
 {
-	return device_copy_in(memory, weights(), &problem);
+	return rig_copy_in(memory, weights(), &problem);
 }
 
 static enum status decode(struct device_memory memory)

@@ -312,7 +312,7 @@ static void earlier_work_on_the_programs_stream_comes_first(void **state)
 		                 0);
 	char last;
 	assert_ok(device_wait(memory, &problem), problem);
-	assert_ok(device_copy_out(device_memory_part(memory, memory.size - 1, 1), &last, &problem),
+	assert_ok(rig_copy_out(device_memory_part(memory, memory.size - 1, 1), &last, &problem),
 	          problem);
 	assert_int_equal((uint8_t)last, fake ? 2 : 200);
 	assert_int_equal(program.cuStreamDestroy(stream), 0);
@@ -330,7 +330,7 @@ static void memory_from_a_pool_is_served_in_the_primary_context(void **state)
 	rig_use_gpu(-1);
 	assert_ok(device_memory_find(&memory, (void *)(uintptr_t)address, sizeof out, &problem),
 	          problem);
-	assert_ok(device_copy_in(memory, weights(), &problem), problem);
+	assert_ok(rig_copy_in(memory, weights(), &problem), problem);
 	rig_use_gpu(0);
 	assert_int_equal(program.cuMemcpyDtoH(out, address, sizeof out), 0);
 	assert_memory_equal(out, weights(), sizeof out);

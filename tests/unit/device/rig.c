@@ -192,3 +192,23 @@ void blob_free(const struct device_file *file)
 	close(file->descriptor);
 	free((void *)file->checksums);
 }
+
+enum status rig_copy_in(struct device_memory memory, const void *data, struct problem *problem)
+{
+	struct device_stage *stage;
+	enum status status = device_stage_open(&stage, memory, problem);
+	if (status)
+		return status;
+	device_stage_write(stage, 0, data, memory.size);
+	return device_stage_close(stage, problem);
+}
+
+enum status rig_copy_out(struct device_memory memory, void *out, struct problem *problem)
+{
+	struct device_stage *stage;
+	enum status status = device_stage_open(&stage, memory, problem);
+	if (status)
+		return status;
+	device_stage_read(stage, 0, out, memory.size);
+	return device_stage_close(stage, problem);
+}

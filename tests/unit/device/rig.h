@@ -47,6 +47,10 @@ struct device_memory buffer_memory(const struct buffer *buffer);
 void buffer_expect(const struct buffer *buffer, const void *contents);
 void buffer_free(const struct buffer *buffer);
 
+/* A whole stage in one call. */
+enum status rig_copy_in(struct device_memory memory, const void *data, struct problem *problem);
+enum status rig_copy_out(struct device_memory memory, void *out, struct problem *problem);
+
 enum {
 	weights_size = 9 << 20
 };

@@ -159,7 +159,7 @@ static int use_after_fork(int found)
 	assert_says(problem.text, "in the child of a process");
 	if (found) {
 		assert_int_equal(device_wait(parents_memory, &problem), STATUS_UNAVAILABLE);
-		assert_int_equal(device_copy_in(parents_memory, weights(), &problem),
+		assert_int_equal(rig_copy_in(parents_memory, weights(), &problem),
 		                 STATUS_UNAVAILABLE);
 		device_clear(parents_memory);
 	}

@@ -109,22 +109,13 @@ static void wrong_listing_is_an_error_and_not_an_empty_page(void **state)
 	}
 }
 
-static void buckets_are_listed_and_made_in_the_region(void **state)
+static void buckets_are_made_in_the_region(void **state)
 {
 	struct fake *fake = *state;
-	const struct str *names;
-	size_t count;
-	fake_answer(fake, 200, "",
-	            "<ListAllMyBucketsResult><Buckets><Bucket><Name>one</Name></Bucket><Bucket>"
-	            "<Name>two</Name></Bucket></Buckets></ListAllMyBucketsResult>");
-	assert_true(s3client_list_buckets(fake->client, &names, &count));
-	assert_int_equal(count, 2);
-	assert_str(names[1], "two");
-
 	fake->config.region = "eu-north-1";
 	fake_answer(fake, 200, "", "");
 	assert_true(s3client_create_bucket(fake->client, STR("b")));
-	assert_contains(fake_request(fake, 1), "<LocationConstraint>eu-north-1<");
+	assert_contains(fake_request(fake, 0), "<LocationConstraint>eu-north-1<");
 }
 
 static void batch_delete_names_the_key_that_stayed(void **state)
@@ -185,7 +176,7 @@ int main(void)
 		fake_test(empty_key_never_reaches_the_bucket),
 		fake_test(listing_decodes_keys_and_goes_on_from_its_token),
 		fake_test(wrong_listing_is_an_error_and_not_an_empty_page),
-		fake_test(buckets_are_listed_and_made_in_the_region),
+		fake_test(buckets_are_made_in_the_region),
 		fake_test(batch_delete_names_the_key_that_stayed),
 		fake_test(copy_that_fails_inside_a_200_is_retried),
 		fake_test(completion_lists_checksums_and_sees_a_late_error),

@@ -12,6 +12,7 @@
 #include "index/index.h"
 #include "store/compress.h"
 #include "store/content.h"
+#include "store/internal.h"
 #include "store/shrink.h"
 #include "store/upkeep.h"
 #include "telemetry/knobs.h"
@@ -243,12 +244,28 @@ enum status fixture_compress(struct fixture *fixture, const char *key)
 	return status;
 }
 
+struct settings_change {
+	const struct bucket *bucket;
+	struct str changes;
+};
+
+static enum status change_settings(struct index_txn *txn, void *argument)
+{
+	const struct settings_change *change = argument;
+	return store_change_settings(txn, change->bucket, change->changes);
+}
+
+enum status fixture_configure(struct fixture *fixture, struct str changes)
+{
+	return index_commit(store_index(fixture->store), change_settings,
+	                    &(struct settings_change){&fixture->bucket, changes});
+}
+
 enum status fixture_switch(struct fixture *fixture, const char *setting, bool on)
 {
 	struct text changes = {0};
 	pairs_append(&changes, str_from(setting), on ? STR("on") : STR(""));
-	enum status status =
-		store_bucket_configure(fixture->store, &fixture->bucket, text_str(&changes));
+	enum status status = fixture_configure(fixture, text_str(&changes));
 	text_free(&changes);
 	return status;
 }

@@ -38,6 +38,8 @@ void fixture_prepare(struct fixture *fixture, size_t drives);
 void fixture_open(struct fixture *fixture);
 void fixture_close(struct fixture *fixture);
 void fixture_reopen(struct fixture *fixture);
+/* Changes the bucket's settings in the store alone, with no tier's checks. */
+enum status fixture_configure(struct fixture *fixture, struct str changes);
 void fixture_destroy(struct fixture *fixture);
 
 /* For cmocka: an open store on two drives, with small blobs and packs. */

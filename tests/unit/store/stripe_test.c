@@ -130,6 +130,30 @@ static void a_drive_that_has_failed_is_passed_over(void **state)
 	assert_int_equal(spread_of(fixture).blobs[3], 0);
 }
 
+static void wide_writes_share_a_budget_of_files_and_go_on_without_it(void **state)
+{
+	struct fixture *fixture = *state;
+	struct content content = {1, 16 * MIB};
+	fixture->options.stripe_files_max = 10;
+	fixture_reopen(fixture);
+	struct write_request request = {fixture_name(fixture, "held"), .size = content.size};
+	struct store_writer *writers[2];
+	static const size_t left_after[] = {10 - (drive_count - 1), 0};
+	for (size_t i = 0; i < COUNT_OF(writers); i++) {
+		assert_int_equal(store_writer_open(fixture->store, &request, &writers[i]),
+		                 STATUS_OK);
+		assert_int_equal(fixture->store->stripe_files_left, left_after[i]);
+	}
+
+	struct spread before = spread_of(fixture);
+	assert_int_equal(fixture_put(fixture, "k", content), STATUS_OK);
+	expect_spread(fixture, before, drive_count, 2);
+	assert_int_equal(fixture_verify(fixture, "k", content), STATUS_OK);
+	for (size_t i = 0; i < COUNT_OF(writers); i++)
+		store_writer_close(writers[i]);
+	assert_int_equal(fixture->store->stripe_files_left, 10);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -137,6 +161,7 @@ int main(void)
 		STRIPE_TEST(the_parts_of_an_upload_share_its_drives_evenly),
 		STRIPE_TEST(objects_and_uploads_begin_on_one_drive_after_another),
 		STRIPE_TEST(a_drive_that_has_failed_is_passed_over),
+		STRIPE_TEST(wide_writes_share_a_budget_of_files_and_go_on_without_it),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

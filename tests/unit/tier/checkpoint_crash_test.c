@@ -54,8 +54,7 @@ static void set_keep(struct fixture *fixture, const char *keep)
 	struct text changes = {0};
 	pairs_append(&changes, STR("keep-checkpoints"), str_from(keep));
 	pairs_append(&changes, STR("checkpoint-grace"), STR("0"));
-	assert_int_equal(
-		store_bucket_configure(fixture->store, &fixture->bucket, text_str(&changes)), 0);
+	assert_int_equal(fixture_configure(fixture, text_str(&changes)), 0);
 	text_free(&changes);
 }
 

@@ -3,14 +3,15 @@
 #include <stdlib.h>
 
 #include "base/pairs.h"
+#include "base/wait.h"
 #include "store/simulated_disk.h"
-#include "store/upkeep.h"
 #include "telemetry/knobs.h"
 #include "tier/audit.h"
 #include "tier/client.h"
+#include "tier/reclaim.h"
 
 enum {
-	reclaim_interval_ns = 20 * 1000 * 1000
+	reclaim_interval_ms = 20
 };
 
 static void wake(void *context)
@@ -24,11 +25,10 @@ static void wake(void *context)
 
 static bool rest(struct node *node)
 {
-	uint64_t until_ns = clock_read_ns(CLOCK_REALTIME) + reclaim_interval_ns;
-	struct timespec until = {(time_t)(until_ns / 1000000000), (long)(until_ns % 1000000000)};
+	uint64_t until_ms = clock_steady_ms() + reclaim_interval_ms;
 	pthread_mutex_lock(&node->lock);
 	while (!node->woken && !node->stopping &&
-	       !pthread_cond_timedwait(&node->changed, &node->lock, &until))
+	       wait_until_ms(&node->changed, &node->lock, until_ms))
 		;
 	node->woken = false;
 	bool stopping = node->stopping;
@@ -36,13 +36,14 @@ static bool rest(struct node *node)
 	return !stopping;
 }
 
-/* jobs/reclaim.c without its pauses, which would be most of a test's time. */
+/* The server's job pauses between rounds, which would be most of a test's time. */
 static void *reclaim(void *argument)
 {
 	struct node *node = argument;
+	struct upkeep upkeep = {node->fixture.store};
 	for (; rest(node); node->reclaim_rounds++)
-		for (bool more = !node->reclaimer_is_held; more; more = tier_make_room(node->tier))
-			fixture_run_upkeep(&node->fixture);
+		if (!node->reclaimer_is_held)
+			tier_reclaim(node->tier, &upkeep, &node->stopping);
 	return NULL;
 }
 

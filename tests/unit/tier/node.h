@@ -46,7 +46,8 @@ struct node {
 	pthread_t reclaimer;
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	bool woken, stopping;
+	bool woken;
+	atomic_bool stopping;
 	_Atomic uint64_t reclaim_rounds;
 	atomic_bool reclaimer_is_held; /* its rounds then do nothing */
 
