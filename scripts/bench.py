@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares Stoker with MinIO and SeaweedFS, and measures it over Garage: docs/benchmarks.md."""
+"""Compares Stoker with other S3 servers, and measures its parts: docs/benchmarks.md."""
 
 import sys
 

@@ -5,12 +5,11 @@ import os
 import sys
 
 from . import machine
-from .kv import SCRIPTS
+from .machine import SCRIPTS, TOOLS
 from .runs import MIB, Runner
 from .table import Table, Target, quotient
 
 STOKER, ZIPNN, ZSTD = "Stoker", "ZipNN", "zstd -3"
-TOOLS = SCRIPTS.parent / ".tools"
 SIZE_MIB = 96
 # Freed memory is kept and used again, so that no codec's time is that of page faults.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * MIB), "MALLOC_TRIM_THRESHOLD_": str(1024 * MIB)}

@@ -12,13 +12,12 @@ from pathlib import Path
 from statistics import median
 
 from . import machine
-from .machine import BenchError
+from .machine import SCRIPTS, TOOLS, BenchError
 from .runs import GIB, MIB, Runner, say
 from .stores import Stoker, Store
 from .table import Table, Target, quotient
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-MODEL = REPOSITORY / ".tools/smollm2/model.safetensors"
+MODEL = TOOLS / "smollm2/model.safetensors"
 PLAIN, COMPRESSED = "Plain", "Compressed"  # in lower case, the buckets
 COPIES, ROUNDS, RANGES, RANGE_BYTES = 4, 3, 500, 4096
 
@@ -124,7 +123,7 @@ def read_cold(runner: Runner, store: Store, table: Table, column: str, copies: i
 
 
 def run(runner: Runner, table: Table, scale: float) -> None:
-    install = [str(REPOSITORY / "scripts/install-tools"), "python", "smollm2"]
+    install = [str(SCRIPTS / "install-tools"), "python", "smollm2"]
     if not MODEL.exists() and subprocess.run(install, stdout=sys.stderr).returncode:
         raise BenchError("could not install the model, which --compression needs")
     copies = max(1, round(COPIES * scale))

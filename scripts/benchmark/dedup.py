@@ -7,8 +7,8 @@ import subprocess
 import sys
 from dataclasses import replace
 
-from .compression import MODEL, REPOSITORY, Meter, curl, stored_bytes
-from .machine import BenchError
+from .compression import MODEL, Meter, curl, stored_bytes
+from .machine import SCRIPTS, BenchError
 from .runs import MIB, Runner, say
 from .stores import Stoker, Store
 from .table import Table, Target
@@ -73,7 +73,7 @@ def shrink(store: Store, table: Table, name: str, files: list[bytes], *settings:
 
 
 def run(runner: Runner, table: Table, scale: float) -> None:
-    install = [str(REPOSITORY / "scripts/install-tools"), "python", "smollm2"]
+    install = [str(SCRIPTS / "install-tools"), "python", "smollm2"]
     if not MODEL.exists() and subprocess.run(install, stdout=sys.stderr).returncode:
         raise BenchError("could not install the model, which --dedup needs")
     model = MODEL.read_bytes()

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+from .peers import MinIO
 from .runs import GIB, MIB, Runner, say
-from .stores import MinIO, Stoker, Store
+from .stores import Stoker, Store
 from .table import Table, Target
 
 KINDS: list[type[Store]] = [Stoker, MinIO]

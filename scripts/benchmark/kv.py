@@ -12,7 +12,7 @@ from pathlib import Path
 
 from . import machine
 from .kv_client import CONNECTIONS, VALUE_BYTES, Call, Connection, each_key, random_keys, run
-from .machine import BenchError
+from .machine import SCRIPTS, TOOLS, BenchError
 from .rig import remove
 from .runs import GIB, MIB
 from .stores import START_TIMEOUT_S, Command, Programs, Stoker
@@ -21,8 +21,7 @@ from .tiers import in_turn
 
 STOKER, VALKEY, VALKEY_THREADED, PIPE = "Stoker", "Valkey", "Valkey, threads", "Bare pipe"
 VS_VALKEY, VS_PIPE = "vs Valkey", "vs pipe"
-SCRIPTS = Path(__file__).resolve().parents[1]
-VALKEY_PROGRAM = SCRIPTS.parent / ".tools/valkey/bin/valkey-server"
+VALKEY_PROGRAM = TOOLS / "valkey/bin/valkey-server"
 
 ROUNDS, DURATION_S = 3, 1.5
 IN_RAM_MIB, IN_RAM_MEMORY_MIB = 1024, 2048

@@ -8,8 +8,12 @@ import re
 import socket
 import subprocess
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
+SCRIPTS = Path(__file__).resolve().parents[1]
+TOOLS = SCRIPTS.parent / ".tools"
+RAM_FOLDER = Path("/dev/shm")
 DROP_CACHES = Path("/proc/sys/vm/drop_caches")
 MADV_POPULATE_WRITE = 23
 
@@ -18,9 +22,19 @@ class BenchError(Exception):
     """Ends the run with one message."""
 
 
-def run(*command: str | Path, env: dict[str, str] | None = None, stdin: str = "") -> str:
+def run(
+    *command: str | Path,
+    env: dict[str, str] | None = None,
+    stdin: str = "",
+    timeout_s: float | None = None,
+) -> str:
     """The standard output of a command that must succeed."""
-    done = subprocess.run(command, env=env, input=stdin, capture_output=True, text=True)
+    try:
+        done = subprocess.run(
+            command, env=env, input=stdin, capture_output=True, text=True, timeout=timeout_s
+        )
+    except subprocess.TimeoutExpired:
+        raise BenchError(f"{Path(command[0]).name} did not end in {timeout_s:.0f} s") from None
     if done.returncode:
         said = (done.stderr or done.stdout).strip()
         raise BenchError(f"{Path(command[0]).name} ended with status {done.returncode}: {said}")
@@ -47,6 +61,18 @@ def free_ports(offsets: tuple[int, ...]) -> int:
 def cpu_seconds(pid: int) -> float:
     """User and system time of every thread of a process, io_uring's workers included."""
     return time.clock_gettime(~pid << 3 | 2)  # the clock that clock_getcpuclockid() names
+
+
+def forget_peak_memory(pid: int) -> None:
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+
+
+def peak_memory_bytes(pid: int) -> int:
+    """Resident, with the mapped pages of files but without the rest of the page cache."""
+    found = re.search(r"^VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
+    if not found:
+        raise BenchError(f"process {pid} has ended")
+    return int(found[1]) << 10
 
 
 def may_drop_caches() -> bool:
@@ -78,6 +104,20 @@ def touch_free_memory(size: int) -> None:
     with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory, contextlib.suppress(OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
         memory.madvise(MADV_POPULATE_WRITE)
+
+
+@contextlib.contextmanager
+def keeping_free_memory(size: int) -> Iterator[None]:
+    """As touch_free_memory, but it lasts: only whole free blocks of 2 MiB are lent, and this holds
+    one page of each. The kernel hands out the rest of those blocks first."""
+    step = 1 << 20
+    with mmap.mmap(-1, size + step - size % step, mmap.MAP_PRIVATE) as memory:
+        with contextlib.suppress(OSError):
+            memory.madvise(mmap.MADV_NOHUGEPAGE)
+            memory.madvise(MADV_POPULATE_WRITE)
+            for start in range(0, len(memory), step):
+                memory.madvise(mmap.MADV_DONTNEED, start, step - mmap.PAGESIZE)
+        yield
 
 
 def make_certificate(folder: Path) -> None:

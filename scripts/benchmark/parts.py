@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import clones, codec, compression, dedup, pytorch, telemetry, train
+from .peers import MinIO
 from .runs import Runner
-from .stores import MinIO, Store
+from .stores import Store
 from .table import Table
 
 

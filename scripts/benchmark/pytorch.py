@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from . import machine
-from .machine import BenchError
+from .machine import SCRIPTS, TOOLS, BenchError
+from .peers import MinIO
 from .runs import GIB, MIB, Runner
-from .stores import BUCKET, MinIO, Results, Stoker, Store
+from .stores import BUCKET, Results, Stoker, Store
 from .table import Figure, Ratios, Table, Target, quotient
 from .tiers import in_turn
 
@@ -22,8 +23,7 @@ LOCAL, HTTP, FIO, PEER, PEER_THREADED = "Stoker", "over HTTP", "fio", "Peer", "P
 VS_FIO, VS_HTTP, VS_PEER = "vs fio", "vs HTTP", "vs peer"
 LOAD, ROWS, SAVE, RESTORE = "cold model load", "1/8 of the rows", "DCP save", "cold DCP load"
 SPEED, COST = "MiB/s", "CPU s/GiB"
-REPOSITORY = Path(__file__).resolve().parents[2]
-PYTHON, MODEL = REPOSITORY / ".tools/python/bin/python", REPOSITORY / ".tools/gpt2"
+PYTHON, MODEL = TOOLS / "python/bin/python", TOOLS / "gpt2"
 
 ROUNDS = 3
 CONNECTOR_THREADS = 4
@@ -53,7 +53,7 @@ def new_table() -> Table:
 def install(model: Path) -> None:
     tools = ["python", "gpt2"] if model == MODEL.resolve() else ["python"]
     for script, *names in ("install-packages", "bench"), ("install-tools", *tools):
-        if subprocess.run([REPOSITORY / "scripts" / script, *names], stdout=sys.stderr).returncode:
+        if subprocess.run([SCRIPTS / script, *names], stdout=sys.stderr).returncode:
             raise BenchError("could not install PyTorch, a model or fio, which only --torch needs")
     if not model_bytes(model):
         raise BenchError(f"there are no safetensors files in {model}")
@@ -90,7 +90,9 @@ def client_of(runner: Runner, kind: type[Store], model: Path) -> Iterator[Client
             "AWS_EC2_METADATA_DISABLED": "true",
             "RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING": "0",
             "RUNAI_STREAMER_LOG_LEVEL": "WARNING",
-            "PYTHONPATH": os.pathsep.join(str(REPOSITORY / one) for one in ("python", "scripts")),
+            "PYTHONPATH": os.pathsep.join(
+                str(SCRIPTS.parent / one) for one in ("python", "scripts")
+            ),
             "STOKER_LIBRARY": str(runner.programs.stoker.with_name("libstoker.so")),
         }
         command = [str(PYTHON), "-m", "benchmark.pytorch_client", str(model), BUCKET]

@@ -130,7 +130,7 @@ class Rig:
     def backing_apart(self) -> Iterator[Backing]:
         """Stands for another machine: its data is in RAM, and so not on Stoker's drive."""
         with (
-            tempfile.TemporaryDirectory(prefix="bench-", dir="/dev/shm") as folder,
+            tempfile.TemporaryDirectory(prefix="bench-", dir=machine.RAM_FOLDER) as folder,
             replace(self, folder=Path(folder)).backing() as backing,
         ):
             yield backing

@@ -1,14 +1,14 @@
-"""Each store as a process on loopback, told to sync a write before it acknowledges it."""
+"""A store as a process on loopback, and the client that measures it."""
 
-import contextlib
 import json
 import os
-import re
 import secrets
+import socket
 import subprocess
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,7 +18,7 @@ from .machine import BenchError
 START_TIMEOUT_S = 120
 STOP_TIMEOUT_S = 60
 LOG_SHOWN_MAX = 2000
-BUCKET = "bench"
+BUCKET, REGION = "bench", "us-east-1"
 
 Results = dict[str, Any]  # what `stoker bench --json` prints
 Command = list[str | Path]
@@ -39,10 +39,12 @@ class Client:
     endpoint: str
     bucket: str
     environment: dict[str, str]
+    timeout_s: float | None = None
 
     def run(self, *arguments: str) -> Results:
         command: Command = [self.program, *arguments, "--endpoint", self.endpoint, "--json"]
-        results: Results = json.loads(machine.run(*command, env=self.environment))
+        output = machine.run(*command, env=self.environment, timeout_s=self.timeout_s)
+        results: Results = json.loads(output)
         return results
 
     def bench(self, workload: str, *flags: str) -> Results:
@@ -57,9 +59,8 @@ class Store(ABC):
     """One store's data in `folder`, across restarts."""
 
     name: ClassVar[str]
-    program: ClassVar[str] = ""  # in the peers' prefix
-    package: ClassVar[str] = ""  # on conda-forge
     has_tls: ClassVar[bool] = True
+    starts_slowly: ClassVar[bool] = False  # and is idle meanwhile
     port_offsets: ClassVar[tuple[int, ...]] = (0,)
 
     def __init__(self, programs: Programs, folder: Path, tls: bool = False) -> None:
@@ -80,6 +81,10 @@ class Store(ABC):
     @abstractmethod
     def version(cls, programs: Programs) -> str: ...
 
+    @classmethod  # noqa: B027
+    def install(cls, programs: Programs) -> None:
+        """Unless it is there already."""
+
     @classmethod
     def caveats(cls, version: str) -> list[str]:
         return []
@@ -89,30 +94,38 @@ class Store(ABC):
         return {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(self.folder)}
 
     @property
-    def path(self) -> Path:
-        return self.programs.peers / "bin" / self.program
-
-    @property
     def address(self) -> str:
         return f"127.0.0.1:{self.port}"
 
     @property
     def client(self) -> Client:
-        settings = {"AWS_ACCESS_KEY_ID": self.access_key, "AWS_SECRET_ACCESS_KEY": self.secret_key}
+        settings = {
+            "AWS_ACCESS_KEY_ID": self.access_key,
+            "AWS_SECRET_ACCESS_KEY": self.secret_key,
+            "AWS_REGION": REGION,
+        }
         if self.tls:
             settings["AWS_CA_BUNDLE"] = str(self.certificates / "public.crt")
         endpoint = f"{'https' if self.tls else 'http'}://{self.address}"
         return Client(self.programs.stoker, endpoint, BUCKET, Store.environment(self) | settings)
 
+    @property
+    def pid(self) -> int:
+        if not self.process or self.process.poll() is not None:
+            raise BenchError(f"{self.name} has ended:\n{self.last_words()}")
+        return self.process.pid
+
     def cpu_seconds(self) -> float:
-        assert self.process
-        return machine.cpu_seconds(self.process.pid)
+        return machine.cpu_seconds(self.pid)
+
+    def make_bucket(self) -> None:
+        replace(self.client, timeout_s=START_TIMEOUT_S).make_bucket()
 
     def last_words(self) -> str:
         return self.log.read_text(errors="replace")[-LOG_SHOWN_MAX:]
 
-    def start(self) -> None:
-        """Return once it has stored and served an object: the same test for every store."""
+    def launch(self) -> None:
+        """Return once it listens."""
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 self.command(),
@@ -122,16 +135,25 @@ class Store(ABC):
                 stdout=log,
                 stderr=log,
             )
+        self.retry(lambda: socket.create_connection(("127.0.0.1", self.port)).close())
+
+    def start(self) -> None:
+        """Return once it has stored and served an object: the same test for every store."""
+        if not self.process:
+            self.launch()
+        self.retry(self.make_bucket)
+
+    def retry(self, attempt: Callable[[], None]) -> None:
+        assert self.process
         deadline = time.monotonic() + START_TIMEOUT_S
         while True:
             try:
-                self.client.make_bucket()
-                return
-            except BenchError as error:
+                return attempt()
+            except (BenchError, ConnectionError) as error:
                 if self.process.poll() is not None or time.monotonic() > deadline:
                     said = self.last_words()
                     raise BenchError(f"{self.name} did not start: {error}\n{said}") from None
-            time.sleep(0.25)
+            time.sleep(0.1)
 
     def stop(self) -> None:
         if not self.process:
@@ -142,6 +164,11 @@ class Store(ABC):
         except subprocess.TimeoutExpired:
             raise BenchError(f"{self.name} did not stop in {STOP_TIMEOUT_S} s") from None
         self.process = None
+
+    def restart(self) -> None:
+        """Empties its own caches."""
+        self.stop()
+        self.start()
 
     def kill(self) -> None:
         """For when its data is about to be deleted."""
@@ -168,93 +195,3 @@ class Stoker(Store):
     @classmethod
     def version(cls, programs: Programs) -> str:
         return machine.run(programs.stoker, "--version").split()[-1]
-
-
-def conda_version(prefix: Path, package: str) -> str:
-    for record in (prefix / "conda-meta").glob(f"{package}-[0-9]*.json"):
-        return str(json.loads(record.read_text())["version"])
-    return "of unknown version"
-
-
-class Peer(Store):
-    @classmethod
-    def version(cls, programs: Programs) -> str:
-        return conda_version(programs.peers, cls.package)
-
-
-class MinIO(Peer):
-    """Syncs by default."""
-
-    name, program, package = "MinIO", "minio", "minio-server"
-
-    def command(self) -> Command:
-        flags: Command = ["--quiet", "--address", self.address, "--certs-dir", self.certificates]
-        return [self.path, "server", *flags, self.data]
-
-    def environment(self) -> dict[str, str]:
-        return super().environment() | {
-            "MINIO_ROOT_USER": self.access_key,
-            "MINIO_ROOT_PASSWORD": self.secret_key,
-            "MINIO_BROWSER": "off",
-            "MINIO_UPDATE": "off",
-        }
-
-
-class SeaweedFS(Peer):
-    """Syncs only under a path that has been told to, and not in every version."""
-
-    name, program, package = "SeaweedFS", "weed", "seaweedfs"
-    has_tls = False
-    # S3, master, volume server and filer, each with gRPC 10,000 ports higher.
-    port_offsets = (0, 1, 2, 3, 10000, 10001, 10002, 10003)
-    syncs = False
-
-    def command(self) -> Command:
-        flags = {
-            "dir": self.data,
-            "ip": "127.0.0.1",
-            "master.port": self.port + 1,
-            "master.telemetry": "false",
-            "master.volumeSizeLimitMB": 4096,
-            "volume.port": self.port + 2,
-            "volume.max": 200,
-            "volume.preStopSeconds": 0,
-            "filer.port": self.port + 3,
-            "s3": "true",
-            "s3.port": self.port,
-            "s3.port.iceberg": 0,
-            "s3.config": self.folder / "identities.json",
-        }
-        return [self.path, "server", *(f"-{name}={value}" for name, value in flags.items())]
-
-    def start(self) -> None:
-        key = {"accessKey": self.access_key, "secretKey": self.secret_key}
-        identity = {"name": "bench", "credentials": [key], "actions": ["Admin"]}
-        (self.folder / "identities.json").write_text(json.dumps({"identities": [identity]}))
-        super().start()
-        if self.syncs:
-            return
-        rules = machine.run(
-            *(self.path, "shell", f"-master=127.0.0.1:{self.port + 1}"),
-            env=self.environment(),
-            stdin="fs.configure -locationPrefix=/buckets/ -fsync -apply\n",
-        )
-        if not re.search(r'"fsync":\s*true', rules):
-            raise BenchError(f"SeaweedFS could not be set to sync its writes: {rules.strip()}")
-        self.syncs = True
-
-    @classmethod
-    def caveats(cls, version: str) -> list[str]:
-        if version == "4.18":
-            return ["SeaweedFS 4.18 ignores its fsync rule on S3 writes: they are not durable."]
-        return ["SeaweedFS is told to sync, but some versions ignore that on S3 writes."]
-
-    def kill(self) -> None:
-        super().kill()
-        for offset in self.port_offsets:  # it has no setting for where these go
-            for leftover in Path("/tmp").glob(f"seaweedfs-*-{self.port + offset}.sock"):
-                with contextlib.suppress(OSError):
-                    leftover.unlink()
-
-
-STORES: dict[str, type[Store]] = {"stoker": Stoker, "minio": MinIO, "seaweedfs": SeaweedFS}

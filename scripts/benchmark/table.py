@@ -5,6 +5,14 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
+CLIENT_LIMITED = "The client's CPU was the limit: the server may be faster."
+RETRIED = "Some requests failed and were sent again."
+
+
+def number(value: float) -> str:
+    digits = 0 if value >= 100 else 1 if value >= 10 else 2
+    return f"{value:,.{digits}f}"
+
 
 @dataclass
 class Cell:
@@ -17,9 +25,8 @@ class Cell:
         return median(self.samples)
 
     def __str__(self) -> str:
-        digits = 0 if self.value >= 100 else 1 if self.value >= 10 else 2
         marks = "*" * self.client_limited + "!" * bool(self.retries)
-        return f"{self.value:,.{digits}f}{marks:1}"
+        return f"{number(self.value)}{marks:1}"
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class Figure:
     lower_is_better: bool
     cells: dict[str, Cell] = field(default_factory=dict)
     targets: tuple[Target, ...] = ()
+    missing: dict[str, str] = field(default_factory=dict)  # why a column has no cell
 
 
 # A column of ratios: its title, and its value for a figure, or None.
@@ -58,9 +66,11 @@ class Table:
     legend: str
     figures: dict[tuple[str, str], Figure] = field(default_factory=dict)
 
+    def figure(self, name: str, unit: str, lower_is_better: bool = False) -> Figure:
+        return self.figures.setdefault((name, unit), Figure(name, unit, lower_is_better))
+
     def cell(self, name: str, unit: str, column: str, lower_is_better: bool = False) -> Cell:
-        figure = self.figures.setdefault((name, unit), Figure(name, unit, lower_is_better))
-        return figure.cells.setdefault(column, Cell())
+        return self.figure(name, unit, lower_is_better).cells.setdefault(column, Cell())
 
     def aim(self, name: str, unit: str, *targets: Target) -> None:
         self.figures[name, unit].targets = targets or self.figures[name, unit].targets
@@ -85,6 +95,7 @@ class Table:
                     column: {"median": cell.value, **vars(cell)}
                     for column, cell in figure.cells.items()
                 },
+                "missing": figure.missing,
                 "ratios": {title: ratio(figure) for title, ratio in self.ratios.items()},
                 "targets": [
                     {**vars(target), "met": self.meets(figure, target)} for target in figure.targets
@@ -98,7 +109,10 @@ class Table:
         figures = sorted(self.figures.values(), key=lambda figure: names.index(figure.name))
         rows = [["", "", *(f"{column} " for column in self.columns), *self.ratios]]
         for figure in figures:
-            values = [str(figure.cells.get(column, "- ")) for column in self.columns]
+            values = [
+                str(figure.cells.get(column, figure.missing.get(column, "-") + " "))
+                for column in self.columns
+            ]
             ratios = [ratio(figure) for ratio in self.ratios.values()]
             shown = ["-" if ratio is None else f"{ratio:.2f}x" for ratio in ratios]
             rows.append([figure.name, figure.unit, *values, *shown])
@@ -110,13 +124,13 @@ class Table:
             ).rstrip()
             for row in rows
         ]
-        for number, figure in enumerate(figures, 1):
+        for place, figure in enumerate(figures, 1):
             if verdicts := [self.verdict(figure, target) for target in figure.targets]:
-                lines[number] += "  " + "; ".join(verdicts)
+                lines[place] += "  " + "; ".join(verdicts)
         cells = [cell for figure in self.figures.values() for cell in figure.cells.values()]
         notes = [self.legend] if self.ratios else []
         if any(cell.client_limited for cell in cells):
-            notes.append("* The client's CPU was the limit: the server may be faster.")
+            notes.append(f"* {CLIENT_LIMITED}")
         if any(cell.retries for cell in cells):
-            notes.append("! Some requests failed and were sent again.")
+            notes.append(f"! {RETRIED}")
         return "\n".join([*lines, "", *notes]).rstrip()

@@ -1,11 +1,12 @@
 """How many emulated ResNet-50 accelerators each store keeps above the pass mark."""
 
 from . import machine
+from .peers import MinIO, SeaweedFS
 from .runs import Runner, record, say
-from .stores import STORES, Stoker
+from .stores import Stoker
 from .table import Figure, Table, Target
 
-PEERS = tuple(kind for kind in STORES.values() if kind is not Stoker)
+PEERS = (MinIO, SeaweedFS)
 DATASET_SHARE, DURATION_MS = 0.03, 5000
 CACHEABLE_BYTES = 5 << 30  # the dataset, which any of the stores may take into RAM
 OVER_BEST = "over the best peer"
@@ -20,13 +21,13 @@ def over_best_peer(figure: Figure) -> float | None:
 
 def new_table() -> Table:
     legend = "MLPerf Storage's shape, not an MLPerf result."
-    return Table([kind.name for kind in STORES.values()], {OVER_BEST: over_best_peer}, legend)
+    return Table([kind.name for kind in (Stoker, *PEERS)], {OVER_BEST: over_best_peer}, legend)
 
 
 def run(runner: Runner, table: Table, scale: float) -> None:
     name = "ResNet-50 at 90%"
     common = "--workload=resnet50", "--prefix=train", "--keep", "--payload=crc32"
-    for kind in STORES.values():
+    for kind in (Stoker, *PEERS):
         with runner.serving(kind) as store:
             say(store, "writing the dataset")
             store.client.bench(
