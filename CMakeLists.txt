@@ -140,6 +140,10 @@ stoker_module(cli ${CMAKE_DL_LIBS} stoker_admin stoker_bench stoker_plan stoker_
 add_library(tensor_codec MODULE EXCLUDE_FROM_ALL src/codec/tensor_container.c)
 target_link_libraries(tensor_codec stoker_codec)
 
+# The machine's limit, for scripts/bench.py.
+add_executable(bare_pipe EXCLUDE_FROM_ALL tests/programs/bare_pipe.c)
+target_link_libraries(bare_pipe stoker_codec OpenSSL::SSL)
+
 # For the tests that compare a policy with PyTorch, and to time one.
 add_executable(policy_replay tests/programs/policy_replay.c)
 target_link_libraries(policy_replay stoker_control)

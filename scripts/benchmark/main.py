@@ -21,7 +21,7 @@ from .report import Report, render_again
 from .rig import Rig
 from .rows import ROWS
 from .runs import GIB, Runner
-from .stores import Programs, Stoker
+from .stores import Programs, Stoker, Store
 
 BUILD = SCRIPTS.parent / "build"
 
@@ -152,9 +152,10 @@ def check_space(folder: Path, data_bytes: int, remedy: str) -> None:
 def run_parts(arguments: argparse.Namespace, runner: Runner, report: Report) -> None:
     scale, programs = arguments.scale, runner.programs
     rivals = [STORES[name] for name in arguments.stores or ()] or isolation.KINDS
-    needed = [peer for name in arguments.parts for peer in PARTS[name].peers]
+    needed: list[type[Store]] = [Stoker]
+    needed += [peer for name in arguments.parts for peer in PARTS[name].peers]
     needed += (rivals if arguments.isolation else []) + ([Garage] if arguments.tiers else [])
-    for kind in (Stoker, *needed):
+    for kind in needed:
         kind.install(programs)
         report.name_store(kind, programs)
     if "ram" in arguments.kv:

@@ -240,12 +240,10 @@ class OpenLake(Store):
 
     @classmethod
     def caveats(cls, version: str) -> list[str]:
-        return [
-            (
-                "OpenLake cannot run without parity. With 3+1 folders on the one drive, it writes "
-                "1.33 times the bytes."
-            )
-        ]
+        caveats = ["OpenLake needs parity: with 3+1 folders, it writes 1.33 times the bytes."]
+        if version == "0.8.1":
+            caveats.append("OpenLake 0.8.1 syncs, but accepts a wrong SHA-256, MD5 or CRC32.")
+        return caveats
 
 
 class Pipe(Store):

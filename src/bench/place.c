@@ -167,8 +167,10 @@ bool place_clean(struct place *place, struct problem *problem)
 	bool empty = false;
 	if (place->made_bucket && !is_empty(place, STR_NONE, &empty))
 		return fail_request(place, problem);
+	/* A key that may make a bucket need not be one that may delete it. */
 	return !empty || s3client_delete_bucket(place->client, place->bucket) ||
-	       error_is(place, "BucketNotEmpty") || fail_request(place, problem);
+	       error_is(place, "BucketNotEmpty") || error_is(place, "AccessDenied") ||
+	       fail_request(place, problem);
 }
 
 void place_close(struct place *place)

@@ -6,9 +6,11 @@ import json
 import lzma
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
@@ -241,26 +243,88 @@ def test_usage():
     assert "expected a size" in run_stoker("bench", "small", "--size=big", status=2).stderr
 
 
-def compare(folder, *flags):
+def test_a_bucket_that_the_key_may_not_delete_is_no_failure(server, s3, bucket):
+    key = json.loads(server.run("key", "create", bucket, "--allow", "*:rw", "--json").stdout)
+    env = {"AWS_ACCESS_KEY_ID": key["access_key"], "AWS_SECRET_ACCESS_KEY": key["secret_key"]}
+    server.run("bench", "small", "--count=2", "--concurrency=1", f"--bucket={bucket}-2", env=env)
+    assert sizes(s3, f"{bucket}-2", "") == {}
+
+
+def run_script(*flags, status=0):
     command = [sys.executable, REPOSITORY / "scripts/bench.py", "--stoker", BINARY, "--evict"]
-    command += ["--dir", folder / "data", "--output", folder / "figures.json"]
     done = subprocess.run([*command, *flags], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def compare(folder, *flags):
+    done = run_script("--dir", folder / "data", "--output", folder / "figures.json", *flags)
     assert list((folder / "data").iterdir()) == []
     figures = json.loads((folder / "figures.json").read_text())["figures"]
     return done.stdout, {(figure["name"], figure["unit"]): figure for figure in figures}
 
 
+def markdown_rows(folder):
+    lines = (folder / "figures-table.md").read_text().splitlines()
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if line[:1] == "|"]
+    return {row[0]: dict(zip(rows[0], row, strict=True)) for row in rows}
+
+
 @pytest.mark.unsanitized
 def test_comparison_takes_medians_of_the_chosen_rows(tmp_path):
     require("openssl")
-    flags = ("--stores=stoker", "--rows=tls,4k-random", "--scale=0.002", "--repeat=2")
+    flags = ("--stores=stoker,pipe", "--rows=tls,4k", "--scale=0.002", "--repeat=2")
     table, figures = compare(tmp_path, *flags)
-    names = {"save, TLS", "cold restore, TLS", "4 KiB PUT, random keys", "4 KiB GET, random keys"}
-    assert {name for name, _ in figures} == names
+    names = {"Save, TLS", "Restore, TLS", "4 KiB PUT", "4 KiB GET, warm"}
+    assert {name for name, _ in figures} == names | {"4 KiB GET, 1,000 a request"}
     assert all(name in table for name in names)
-    save = figures["save, TLS", "MiB/s"]["values"]["Stoker"]
-    assert save["median"] == pytest.approx(sum(save["samples"]) / 2)
+    put = figures["4 KiB PUT", "per second"]
+    ours, pipe = put["values"]["Stoker"], put["values"]["Bare pipe"]
+    assert ours["median"] == pytest.approx(sum(ours["samples"]) / 2)
+    assert put["ratios"]["vs pipe"] == pytest.approx(ours["median"] / pipe["median"])
+    for name in names:
+        assert figures[name, "CPU s/GiB"]["values"]["Stoker"]["median"] > 0
+        assert 1 < figures[name, "peak MiB"]["values"]["Stoker"]["median"] < 1024
+
+    rows = markdown_rows(tmp_path)
+    assert rows["4 KiB PUT"]["Stoker"].startswith(f"**{ours['median']:,.0f}**")
+    assert rows["4 KiB GET, 1,000 a request"]["Bare pipe"] == "no such call"
+    chart = tmp_path / "figures-chart.svg"
+    drawn = chart.read_text()
+    assert names | {f"{ours['median']:,.0f}"} <= set(ElementTree.fromstring(drawn).itertext())
+    chart.unlink()
+    run_script("--render", tmp_path / "figures.json")
+    assert chart.read_text() == drawn
+
+
+@pytest.mark.unsanitized
+def test_a_peer_that_fails_costs_only_its_own_cells(tmp_path):
+    minio = tmp_path / "peers/bin/minio"
+    minio.parent.mkdir(parents=True)
+    minio.write_text("#!/bin/sh\necho 'no <room> | here'; exit 1\n")
+    minio.chmod(0o755)
+    flags = ("--stores=stoker,minio", "--rows=md5,112k", "--scale=0.001")
+    _, figures = compare(tmp_path, *flags, "--peers", tmp_path / "peers")
+    rows = markdown_rows(tmp_path)
+    for name in "Save, MD5", "112 KiB PUT", "112 KiB GET, cold":
+        assert rows[name]["MinIO"] == "failed" and rows[name]["Stoker"].startswith("**")
+    assert figures["Save, MD5", "MiB/s"]["ratios"] == {"vs best peer": None}
+    assert r"no \<room\> \| here" in (tmp_path / "figures-table.md").read_text()
+
+
+def test_the_comparison_refuses_what_it_cannot_do(tmp_path):
+    if shutil.disk_usage(tmp_path).free < 4 << 40:
+        done = run_script("--dir", tmp_path, "--rows=ten-times", "--scale=100", status=1)
+        assert "GiB free and the run needs 4188" in done.stderr
+    (tmp_path / "other.json").write_text("[]")
+    assert "is not the --output" in run_script("--render", tmp_path / "other.json", status=1).stderr
+
+
+@pytest.mark.soak
+def test_every_store_runs_every_row(tmp_path):
+    _, figures = compare(tmp_path, "--scale=0.01")
+    missing = {reason for figure in figures.values() for reason in figure["missing"].values()}
+    assert missing == {"has no TLS", "no such call", "takes too long"}
 
 
 @pytest.mark.unsanitized
