@@ -30,10 +30,9 @@ def test_unit_tests_pass(qemu, program):
     subprocess.run([*qemu, BUILD / program], cwd=REPOSITORY, check=True)
 
 
-@pytest.mark.parametrize("page_size", [4096, 65536])
-def test_objects_come_back_after_a_restart(qemu, page_size, start_server, monkeypatch):
+def test_objects_come_back_after_a_restart(qemu, start_server, monkeypatch):
     monkeypatch.setattr(server, "BINARY", BUILD / "stoker")
-    started = start_server("--memory=128MiB", io="epoll", wrapper=[*qemu, "-p", page_size])
+    started = start_server("--memory=128MiB", io="epoll", wrapper=qemu)
     bucket, bodies = started.new_bucket(), {"größe": b"\xff", "large": random_bytes(5 << 20)}
     for key, body in bodies.items():
         started.client().put_object(

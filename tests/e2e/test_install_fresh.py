@@ -86,6 +86,8 @@ def test_the_service_under_systemd_from_installation_to_purge(root, tmp_path, tm
         def property_of(name):
             return host.run(f"systemctl show --value -p {name} stoker").strip()
 
+        # nspawn makes up a boot id, which a service with a /proc of its own does not see.
+        host.run("umount /proc/sys/kernel/random/boot_id")
         host.run(documented("apt install"))
         host.run(documented("stoker status"))
         assert host.run("systemd-analyze verify --man=no stoker.service") == ""
