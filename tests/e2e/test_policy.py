@@ -292,7 +292,14 @@ def test_the_trainer_refuses_bad_arguments_before_it_trains(trainer, tmp_path, c
     ]:
         assert main(["train", str(recording), "--algorithm", "SAC", "--output", str(output)]) == 1
         assert cause in capsys.readouterr().err
-    for option in "--steps=0", "--steps=1.5", "--steps=nan", "--seed=-1", "--seed=inf":
+    for option in (
+        "--steps=0",
+        "--steps=1.5",
+        "--steps=1,5",
+        "--steps=nan",
+        "--seed=-1",
+        "--seed=inf",
+    ):
         with pytest.raises(SystemExit):
             main(["train", str(recording), "--output=x", option])
         assert "is not a whole number from" in capsys.readouterr().err

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stoker.trainer import accuracy, levers, scenario
-from stoker.trainer.fit import PERIOD_TICKS_MAX, fit
+from stoker.trainer.fit import PERIOD_TICKS_MAX, fit, tick_for
 from stoker.trainer.levers import KIB, MIB
 from stoker.trainer.recording import Readings, Recording, RecordingError
 from stoker.trainer.simulator import PRIVILEGED_COUNT, Simulator
@@ -46,7 +46,8 @@ def record(world, ticks, seed, tick_s=0.25):
 def test_no_byte_is_made_or_lost(tick_s):
     simulator = Simulator(scenario.randomised(scenario.EXAMPLE), 64, tick_s, 1)
     wishes = np.repeat(np.random.default_rng(2).uniform(-1, 1, (12, 64, 6)), 8, axis=0)
-    ticks = [simulator.step(wanted) for wanted in wishes]
+    steps = [(simulator.step(wanted), simulator.privileged()) for wanted in wishes]
+    ticks, hidden = zip(*steps, strict=True)
     told, world, state = stacked([one.readings for one in ticks]), simulator.world, simulator.state
 
     assert told.flows.min() >= -1e-6 and told.stocks.min() >= -1e-6
@@ -60,8 +61,7 @@ def test_no_byte_is_made_or_lost(tick_s):
     for tick in ticks:
         assert ((tick.stall_s >= -1e-9) & (tick.stall_s <= tick_s + 1e-9)).all()
         assert (tick.reward <= -tick.stall_s / tick_s).all()
-        assert tick.privileged.shape == (64, PRIVILEGED_COUNT)
-        assert np.isfinite(tick.privileged).all()
+    assert np.shape(hidden) == (len(wishes), 64, PRIVILEGED_COUNT) and np.isfinite(hidden).all()
 
 
 def test_a_seed_decides_everything_and_a_reset_touches_only_its_own():
@@ -69,8 +69,9 @@ def test_a_seed_decides_everything_and_a_reset_touches_only_its_own():
     for number in range(30):
         if number == 20:
             other.reset(np.array([False, True, False, False]))
-        ours, theirs = one.step(np.ones((4, 6))), other.step(np.ones((4, 6)))
-        same = (ours.privileged == theirs.privileged).all(axis=1)
+        for simulator in one, other:
+            simulator.step(np.ones((4, 6)))
+        same = (one.privileged() == other.privileged()).all(axis=1)
         assert same.tolist() == [True, number < 20, True, True]
 
 
@@ -182,6 +183,10 @@ def test_half_hour_periods_get_a_longer_tick():
     assert 0.8 * PERIOD_TICKS_MAX < 1800 / found.tick_s < 1.05 * PERIOD_TICKS_MAX
     for name in "period_s", "save_bytes", "demand_rate", "drive_write_rate":
         assert getattr(found.jobs, name) == pytest.approx(getattr(world, name), rel=0.15), name
+
+
+def test_no_period_gets_a_tick_that_the_server_would_refuse():
+    assert [tick_for(seconds) for seconds in (4, 26, 1800, 24 * 3600)] == [0.25, 0.5, 18, 600]
 
 
 def test_recordings_that_show_no_training_are_refused():

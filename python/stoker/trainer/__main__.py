@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable
@@ -23,7 +24,7 @@ class _RefusedError(Exception):
 def _number(least: int, most: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         try:
-            value = float(text.replace(",", "_"))
+            value = float(re.sub(r",(?=\d{3}(?!\d))", "_", text))
         except ValueError:
             value = least - 1
         if not (least <= value <= most and value == int(value)):

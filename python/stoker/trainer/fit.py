@@ -17,6 +17,7 @@ from .survey import Job, Saves, find_job, find_saves, find_writers, ratio
 from .world import BED, World, join
 
 PERIOD_TICKS_MAX = 100
+TICK_S_MAX = 600  # the server loads no policy with a longer one: src/control/policy_file.h
 EPISODE_PERIODS = 8
 RUN_TICKS_MAX, FITTED_TICKS_MAX = 350, 6000
 ITERATIONS = 12
@@ -375,6 +376,10 @@ def _sample(groups: list[list[Run]], tick_s: float, seed: int) -> list[tuple[int
     return chosen[: FITTED_TICKS_MAX // max(len(run.readings) for _, run in chosen)]
 
 
+def tick_for(period_s: float) -> float:
+    return min(SERVER_TICK_S * math.ceil(period_s / PERIOD_TICKS_MAX / SERVER_TICK_S), TICK_S_MAX)
+
+
 def fit(recordings: list[Recording], seed: int = 0, iterations: int = ITERATIONS) -> Fit:
     """Recordings that show no training are left out with a remark, unless that leaves none."""
     runs, remarks = [], []
@@ -396,7 +401,7 @@ def fit(recordings: list[Recording], seed: int = 0, iterations: int = ITERATIONS
     groups = _group(runs)
     machine = _estimate_machine(runs)
     jobs = join([_estimate_job(machine, group) for group in groups])
-    tick_s = SERVER_TICK_S * math.ceil(jobs.period_s.max() / PERIOD_TICKS_MAX / SERVER_TICK_S)
+    tick_s = tick_for(float(jobs.period_s.max()))
     owners, sampled = zip(*_sample(groups, tick_s, seed), strict=True)
     problem = _Problem(jobs, list(sampled), list(owners), tick_s)
     return Fit(_refine(problem, iterations), tick_s, tuple(remarks))

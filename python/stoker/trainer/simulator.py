@@ -42,7 +42,6 @@ class Tick:
     readings: Readings
     stall_s: Array
     reward: Array
-    privileged: Array
 
 
 @dataclass
@@ -160,7 +159,7 @@ class Simulator:
         readings, stall_s = self.run(approach(self.levels, wanted, self.tick_s / SERVER_TICK_S))
         backlog = minimum(self._backlog(), BACKLOG_SAVES_MAX)
         cost = DIRTY_COST * backlog + BACKLOG_COST * maximum(backlog - 1, 0)
-        return Tick(readings, stall_s, -(stall_s / self.tick_s + cost), self.privileged())
+        return Tick(readings, stall_s, -(stall_s / self.tick_s + cost))
 
     def run(self, levels: Array) -> tuple[Readings, Array]:
         """One tick with these levels in force, however far they are. Also returns its stall."""
