@@ -1,5 +1,6 @@
 """The scripts behind `make test` notice what they are there to notice."""
 
+import re
 import runpy
 
 import pytest
@@ -22,18 +23,41 @@ def script(name):
         ({"base/a.c": b"#include <store/b.h>", "store/b.h": b""}, "base includes store"),
         ({"s3/a.h": b'#include "admin/b.h"', "admin/b.h": b'#include "s3/a.h"'}, "each other"),
         ({"novel/a.c": b""}, "novel is in no layer"),
+        ({"a.c": b""}, "src is in no layer"),
+        (
+            {
+                "s3/a.h": b'#include "admin/a.h"',
+                "admin/a.h": b'#include "resp/a.h"',
+                "resp/a.h": b'#include "s3/a.h"',
+            },
+            "each other",
+        ),
+        ({"cli/a.c": b'#include "../../client/b.h"', "client/b.h": b""}, "cli includes client"),
+        ({"client/a.c": b'#include "device/b.h"', "client/device/b.h": b""}, None),
+        ({"client/device/a.c": b'#include "b.h"', "client/b.h": b""}, "device includes client"),
+        ({"client/kernels/a.cu": b'#include "store/b.h"', "store/b.h": b""}, "includes store"),
+        ({"client/novel/a.c": b""}, "client/novel is in no layer"),
     ],
 )
 def test_includes_must_point_down_the_layers(tmp_path, files, complaint):
-    problems = list(script("check_layers.py")["problems"](write_folder(tmp_path, files)))
+    files = {name if "client" in name else f"src/{name}": text for name, text in files.items()}
+    problems = script("check_layers.py")["problems"](write_folder(tmp_path, files))
     assert [complaint in problem for problem in problems] == ([True] if complaint else [])
 
 
 def test_the_client_includes_nothing_of_the_server(tmp_path):
     source = b'#include "base/a.h"\n#include "store/b.h"\n#include "../src/store/b.h"'
     write_folder(tmp_path, {"client/c.c": source, "src/base/a.h": b"", "src/store/b.h": b""})
-    problems = script("check_layers.py")["client_problems"](tmp_path / "client", tmp_path / "src")
+    problems = script("check_layers.py")["problems"](tmp_path)
     assert [problem.split(":")[1] for problem in problems] == ["2", "3"]
+
+
+def test_the_layers_are_the_folders_and_those_of_the_architecture_page():
+    page = (REPOSITORY / "docs/architecture.md").read_text()
+    table = page.partition("| Layer | Folders |")[2].partition("\n\n")[0].splitlines()[2:]
+    layers = [set(folders) for folders in script("check_layers.py")["LAYERS"]]
+    assert [set(re.findall(r"\w+", row.split("|")[2])) for row in reversed(table)] == layers
+    assert set().union(*layers) == {folder.name for folder in (REPOSITORY / "src").iterdir()}
 
 
 USED = {"src/a/a.h": b"int f(void);\n", "src/a/a.c": b"int f(void)\n{\n}\n"}
