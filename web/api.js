@@ -12,7 +12,7 @@ const KEY_REFUSALS = new Map([
 	["AccessDenied", "That key is not the root key, and only the root key may see the dashboard."],
 ]);
 
-export class Failure extends Error {
+class Failure extends Error {
 	constructor(code, message = KEY_REFUSALS.get(code)) {
 		super(message);
 		this.code = code;

@@ -13,6 +13,9 @@ static inline const char *cli_plural(uint64_t count)
 /* One line on standard output. */
 void cli_print_json(const json_t *value);
 
+/* From the working folder. NULL stays NULL. */
+const char *cli_absolute_path(const char *path, struct arena *arena);
+
 int serve_main(int argc, char **argv);
 int key_main(int argc, char **argv);
 int bucket_main(int argc, char **argv);

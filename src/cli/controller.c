@@ -65,11 +65,7 @@ static const char *locate(const char *name, struct arena *arena)
 {
 	bool is_file = controller_kind_of(str_from(name)) == CONTROLLER_POLICY &&
 	               (strpbrk(name, "/.") || !access(name, F_OK));
-	char *folder = is_file && name[0] != '/' ? get_current_dir_name() : NULL;
-	if (folder)
-		name = arena_printf(arena, "%s/%s", folder, name).data;
-	free(folder);
-	return name;
+	return is_file ? cli_absolute_path(name, arena) : name;
 }
 
 static int set(struct remote *remote)

@@ -55,15 +55,6 @@ struct server {
 	struct s3_service service;
 };
 
-static const char *absolute_path(const char *path, struct arena *arena)
-{
-	char *folder = path && path[0] != '/' ? get_current_dir_name() : NULL;
-	if (folder)
-		path = arena_printf(arena, "%s/%s", folder, path).data;
-	free(folder);
-	return path;
-}
-
 static bool open_log(const struct settings *settings, struct problem *problem)
 {
 	bool every = settings->log_requests == CHOICE_ON;
@@ -112,7 +103,7 @@ static bool bind_local_door(struct server *server, struct problem *problem)
 	if (socket && !strcmp(socket, "on"))
 		socket = NULL;
 	if (socket && socket[0] != '@')
-		socket = absolute_path(socket, &server->arena);
+		socket = cli_absolute_path(socket, &server->arena);
 	unsigned count =
 		(unsigned)min_u64(server->descriptors.connections / 8, local_connections_max);
 	server->descriptors.connections -= 2 * count;
@@ -173,7 +164,7 @@ static bool open_store(struct server *server, struct problem *problem)
 static bool load_keys(struct server *server, struct problem *problem)
 {
 	if (!server->root_key.access_key.size) {
-		const char *home = absolute_path(store_home(server->store), &server->arena);
+		const char *home = cli_absolute_path(store_home(server->store), &server->arena);
 		if (!root_key_establish(home, &server->arena, &server->root_key,
 		                        &server->root_key_is_new, problem))
 			return false;
@@ -278,7 +269,7 @@ static void serve_until_stopped(struct server *server, const sigset_t *signals)
 		.resp_address = server->resp ? resp_door_address(server->resp) : NULL,
 		.local_socket = server->admin.local_socket,
 		.local = {greeting_local_address(address, &server->arena), server->root_key_file,
-	                  absolute_path(server->settings.tls_certificate, &server->arena)},
+	                  cli_absolute_path(server->settings.tls_certificate, &server->arena)},
 		.first_start = store_is_new(server->store) || server->root_key_is_new,
 		.json = server->settings.json,
 	};

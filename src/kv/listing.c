@@ -13,21 +13,11 @@ struct listing {
 	struct text next[kv_shard_count]; /* empty at a shard's end */
 };
 
-static struct str common_prefix(const struct list_request *request, struct str key)
-{
-	if (!request->delimiter.size || !str_starts_with(key, request->prefix))
-		return STR_NONE;
-	ptrdiff_t found = str_find(str_skip(key, request->prefix.size), request->delimiter);
-	return found < 0 ? STR_NONE
-	                 : str_head(key,
-	                            request->prefix.size + (size_t)found + request->delimiter.size);
-}
-
 /* Past the key, or past all keys of its common prefix. */
 static void step_past(struct listing *listing, struct str key)
 {
 	struct text *from = &listing->from;
-	struct str rolled_up = common_prefix(listing->request, key);
+	struct str rolled_up = list_common_prefix(listing->request, key);
 	text_set(from, rolled_up.data ? rolled_up : key);
 	if (!rolled_up.data) {
 		text_append_char(from, 0);
@@ -88,7 +78,7 @@ static bool visit_next(struct listing *listing, size_t shard, list_visitor *visi
 	bool is_there = entry && str_equal(entry->node.name.key, text_str(&listing->from));
 	if (is_there) {
 		struct str key = entry->node.name.key;
-		struct str rolled_up = common_prefix(listing->request, key);
+		struct str rolled_up = list_common_prefix(listing->request, key);
 		visit(rolled_up.data ? &(struct list_entry){rolled_up}
 		                     : &(struct list_entry){key, &entry->info},
 		      context);

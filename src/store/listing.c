@@ -20,8 +20,7 @@ struct listing {
 	struct names_cursor cursor;
 };
 
-/* The common prefix that `key` is rolled up into, or STR_NONE. */
-static struct str common_prefix(const struct list_request *request, struct str key)
+struct str list_common_prefix(const struct list_request *request, struct str key)
 {
 	if (!request->delimiter.size || !str_starts_with(key, request->prefix))
 		return STR_NONE;
@@ -49,7 +48,7 @@ static enum status seek_first(struct listing *listing)
 	const struct list_request *request = listing->request;
 	if (!request->after.size || str_compare(request->after, request->prefix) < 0)
 		return names_seek(&listing->cursor, request->prefix);
-	struct str rolled_up = common_prefix(request, request->after);
+	struct str rolled_up = list_common_prefix(request, request->after);
 	if (rolled_up.data)
 		return seek_past_prefix(&listing->cursor, rolled_up);
 
@@ -124,7 +123,7 @@ static enum status list_page(struct index_txn *txn, void *argument)
 			listing->truncated = true;
 			return STATUS_OK;
 		}
-		struct str rolled_up = common_prefix(request, key);
+		struct str rolled_up = list_common_prefix(request, key);
 		if (rolled_up.data) {
 			listing->visit(&(struct list_entry){rolled_up,
 			                                    .deleted = is_at_tombstone(listing)},

@@ -32,3 +32,6 @@ enum status store_list_uploads(struct store *store, const struct list_request *r
 /* The objects and deletes that wait for the bucket's backing store. */
 enum status store_list_changes(struct store *store, const struct list_request *request,
                                list_visitor *visit, void *context, bool *truncated);
+
+/* The common prefix that `key` is rolled up into, or STR_NONE. */
+struct str list_common_prefix(const struct list_request *request, struct str key);
