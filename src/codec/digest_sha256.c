@@ -150,7 +150,7 @@ void sha256_find_methods(struct digest_methods *methods)
 	if (has_avx512())
 		digest_offer(methods, (struct digest_method){"AVX-512", 3, 8, run_avx512_8});
 	if (__builtin_cpu_supports("avx2"))
-		digest_offer(methods, (struct digest_method){"AVX2", 5, 8, run_avx2_8});
+		digest_offer(methods, (struct digest_method){"AVX2", 4, 8, run_avx2_8});
 #endif
 	digest_offer(methods, (struct digest_method){"OpenSSL", 1, 1, run_openssl});
 }
