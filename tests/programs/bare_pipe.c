@@ -152,6 +152,7 @@ static bool receive_request(struct connection *connection, struct request *reque
 	request->query = str_cut(&line, ' ');
 	struct str path = str_cut(&request->query, '?');
 	request->name = crc_update(CRC_64NVME, 0, path.data, path.size) | 1;
+	bool waits = false;
 	while (rest.size) {
 		line = str_cut(&rest, '\n');
 		struct str name = str_cut(&line, ':');
@@ -159,8 +160,11 @@ static bool receive_request(struct connection *connection, struct request *reque
 			str_to_u64(str_trim(line), &request->body_size);
 		else if (str_equal_nocase(name, STR("range")))
 			request->range = str_skip(str_trim(line), strlen("bytes="));
+		else if (str_equal_nocase(name, STR("expect")))
+			waits = true;
 	}
-	return true;
+	struct str go_on = STR("HTTP/1.1 100 \r\n\r\n");
+	return !waits || send_all(connection, go_on.data, go_on.size);
 }
 
 static bool has_parameter(const struct request *request, struct str name, struct str *value)
