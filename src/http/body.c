@@ -72,7 +72,7 @@ static yields enum http_result receive_directly(struct http_connection *connecti
 	fiber_be_fair();
 	uint64_t start_ns = clock_steady_ns();
 	enum http_result result = transport_receive(&connection->peer->transport, buffer, size,
-	                                            TRANSPORT_TRY_FIRST, timeout_ms, got);
+	                                            TRANSPORT_ALL_DUE, timeout_ms, got);
 	pace_record(&connection->body.pace, clock_steady_ns() - start_ns, *got);
 	return result;
 }

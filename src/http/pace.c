@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "runtime/net.h"
@@ -33,11 +32,10 @@ void pace_record(struct pace *pace, uint64_t waited_ns, uint64_t bytes)
 yields int pace_send(struct pace *pace, int socket, struct iovec *pieces, size_t count)
 {
 	for (uint64_t waited_ns = 0;;) {
-		struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
-		ssize_t sent = sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-		if (sent < 0 && errno != EAGAIN && errno != EINTR)
-			return -errno;
-		size_t left = sent < 0 ? 0 : (size_t)sent;
+		ssize_t sent = net_send(socket, pieces, count);
+		if (sent < 0)
+			return (int)sent;
+		size_t left = (size_t)sent;
 		pace_record(pace, waited_ns, left);
 		for (; count && left >= pieces->iov_len; pieces++, count--)
 			left -= pieces->iov_len;

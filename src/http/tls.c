@@ -151,13 +151,16 @@ static void flush_without_waiting(struct tls *tls)
 	tls->out.end = 0;
 }
 
-static yields ssize_t fill(struct tls *tls, bool wait_first, uint64_t timeout_ms)
+static yields ssize_t fill(struct tls *tls, bool wait_first, size_t due_size, uint64_t timeout_ms)
 {
 	struct records *in = &tls->in;
 	records_reserve(tls, in, in->capacity && in->end == in->capacity);
 	in->start = in->end = 0;
-	ssize_t got = (wait_first ? net_await : net_receive)(tls->socket, in->data, in->capacity,
-	                                                     timeout_ms);
+	/* OpenSSL may hold most of a record already. */
+	due_size -= min_u64(due_size, tls_narrow_buffer_size);
+	ssize_t got =
+		wait_first ? net_await(tls->socket, in->data, in->capacity, timeout_ms)
+			   : net_receive(tls->socket, in->data, in->capacity, due_size, timeout_ms);
 	if (got <= 0)
 		return got;
 	if (!tls->has_heard && in->data[0] != SSL3_RT_HANDSHAKE)
@@ -188,7 +191,7 @@ static int decrypt(struct tls *tls, char *buffer, size_t size, size_t *done)
 }
 
 yields ssize_t tls_receive(struct tls *tls, void *buffer, size_t size, bool wait_first,
-                           uint64_t timeout_ms, uint64_t send_timeout_ms)
+                           size_t due_size, uint64_t timeout_ms, uint64_t send_timeout_ms)
 {
 	uint64_t now_ms = clock_steady_ms(), deadline_ms = now_ms + timeout_ms;
 	bool needs_input = !tls_has_input(tls), has_tried = false;
@@ -197,7 +200,7 @@ yields ssize_t tls_receive(struct tls *tls, void *buffer, size_t size, bool wait
 		if (needs_input) {
 			if (has_tried && now_ms >= deadline_ms)
 				return -ETIMEDOUT;
-			ssize_t got = fill(tls, wait_first,
+			ssize_t got = fill(tls, wait_first, due_size,
 			                   has_tried ? deadline_ms - now_ms : timeout_ms);
 			if (got <= 0)
 				return got;

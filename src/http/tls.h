@@ -34,7 +34,7 @@ void tls_free(struct tls *tls);
  * after it. -ENOPROTOOPT means that the client opened with something other than TLS.
  */
 yields ssize_t tls_receive(struct tls *tls, void *buffer, size_t size, bool wait_first,
-                           uint64_t timeout_ms, uint64_t send_timeout_ms);
+                           size_t due_size, uint64_t timeout_ms, uint64_t send_timeout_ms);
 yields int tls_send(struct tls *tls, const struct iovec *pieces, size_t count, struct pace *pace);
 
 /* Sends close_notify if the socket takes it at once. */

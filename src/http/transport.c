@@ -18,13 +18,13 @@ static enum http_result result_for(ssize_t failure)
 }
 
 static yields ssize_t receive_secure(struct transport *transport, void *buffer, size_t size,
-                                     bool wait_first, uint64_t timeout_ms)
+                                     bool wait_first, size_t due_size, uint64_t timeout_ms)
 {
 	if (!transport->tls)
 		transport->tls = tls_create(transport->tls_service, transport->socket);
 	if (!transport->tls)
 		return -ENOMEM;
-	ssize_t result = tls_receive(transport->tls, buffer, size, wait_first, timeout_ms,
+	ssize_t result = tls_receive(transport->tls, buffer, size, wait_first, due_size, timeout_ms,
 	                             handshake_send_timeout_ms);
 	if (result == -ENOPROTOOPT) {
 		tls_free(transport->tls);
@@ -39,13 +39,14 @@ yields enum http_result transport_receive(struct transport *transport, void *buf
 {
 	assert(size && timeout_ms);
 	bool wait_first = wait == TRANSPORT_WAIT_FIRST;
+	size_t due_size = wait == TRANSPORT_ALL_DUE ? size : 0;
 	ssize_t result;
 	if (transport->tls_service)
-		result = receive_secure(transport, buffer, size, wait_first, timeout_ms);
+		result = receive_secure(transport, buffer, size, wait_first, due_size, timeout_ms);
 	else if (wait_first)
 		result = net_await(transport->socket, buffer, size, timeout_ms);
 	else
-		result = net_receive(transport->socket, buffer, size, timeout_ms);
+		result = net_receive(transport->socket, buffer, size, due_size, timeout_ms);
 	*got = result > 0 ? (size_t)result : 0;
 	return result > 0 ? HTTP_OK : result_for(result);
 }

@@ -15,6 +15,7 @@ struct transport {
 enum transport_wait {
 	TRANSPORT_TRY_FIRST,  /* the bytes have probably arrived */
 	TRANSPORT_WAIT_FIRST, /* they probably have not */
+	TRANSPORT_ALL_DUE,    /* the client owes enough to fill the buffer */
 };
 
 /* At least one byte, or a failure. After HTTP_TIMED_OUT the stream is still whole. */

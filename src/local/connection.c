@@ -137,7 +137,7 @@ static yields ssize_t await_message(struct local_connection *connection, bool ju
 	if (connection->closing)
 		return 0;
 	if (just_woken)
-		return net_receive(socket, input, size, reviewed ? 1 : peer_park_after_ms);
+		return net_receive(socket, input, size, 0, reviewed ? 1 : peer_park_after_ms);
 	if (connection->direct.has_turn)
 		return net_await(socket, input, size, turn_max_ms);
 	atomic_store(&peer->between_requests, true);

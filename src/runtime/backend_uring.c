@@ -26,8 +26,9 @@ struct uring {
 
 static int check_features(struct uring *uring)
 {
-	static const int needed[] = {IORING_OP_OPENAT, IORING_OP_FALLOCATE, IORING_OP_RECV,
-	                             IORING_OP_READ, IORING_OP_ASYNC_CANCEL};
+	static const int needed[] = {IORING_OP_OPENAT, IORING_OP_FALLOCATE,
+	                             IORING_OP_RECV,   IORING_OP_SENDMSG,
+	                             IORING_OP_READ,   IORING_OP_ASYNC_CANCEL};
 	unsigned features = IORING_FEAT_NODROP | IORING_FEAT_FAST_POLL | IORING_FEAT_EXT_ARG;
 	struct io_uring_probe *probe = io_uring_get_probe_ring(&uring->ring);
 	bool enough = probe && (uring->ring.features & features) == features;
@@ -149,6 +150,9 @@ static void prepare(struct uring *uring, struct io_uring_sqe *entry, const struc
 		if (uring->polls_first)
 			entry->ioprio |= IORING_RECVSEND_POLL_FIRST;
 		break;
+	case IO_SEND:
+		io_uring_prep_sendmsg(entry, io->file, io->header, (unsigned)io->flags);
+		break;
 	case IO_TRUNCATE:
 	case IO_SIZE:
 		abort();
@@ -203,7 +207,7 @@ static void uring_collect(struct worker *worker, int timeout_ms)
 
 const struct backend backend_uring = {
 	.name = "uring",
-	.receives = true,
+	.moves_socket_bytes = true,
 	.open = uring_open,
 	.close = uring_close,
 	.submit = uring_submit,

@@ -33,6 +33,7 @@ static int64_t call(const struct io *io)
 		               : about.st_size;
 	case IO_POLL:
 	case IO_RECEIVE:
+	case IO_SEND:
 		break;
 	}
 	errno = EINVAL;
@@ -85,6 +86,8 @@ static enum wait reason_for(const struct io *io)
 {
 	if (io->operation == IO_POLL || io->operation == IO_RECEIVE)
 		return WAIT_CLIENT;
+	if (io->operation == IO_SEND)
+		return WAIT_THREAD;
 	return io->held ? WAIT_DRIVE_QUEUE : WAIT_DRIVE;
 }
 

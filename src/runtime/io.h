@@ -21,6 +21,7 @@ enum io_operation {
 	IO_SIZE,      /* the length of `file`, or of `path` under it */
 	IO_POLL,      /* a socket, for the events in `flags` */
 	IO_RECEIVE,   /* from a socket into pieces[0], once there is something */
+	IO_SEND,      /* what a socket has room for of `header`, with `flags` */
 };
 
 enum {
@@ -41,6 +42,7 @@ struct io {
 	const struct iovec *pieces;
 	size_t count;
 	uint64_t offset, size;
+	const struct msghdr *header;
 	/* Optional. Runs on the owner's thread as soon as the result is in, and must not yield. */
 	void (*finished)(struct io *io);
 

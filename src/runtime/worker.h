@@ -51,7 +51,7 @@ struct worker {
 
 struct backend {
 	const char *name;
-	bool receives; /* it can do IO_RECEIVE */
+	bool moves_socket_bytes; /* it can do IO_RECEIVE and IO_SEND */
 	/* On the worker's thread. Returns 0 or an errno. */
 	int (*open)(struct worker *worker);
 	void (*close)(struct worker *worker);

@@ -109,6 +109,24 @@ static void large_bodies_arrive_whole_in_reads_of_any_size(void **state)
 	}
 }
 
+/* The server asks the kernel for such a body in bulk, which must not outlast it. */
+static void a_large_body_may_pause_and_be_followed_by_a_small_request(void **state)
+{
+	(void)state;
+	struct client *client = start();
+	struct str body = fixture_pattern(300000), rest = body;
+	client_send(client, "PUT /drain?1000000" VERSION "Content-Length: %zu\r\n\r\n", body.size);
+	uint64_t before = telemetry_counter(COUNTER_RECEIVED_BYTES);
+	static const size_t steps[] = {1, 10, 140000, 159988, 1};
+	for (size_t i = 0; i < COUNT_OF(steps); i++) {
+		assert_true(client_try_send(client, str_head(rest, steps[i])));
+		rest = str_skip(rest, steps[i]);
+		AWAIT(telemetry_counter(COUNTER_RECEIVED_BYTES) - before == body.size - rest.size);
+	}
+	expect_drained(client, body);
+	client_expect_service(client);
+}
+
 static void large_answers_arrive_whole_with_much_or_little_memory(void **state)
 {
 	(void)state;
@@ -312,6 +330,7 @@ int main(void)
 		FIXTURE_TEST(pipelined_requests_are_answered_in_order),
 		FIXTURE_TEST(a_request_may_arrive_a_byte_at_a_time),
 		FIXTURE_TEST(large_bodies_arrive_whole_in_reads_of_any_size),
+		FIXTURE_TEST(a_large_body_may_pause_and_be_followed_by_a_small_request),
 		FIXTURE_TEST(large_answers_arrive_whole_with_much_or_little_memory),
 		FIXTURE_TEST(head_204_and_304_carry_no_body),
 		FIXTURE_TEST(a_connection_closes_when_the_client_says_so_or_speaks_1_0),

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -119,7 +120,7 @@ static void receive_stream(void *argument)
 	struct stream *stream = argument;
 	size_t done = 0;
 	while ((stream->last = net_receive(stream->sockets[1], stream->received + done,
-	                                   stream_size + 1 - done, 0)) > 0)
+	                                   stream_size + 1 - done, 0, 0)) > 0)
 		done += (size_t)stream->last;
 }
 
@@ -142,6 +143,52 @@ static void a_socket_times_out_and_then_carries_a_stream(void **state)
 	close(stream.sockets[1]);
 	free(stream.sent);
 	free(stream.received);
+}
+
+struct flood {
+	int sockets[2];
+	size_t sent;
+	ssize_t when_full, when_closed;
+	bool ended;
+};
+
+static void keep_thread_busy(void *argument)
+{
+	const struct flood *flood = argument;
+	while (!flood->ended)
+		fiber_yield();
+}
+
+static void flood_socket(void *argument)
+{
+	static char bytes[1000];
+	struct flood *flood = argument;
+	struct iovec pieces[] = {{bytes, 1}, {bytes, sizeof(bytes)}};
+	if (!fiber_spawn(0, keep_thread_busy, flood))
+		return;
+	while ((flood->when_full = net_send(flood->sockets[0], pieces, 2)) > 0)
+		flood->sent += (size_t)flood->when_full;
+	shutdown(flood->sockets[1], SHUT_RD);
+	flood->when_closed = net_send(flood->sockets[0], pieces, 2);
+	flood->ended = true;
+}
+
+static void a_send_on_a_busy_thread_never_waits_for_room(void **state)
+{
+	(void)state;
+	struct flood flood = {0};
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, flood.sockets), 0);
+	start();
+	assert_true(fiber_spawn(0, flood_socket, &flood));
+	runtime_stop();
+	assert_int_equal(flood.when_full, 0);
+	assert_int_equal(flood.when_closed, -EPIPE);
+	int arrived;
+	assert_int_equal(ioctl(flood.sockets[1], FIONREAD, &arrived), 0);
+	assert_true(arrived > 0);
+	assert_int_equal(arrived, flood.sent);
+	close(flood.sockets[0]);
+	close(flood.sockets[1]);
 }
 
 struct file_life {
@@ -200,6 +247,7 @@ int main(void)
 		cmocka_unit_test(events_cross_between_fibers_and_threads),
 		cmocka_unit_test(sleepers_wake_in_order_of_their_deadlines),
 		cmocka_unit_test(a_socket_times_out_and_then_carries_a_stream),
+		cmocka_unit_test(a_send_on_a_busy_thread_never_waits_for_room),
 		cmocka_unit_test(file_calls_give_the_same_results_on_fibers_and_threads),
 	};
 	backend = RUNTIME_BACKEND_AUTO;
