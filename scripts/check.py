@@ -223,6 +223,7 @@ def pytest(build: Path, markers: str, *files: str) -> Result:
 def linters() -> dict[str, Work]:
     return {
         "layers": lambda: check(sys.executable, "scripts/check_layers.py"),
+        "unused code": lambda: check(sys.executable, "scripts/check_unused.py"),
         "syncs": lambda: check(sys.executable, "scripts/remove_syncs.py", "--check-list"),
         "clang-format": lambda: with_clang("clang-format", clang_format),
         "ruff format": lambda: check(".tools/lint/bin/ruff", "format", "--diff"),
