@@ -57,9 +57,10 @@ class Comparison:
     def __init__(
         self, runner: Runner, report: Report, kinds: list[type[Store]], scale: float, named: bool
     ) -> None:
-        """Stores that the user has `named` run even the long rows."""
+        """Unless the user has `named` them, slow stores get half the bytes and no long row."""
         self.runner, self.report, self.kinds = runner, report, kinds
-        self.scale, self.named = scale, named
+        self.scale = scale
+        self.slow = [] if named else [kind for kind in kinds if kind not in QUICK_KINDS]
         self.table = new_table(kinds)
         self.failed: set[type[Store]] = set()
         self.not_installed: set[type[Store] | Row] = set()
@@ -69,6 +70,11 @@ class Comparison:
             return
         self.lay_out(rows)
         self.install(rows)
+        if self.slow:
+            names = ", ".join(kind.name for kind in self.slow)
+            self.report.caveats.append(
+                f"To save time, these had checkpoints half as large: {names}."
+            )
         for _ in range(repeat):
             for row in rows:
                 with machine.keeping_free_memory(round(KEPT_FREE_BYTES * min(1, self.scale))):
@@ -105,7 +111,7 @@ class Comparison:
             return "not installed"
         if row.tls and not kind.has_tls:
             return "has no TLS"
-        if row.long and not self.named and kind not in QUICK_KINDS:
+        if row.long and kind in self.slow:
             return "takes too long"
         return ""
 
@@ -146,7 +152,8 @@ class Comparison:
     @contextlib.contextmanager
     def holding(self, kind: type[Store], row: Row) -> Iterator[Turn]:
         with contextlib.ExitStack() as stack:
-            runner, size = self.runner, round(row.size_bytes * self.scale)
+            share = 0.5 if kind in self.slow else 1
+            runner, size = self.runner, round(row.size_bytes * self.scale * share)
             if row.in_ram:
                 folder = tempfile.TemporaryDirectory(prefix="bench-", dir=machine.RAM_FOLDER)
                 runner = replace(runner, folder=Path(stack.enter_context(folder)))

@@ -142,7 +142,7 @@ class SeaweedFS(CondaPeer):
         syncing = "SeaweedFS is told to sync, but some versions ignore that on S3 writes."
         if version == "4.18":
             syncing = "SeaweedFS 4.18 ignores its fsync rule on S3 writes: they are not durable."
-        return [syncing]
+        return [syncing, "SeaweedFS is not restarted before the comparison's cold reads."]
 
     def kill(self) -> None:
         super().kill()
