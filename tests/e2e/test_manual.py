@@ -2,6 +2,7 @@
 
 import functools
 import json
+import posixpath
 import re
 import subprocess
 import sys
@@ -24,7 +25,9 @@ from harness import REPOSITORY
 from harness.desk import Desk, own_desk
 from harness.manual import (
     PAGES,
+    anchors_of,
     helps,
+    links_in,
     quoted_in,
     steps_of,
     text_of,
@@ -44,6 +47,7 @@ SCRIPTS = {
     "python -m stoker.trainer accuracy": ["-m", "stoker.trainer", "accuracy"],
 }
 OPTION = re.compile(r"(?<![\w-])--[a-z][\w-]*")
+TRACKED = "client cmake docs examples packaging policies python scripts src tests web"
 STEPS = [step for page in PAGES for step in steps_of(page) if step.language != "text"]
 
 
@@ -151,6 +155,29 @@ def test_no_command_hides_in_a_block_of_text():
     starts = tuple(f"{command} " for command in known_options() if command != "stoker")
     blocks = [step for page in PAGES for step in steps_of(page, "text")]
     assert [str(step) for step in blocks if step.text.replace("\n", " ").startswith(starts)] == []
+
+
+def test_links_and_anchors_resolve_and_reach_every_page():
+    broken, reached = [], {"README.md"}
+    for page in PAGES:
+        for link in links_in(page):
+            if link.startswith("https://"):
+                continue
+            file, _, anchor = link.partition("#")
+            target = posixpath.normpath(f"{page}/../{file}") if file else page
+            if not (REPOSITORY / target).exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page}: {link}")
+            elif page == "README.md":
+                reached.add(target)
+    assert broken == []
+    assert set(PAGES) - reached == set()
+
+
+def test_the_files_that_are_named_exist():
+    path = re.compile(rf"({'|'.join(TRACKED.split())})/[\w./*-]*")
+    named = [(page, text) for page in PAGES for text in quoted_in(page) if path.fullmatch(text)]
+    assert len(named) > 20
+    assert [pair for pair in named if not any(REPOSITORY.glob(pair[1].rstrip("/")))] == []
 
 
 def test_every_knob_is_listed_with_its_range():
