@@ -4,7 +4,9 @@
  */
 #include "tier/checkpoints.h"
 
+#include <ctype.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -265,44 +267,44 @@ static void note_outcome(struct tending *tending, enum status status)
 }
 
 /* Those that are to stay must be whole, wherever their files are, before another goes. */
-static yields bool newer_are_whole(struct tending *tending, struct checkpoint *series, size_t count)
+static yields bool newer_are_whole(struct tending *tending, struct checkpoint *run, size_t count)
 {
 	for (size_t i = 0; tending->link && i < count; i++)
-		if (series[i].record.state == CHECKPOINT_COMPLETE &&
-		    (survey_recount(tending->tier, &series[i]) ||
-		     series[i].record.state != CHECKPOINT_COMPLETE))
+		if (run[i].record.state == CHECKPOINT_COMPLETE &&
+		    (survey_recount(tending->tier, &run[i]) ||
+		     run[i].record.state != CHECKPOINT_COMPLETE))
 			return false;
 	return true;
 }
 
-/* `series` is sorted, newest first. A copy counts only until its folder is whole again. */
-static yields void retain(struct tending *tending, struct checkpoint *series, size_t count)
+/* `run` is sorted, newest first. A copy counts only until its folder is whole again. */
+static yields void retain(struct tending *tending, struct checkpoint *run, size_t count)
 {
 	struct store *store = tending->tier->store;
 	uint64_t counted = 0;
 	bool any_newer = false, any_drained = false, checked = false;
 	for (size_t i = 0; i < count && !*tending->stopping; i++) {
-		unsigned flags = series[i].record.flags;
-		if (series[i].record.state != CHECKPOINT_COMPLETE)
+		unsigned flags = run[i].record.flags;
+		if (run[i].record.state != CHECKPOINT_COMPLETE)
 			continue;
 		bool replaced = flags & CHECKPOINT_REPLACED && any_newer;
 		bool is_last_drained = tending->link && !any_drained &&
 		                       (flags & CHECKPOINT_WAS_DRAINED ||
-		                        !store_read(store, check_drained, &series[i]));
+		                        !store_read(store, check_drained, &run[i]));
 		any_drained |= is_last_drained;
 		any_newer = true;
-		bool is_surplus = replaced || counted++ >= series[i].rules->keep;
+		bool is_surplus = replaced || counted++ >= run[i].rules->keep;
 		if (!is_surplus || flags & CHECKPOINT_PINNED || is_last_drained)
 			continue;
-		if (checkpoint_is_being_read(store, &series[i])) {
+		if (checkpoint_is_being_read(store, &run[i])) {
 			tending->waits = true;
 			continue;
 		}
-		if (!checked && !(checked = newer_are_whole(tending, series, i))) {
+		if (!checked && !(checked = newer_are_whole(tending, run, i))) {
 			tending->waits = true;
 			return;
 		}
-		note_outcome(tending, prune(tending, &series[i]));
+		note_outcome(tending, prune(tending, &run[i]));
 	}
 }
 
@@ -315,33 +317,36 @@ static struct str name_of(const struct checkpoint *checkpoint)
 	return str_head(name, is_copy ? (size_t)(dot - name.data) : name.size - 1);
 }
 
-/* The next byte, with '0' for a whole number, or -1 at the end. */
-static int take_symbol(struct str *name)
+/* The folder's name if it says that this is one part of a save, such as `optimizer`; else empty. */
+static struct str part_of(const struct checkpoint *checkpoint)
 {
-	size_t digits = 0;
-	while (digits < name->size && name->data[digits] >= '0' && name->data[digits] <= '9')
-		digits++;
-	int symbol = digits ? '0' : name->size ? (unsigned char)name->data[0] : -1;
-	*name = str_skip(*name, max_u64(digits, 1));
-	return symbol;
+	static const char *const words[] = {"model", "weights", "params", "optim",
+	                                    "sched", "state",   "data",   "rng",
+	                                    "ema",   "extra",   "actor",  "critic"};
+	struct str name = name_of(checkpoint);
+	bool found = false;
+	for (size_t at = 0; at < name.size; at++) {
+		if (isdigit((unsigned char)name.data[at]))
+			return STR("");
+		if (at && isalpha((unsigned char)name.data[at - 1]))
+			continue;
+		for (size_t i = 0; i < COUNT_OF(words); i++)
+			found |= strlen(words[i]) <= name.size - at &&
+			         !strncasecmp(name.data + at, words[i], strlen(words[i]));
+	}
+	return found ? name : STR("");
 }
 
-/*
- * A series is those checkpoints of a run whose names differ only in numbers. Others, such as
- * `model` and `optimizer`, may be the parts of one save, and neither makes the other surplus.
- */
-static int compare_series(const struct checkpoint *a, const struct checkpoint *b)
+/* Each part is a run of its own, or one half of a save would make the other surplus. */
+static int compare_runs(const struct checkpoint *a, const struct checkpoint *b)
 {
-	struct str first = name_of(a), second = name_of(b);
 	int order = str_compare(key_folder(a->folder), key_folder(b->folder));
-	while (!order && (first.size || second.size))
-		order = take_symbol(&first) - take_symbol(&second);
-	return order;
+	return order ? order : str_compare(part_of(a), part_of(b));
 }
 
 static int compare_for_retention(const void *a, const void *b)
 {
-	int order = compare_series(a, b);
+	int order = compare_runs(a, b);
 	return order ? order : survey_compare_newest_first(a, b);
 }
 
@@ -353,7 +358,7 @@ static yields void tend_rows(struct tending *tending, struct checkpoint *rows, s
 		return;
 	qsort(rows, count, sizeof(*rows), compare_for_retention);
 	for (size_t first = 0, end = 0; first < count; first = end) {
-		while (end < count && !compare_series(&rows[first], &rows[end]))
+		while (end < count && !compare_runs(&rows[first], &rows[end]))
 			end++;
 		retain(tending, rows + first, end - first);
 	}
@@ -375,7 +380,7 @@ yields bool tier_tend_checkpoints(struct tier *tier, const struct bucket *bucket
 	struct checkpoint all = {bucket, &rules, STR("")};
 	struct tending tending = {tier, links_find(tier, bucket->id), stopping, thorough};
 	struct text from = {0};
-	/* A series that two pages share keeps more than it must, never less. */
+	/* A run that two pages share keeps more than it must, never less. */
 	for (bool more = true; more && !*stopping;) {
 		struct survey_rows rows = {0};
 		note_outcome(&tending, survey_load(tier, &all, text_str(&from), &rows));

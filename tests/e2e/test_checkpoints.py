@@ -143,15 +143,14 @@ def test_retention_takes_the_old_checkpoints_of_each_run_and_nothing_else(server
     bucket.await_holding(others | kept)
 
 
-def test_only_folders_whose_names_differ_in_numbers_alone_displace_each_other(server):
+def test_the_parts_of_one_save_do_not_displace_each_other(server):
     bucket = Checkpoints(server, "all")
     kept = {}
-    for folder in ("step-1/model", "step-1/optimizer", "step-1/model_ema", "run/best"):
+    for folder in ("step-1/model", "step-1/Optimizer", "step-1/ema_model", "step-1/lr_scheduler"):
         kept |= bucket.save(folder, 1)
-    for folder in ("run/epoch=0-step=99", "run/9", "run/last"):
-        bucket.save(folder, 1)
-    for folder in ("run/epoch=1-step=100", "run/10", "run/last"):
-        kept |= bucket.save(folder, 2)
+    for folder in ("step-1/Optimizer", "run/model-9", "run/schema", "run/best"):
+        kept |= {key: body for key, body in bucket.save(folder, 2).items() if "step" in key}
+    kept |= bucket.save("run/model-10", 3)
     bucket.set("keep-checkpoints=1")
     bucket.await_pass()
     bucket.await_holding(kept)
@@ -191,14 +190,14 @@ def test_notes_that_were_added_before_the_setting_stay(server):
 def test_the_grace_covers_reads_before_the_setting_or_a_start_and_no_more(start_server):
     server = start_server(*SERVER_FLAGS)
     bucket = Checkpoints(server, "all", "checkpoint-grace=1h")
-    kept = bucket.save("run/0", 0)
+    kept = bucket.save("run/before", 0)
     server.stop()
     server.start()
     bucket.set("keep-checkpoints=off")
-    kept |= bucket.save("run/1", 1)
-    bucket.get(f"run/1/{SHARDS[0]}")
-    bucket.save("run/2", 2)
-    kept |= bucket.save("run/3", 3)
+    kept |= bucket.save("run/read", 1)
+    bucket.get(f"run/read/{SHARDS[0]}")
+    bucket.save("run/unread", 2)
+    kept |= bucket.save("run/z", 3)
     bucket.set("keep-checkpoints=1")
     bucket.await_holding(kept)
 
@@ -206,16 +205,16 @@ def test_the_grace_covers_reads_before_the_setting_or_a_start_and_no_more(start_
 def test_retention_and_overwrites_go_on_beside_shrinking(server):
     bucket = Checkpoints(server, "1", "dedup=on", "compress=on")
     weights = random_bytes(300_000, 1)
-    for folder in ("run/1", "run/2"):
+    for folder in ("run/1", "run/last"):
         bucket.put(f"{folder}/weights", weights)
         objects = bucket.save(folder, 1) | {f"{folder}/weights": weights}
         server.run("shrink", f"s3://{bucket.name}")
     bucket.await_holding(objects)
-    bucket.put("run/2/weights", weights)
+    bucket.put("run/last/weights", weights)
     server.run("shrink", f"s3://{bucket.name}")
-    assert bucket.load("run/2") is None
+    assert bucket.load("run/last") is None
     assert bucket.get(f"{bucket.latest()}/weights") == weights
-    bucket.await_holding(objects | bucket.save("run/2", 2))
+    bucket.await_holding(objects | bucket.save("run/last", 2))
 
 
 def test_a_pin_a_read_and_an_upload_each_hold_a_checkpoint_back(server):

@@ -19,16 +19,16 @@ def server(shared_server):
 
 def test_the_old_state_is_kept_until_the_new_one_is_complete(server):
     bucket = Checkpoints(server, "2")
-    older = bucket.save("run/1", 0)
-    bucket.save("run/2", 1)
+    older = bucket.save("run/older", 0)
+    bucket.save("run/last", 1)
     for version in (2, 3):
-        bucket.write("run/2", state(version), SHARDS[:2])
-        assert bucket.load("run/2") is None
+        bucket.write("run/last", state(version), SHARDS[:2])
+        assert bucket.load("run/last") is None
         copy, _ = bucket.listed("run")
         assert bucket.load(copy) == 1
-    assert bucket.latest("run/2") == copy
-    assert bucket.described()[copy]["copy_of"] == f"s3://{bucket.name}/run/2"
-    bucket.await_holding(older | bucket.save("run/2", 4))
+    assert bucket.latest("run/last") == copy
+    assert bucket.described()[copy]["copy_of"] == f"s3://{bucket.name}/run/last"
+    bucket.await_holding(older | bucket.save("run/last", 4))
 
     for key in bucket.sizes():
         bucket.delete(key)

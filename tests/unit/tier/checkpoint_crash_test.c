@@ -10,7 +10,7 @@
 static const char *const files[] = {"__0_0.distcp", "__1_0.distcp", ".metadata"};
 
 /* A save's version is its place here, from 1. */
-static const char *const saves[] = {"run/1/", "run/2/", "run/2/", "run/3/"};
+static const char *const saves[] = {"run/a/", "run/b/", "run/b/", "run/c/"};
 
 struct run {
 	struct fixture fixture;
