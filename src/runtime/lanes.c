@@ -23,6 +23,7 @@ struct meeting {
 	struct list jobs; /* with blocks left, the oldest first */
 	size_t count;
 	uint64_t changes; /* arrivals and departures */
+	uint64_t steps;
 	uintptr_t last_fiber;
 	uint64_t company_until_ms;
 };
@@ -81,6 +82,7 @@ static void step(struct meeting *meeting, enum checksum_kind kind, struct job *o
 	digest_run(method, lanes, count, blocks);
 	if (count > 1)
 		share_time(jobs, count, began_ns);
+	meeting->steps++;
 	totals.blocks += count * blocks;
 	totals.passes += blocks;
 	for (size_t i = 0; i < count; i++) {
@@ -92,9 +94,21 @@ static void step(struct meeting *meeting, enum checksum_kind kind, struct job *o
 	}
 }
 
+/* False if others hashed meanwhile and left the job out, as when too few for the lanes. */
+static yields bool pass_turn(const struct meeting *meeting, const struct job *job)
+{
+	uint64_t steps = meeting->steps;
+	size_t blocks = job->lane.blocks;
+	/* Unlike fiber_yield, this is not charged as a whole slice. */
+	fiber_wake(this_worker->running);
+	fiber_suspend(WAIT_THREAD);
+	return meeting->steps == steps || job->lane.blocks < blocks;
+}
+
 /*
  * While lanes are free and jobs come and go, the fiber passes its turn: one that has just finished
- * will be back with its next bytes. The lanes bound the arrivals, and a departure is progress.
+ * will be back with its next bytes. The lanes bound the arrivals, and a departure is progress,
+ * or else the end of the waiting.
  */
 static yields void attend(struct meeting *meeting, enum checksum_kind kind, struct job *job)
 {
@@ -105,11 +119,8 @@ static yields void attend(struct meeting *meeting, enum checksum_kind kind, stru
 			quiet_turns = 0;
 		seen = meeting->changes;
 		if (quiet_turns < (this_worker->ready.count ? quiet_turns_max : 1) &&
-		    has_room_for_company(meeting, kind)) {
+		    has_room_for_company(meeting, kind) && pass_turn(meeting, job)) {
 			quiet_turns++;
-			/* Unlike fiber_yield, this is not charged as a whole slice. */
-			fiber_wake(this_worker->running);
-			fiber_suspend(WAIT_THREAD);
 		} else {
 			quiet_turns = quiet_turns_max;
 			step(meeting, kind, job);

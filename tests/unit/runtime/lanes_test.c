@@ -1,6 +1,7 @@
 /* cmocka's assertions jump, so fibers record what they saw and the test's own thread checks it. */
 #include "unit.h"
 
+#include "codec/digest_methods.h"
 #include "runtime/account.h"
 #include "runtime/lanes.h"
 #include "runtime/runtime.h"
@@ -145,6 +146,42 @@ static void a_lone_stream_gives_up_the_thread_only_when_its_slice_ends(void **st
 	assert_true(turns_given < lone_pieces);
 }
 
+static size_t pieces_left[2], pieces_left_at_first_finish;
+
+static void race(void *argument)
+{
+	size_t *left = argument;
+	struct digest digest;
+	digest_begin(&digest, CHECKSUM_MD5);
+	for (; *left; --*left)
+		lanes_update(&digest, noise, lone_piece_size);
+	pieces_left_at_first_finish =
+		max_u64(pieces_left_at_first_finish, pieces_left[0] + pieces_left[1]);
+}
+
+static void spawn_racers(void *unused)
+{
+	(void)unused;
+	pieces_left_at_first_finish = 0;
+	for (size_t i = 0; i < COUNT_OF(pieces_left); i++) {
+		pieces_left[i] = lone_pieces;
+		fiber_spawn(0, race, &pieces_left[i]);
+	}
+}
+
+/* As for MD5 on Arm, or SHA-256 on an x86 CPU without the SHA instructions. */
+static void streams_too_few_for_the_lanes_take_turns(void **state)
+{
+	(void)state;
+	struct digest_methods *methods = (struct digest_methods *)digest_methods(CHECKSUM_MD5);
+	struct digest_methods real = *methods;
+	for (size_t i = 0; i + 1 < methods->count; i++)
+		methods->all[i].lanes_min = max_u64(methods->all[i].lanes_min, 3);
+	run_on_one_thread(spawn_racers);
+	*methods = real;
+	assert_in_range(pieces_left_at_first_finish, 0, lone_pieces / 2);
+}
+
 static void a_plain_thread_hashes_by_itself(void **state)
 {
 	(void)state;
@@ -161,6 +198,7 @@ int main(void)
 		cmocka_unit_test(streams_of_one_thread_share_the_lanes_and_the_time),
 		cmocka_unit_test(kinds_classes_and_tenants_may_mix),
 		cmocka_unit_test(a_lone_stream_gives_up_the_thread_only_when_its_slice_ends),
+		cmocka_unit_test(streams_too_few_for_the_lanes_take_turns),
 		cmocka_unit_test(a_plain_thread_hashes_by_itself),
 	};
 	backend = RUNTIME_BACKEND_AUTO;
