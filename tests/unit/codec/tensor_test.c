@@ -280,7 +280,7 @@ static void the_golden_frame_stays_as_it_is(void **state)
 	assert_true(tensor_decode(frame, frame_size, back, size));
 	assert_same_bytes(back, block, size);
 
-	struct frame_head head;
+	struct frame_head head = {0};
 	assert_false(frame_read_head(frame, tensor_frame_head_size - 1, &head));
 	assert_true(frame_read_head(frame, tensor_frame_head_size, &head));
 	assert_true(head.frame_size == frame_size && head.block_size == size);
