@@ -269,23 +269,34 @@ static enum status drop_if_clean(struct index_txn *txn, void *argument)
 	return copies_drop(txn, *name, known.stub.object.mark.sequence);
 }
 
-/* What the scrub has found damaged need not be kept if the backing store has it. */
+static yields bool drop_damaged_copy(struct tier *tier, const struct damage_report *report)
+{
+	struct arena arena = {0};
+	struct bucket bucket;
+	struct object_info info;
+	struct object_name name = {&bucket, report->key};
+	bool dropped = !store_bucket_find(tier->store, report->bucket, &arena, &bucket) &&
+	               !store_stat(tier->store, name, &arena, &info) && info.has_alias &&
+	               !index_commit(tier->store->index, drop_if_clean, &name);
+	arena_clear(&arena);
+	return dropped;
+}
+
+/*
+ * What the scrub has found damaged need not be kept if the backing store has it. The others stay
+ * in the report, so each round looks past them.
+ */
 static yields void drop_damaged_copies(struct tier *tier)
 {
 	struct arena arena = {0};
-	struct damage_report reports[heals_max];
-	size_t total = 0;
-	store_report_damage(tier->store, &arena, reports, heals_max, &total);
-	for (size_t i = 0; i < min_u64(total, heals_max); i++) {
-		struct bucket bucket;
-		struct object_info info;
-		struct object_name name = {&bucket, reports[i].key};
-		if (!store_bucket_find(tier->store, reports[i].bucket, &arena, &bucket) &&
-		    !store_stat(tier->store, name, &arena, &info) && info.has_alias &&
-		    !index_commit(tier->store->index, drop_if_clean, &name))
-			telemetry_add(COUNTER_HEALED_COPIES, 1);
-	}
+	struct damage_report *reports = must_calloc(damaged_objects_max, sizeof(*reports));
+	size_t total = 0, healed = 0;
+	store_report_damage(tier->store, &arena, reports, damaged_objects_max, &total);
+	for (size_t i = 0; i < min_u64(total, damaged_objects_max) && healed < heals_max; i++)
+		healed += drop_damaged_copy(tier, &reports[i]);
+	telemetry_add(COUNTER_HEALED_COPIES, healed);
 	arena_clear(&arena);
+	free(reports);
 }
 
 static enum status find_dropped(struct index_txn *txn, void *unused)

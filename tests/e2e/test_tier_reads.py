@@ -6,7 +6,7 @@ import pytest
 
 from harness import wait_until
 from harness.clients import assert_same
-from harness.faults import KIB, MIB, flip_byte, succeeded, unique_body
+from harness.faults import KIB, MIB, Bucket, flip_byte, succeeded, unique_body
 
 pytestmark = pytest.mark.takes_turns("backing")
 
@@ -119,6 +119,23 @@ def test_a_flipped_byte_in_a_copy_heals(tiered, backing, origin):
     tiered.assert_holds(objects)
     assert tiered.fetched_by(tiered.assert_holds, objects) == 0
     assert tiered.server.run_json("status")["damaged"] == []
+
+
+@pytest.mark.soak
+def test_damage_that_cannot_heal_does_not_block_the_rest(folder_backing, start_tiered):
+    tiered = start_tiered(folder_backing, flags=("--scrub-rate", "off"))
+    local = Bucket(tiered.server)
+    lost = local.put_new("lost", [100] * 65)  # more than one round heals
+    copies = tiered.put_new("copy", [100])
+    tiered.flush()
+    for body in (lost | copies).values():
+        flip_byte(tiered.server, body, 90)
+    tiered.server.run("controller", "knob", "scrub_bytes_per_second=16MiB")
+
+    wait_until(lambda: tiered.counter("healed_copies") == 1, "the copy to be dropped", 60)
+    tiered.assert_holds(copies)
+    for key in lost:
+        local.delete(key)
 
 
 def test_a_damaged_dirty_object_is_never_drained(tiered, backing):
