@@ -59,7 +59,8 @@ def add_licences(folder: Path, packages: list[str]) -> None:
 
 def make_wheel(build: Path, out: Path, scratch: Path) -> Path:
     source = scratch / "source"
-    package = shutil.copytree(REPOSITORY / "python/stoker", source / "python/stoker")
+    caches = shutil.ignore_patterns("__pycache__")  # whose files come and go
+    package = shutil.copytree(REPOSITORY / "python/stoker", source / "python/stoker", ignore=caches)
     for name in ("pyproject.toml", "CMakeLists.txt", "docs/pytorch.md"):
         (source / name).parent.mkdir(exist_ok=True)
         shutil.copy(REPOSITORY / name, source / name)
