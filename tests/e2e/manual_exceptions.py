@@ -61,7 +61,7 @@ def compare_with_greeting(desk, text):
     assert list(json.loads(greeting)) == list(json.loads(text))
 
 
-SMALL_BURST = "--dataset-size 4MiB --burst-size 32MiB --duration 100ms --rate 100"
+SMALL_BURST = "--dataset-size 4MiB --burst-size 32MiB --rate 100 --duration"
 NEEDS_AN_ENGINE = NotRun("vLLM and SGLang need a GPU")
 
 EXCEPTIONS = {
@@ -74,7 +74,9 @@ EXCEPTIONS = {
     # Smaller or shorter
     r"record .* 10min": changed("10min", "300ms"),
     r"record .* 30m": changed("30m", "300ms"),
-    r"stoker bench isolation": changed("bench isolation", f"bench isolation {SMALL_BURST}"),
+    # `stoker plan` needs a read from each round, also on a machine that stalls.
+    r"stoker bench isolation --json": changed("--json", f"--json {SMALL_BURST} 1s"),
+    r"stoker bench isolation": changed("bench isolation", f"bench isolation {SMALL_BURST} 100ms"),
     r"stoker bench checkpoint --scale 2%": changed("2%", "0.01%"),
     r"stoker bench small .*--count 10k": changed("10k", "20"),
     r"stoker bench small": changed("small", "small --count 20"),
