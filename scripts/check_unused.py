@@ -38,7 +38,9 @@ def exported(file: Path, code: str) -> Iterator[str]:
 
 def problems(root: Path) -> Iterator[str]:
     program = [*sources(root / "src"), *sources(root / "client")]
-    tested = {name for _, code in sources(root / "tests") for name in names_used(code)}
+    tests = "\n".join(code for _, code in sources(root / "tests"))
+    tested = names_used(tests)
+    pasted = tuple(re.findall(r"##(\w+)", tests))  # endings from which a test's macro makes names
     users: dict[str, set[Path]] = defaultdict(set)
     for file, code in program:
         for name in names_used(code):
@@ -47,7 +49,9 @@ def problems(root: Path) -> Iterator[str]:
         for name in exported(file, code):
             if not users[name] and name not in TEST_SEAMS & tested:
                 yield f"{file}: {'only tests call' if name in tested else 'nothing calls'} {name}"
-            elif users[name] == {file} and file.suffix != ".h" and name not in tested:
+            elif name in tested or name.endswith(pasted):
+                continue
+            elif users[name] == {file} and file.suffix != ".h":
                 yield f"{file}: {name} can be static"
 
 

@@ -55,7 +55,7 @@ enum status shrink_rows_delete(struct index_txn *txn, struct str key)
 	return end_of_rows(index_delete(txn, TABLE_SHRINK, key));
 }
 
-static void shrink_state_encode(struct text *out, const struct shrink_state *state)
+void shrink_state_encode(struct text *out, const struct shrink_state *state)
 {
 	record_begin(out);
 	wire_put(out, state->means, 1);
@@ -77,7 +77,7 @@ enum status shrink_state_decode(struct str bytes, struct shrink_state *state)
 	return record_close(&in);
 }
 
-static void shrink_entry_encode(struct text *out, const struct shrink_entry *entry)
+void shrink_entry_encode(struct text *out, const struct shrink_entry *entry)
 {
 	record_begin(out);
 	wire_put(out, entry->means, 1);

@@ -77,6 +77,8 @@ struct shrink_entry {
 	uint64_t size, queued_ms;
 };
 
+void shrink_state_encode(struct text *out, const struct shrink_state *state);
+void shrink_entry_encode(struct text *out, const struct shrink_entry *entry);
 void shrink_name_encode(struct text *out, struct str key);
 enum status shrink_state_decode(struct str bytes, struct shrink_state *state);
 enum status shrink_entry_decode(struct str bytes, struct shrink_entry *entry);

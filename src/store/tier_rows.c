@@ -53,7 +53,7 @@ enum status backlog_decode(struct str bytes, struct backlog *backlog)
 	return record_close(&in);
 }
 
-static void pending_encode(struct text *out, const struct pending *pending)
+void pending_encode(struct text *out, const struct pending *pending)
 {
 	record_begin(out);
 	wire_put(out, pending->tombstone ? 1 : 2 * pending->cleared, 1);
@@ -97,7 +97,7 @@ enum status queue_entry_decode(struct str bytes, struct str *key)
 	return record_close(&in);
 }
 
-static void stub_encode(struct text *out, const struct stub *stub)
+void stub_encode(struct text *out, const struct stub *stub)
 {
 	object_encode(out, &stub->object);
 	wire_put(out, stub->held_bytes, 8);

@@ -103,7 +103,9 @@ struct leftover {
 };
 
 void backlog_encode(struct text *out, const struct backlog *backlog);
+void pending_encode(struct text *out, const struct pending *pending);
 void queue_entry_encode(struct text *out, struct str key);
+void stub_encode(struct text *out, const struct stub *stub);
 void piece_encode(struct text *out, const struct piece *piece);
 void resident_encode(struct text *out, const struct resident *resident);
 void leftover_encode(struct text *out, const struct leftover *leftover);
