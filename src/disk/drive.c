@@ -14,7 +14,8 @@
 
 enum {
 	faulty_for_ms = 10000,
-	full_for_ms = 1000
+	full_for_ms = 1000,
+	aligned_file_bytes_min = 4 * 1024 * 1024,
 };
 
 /* Files with neighbouring ids share a folder, and so the blocks that its sync writes. */
@@ -160,14 +161,30 @@ static yields int64_t truncate_to(struct new_file *file, uint64_t bytes)
 	return drive_call(file->drive, (struct io){IO_TRUNCATE, file->file, .size = bytes});
 }
 
+/*
+ * ext4 aligns a request to its size only if that is a power of two. With a blob's trailer in the
+ * same request, each large write would straddle two units of the device, which costs a tenth.
+ */
+static yields int64_t allocate(struct new_file *file, uint64_t bytes)
+{
+	uint64_t from = file->allocated_bytes, head = 0;
+	int64_t result = 0;
+	if (!from && bytes >= aligned_file_bytes_min && bytes & (bytes - 1)) {
+		head = UINT64_C(1) << (63 - __builtin_clzll(bytes));
+		result =
+			drive_call(file->drive, (struct io){IO_ALLOCATE, file->file, .size = head});
+	}
+	struct io rest = {IO_ALLOCATE, file->file, .offset = from + head,
+	                  .size = bytes - from - head};
+	return result < 0 ? result : drive_call(file->drive, rest);
+}
+
 static yields int64_t grow(struct new_file *file, uint64_t bytes)
 {
 	uint64_t more = bytes - file->allocated_bytes;
 	if (!has_room(file->drive, more) || !charge(file->drive->budget, more))
 		return -ENOSPC;
-	int64_t result =
-		drive_call(file->drive, (struct io){IO_ALLOCATE, file->file,
-	                                            .offset = file->allocated_bytes, .size = more});
+	int64_t result = allocate(file, bytes);
 	if (result == -EOPNOTSUPP)
 		result = truncate_to(file, bytes);
 	if (result < 0) {

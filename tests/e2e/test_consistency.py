@@ -4,18 +4,17 @@
 """
 
 import itertools
-import os
 import random
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import pytest
 from s3_support import KIB, PART_MIN, Upload, race
 
 from harness import random_bytes, wait_until
+from harness.faults import blob_files
 from harness.metrics import counter
 
 pytestmark = pytest.mark.takes_turns("io")
@@ -252,15 +251,6 @@ def test_a_counter_kept_with_if_match_loses_no_step(raw, bucket):
     run_together([count] * threads)
     assert sorted(taken) == list(range(1, threads * steps + 1))
     assert int(raw.request("GET", path).body) == threads * steps
-
-
-def blob_files(server):
-    return {
-        Path(folder, name)
-        for drive in server.drives
-        for folder, _, names in os.walk(drive / "blobs")
-        for name in names
-    }
 
 
 def test_a_reader_outlives_the_delete_of_its_object(server, raw, bucket):

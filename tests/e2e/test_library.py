@@ -10,7 +10,7 @@ import pytest
 from harness import REPOSITORY, random_bytes, wait_until
 from harness.checkpoints import Checkpoints
 from harness.environment import require, with_changes
-from harness.faults import BLOCK, KIB, MIB, Bucket, flip_byte
+from harness.faults import BLOCK, KIB, MIB, Bucket, blob_files, flip_byte
 from harness.library import (
     IF_ABSENT,
     LIBRARY,
@@ -49,10 +49,6 @@ def fails(code, words=""):
 def client_with(server, name, *flags):
     key = server.run_json("key", "create", name, *flags)
     return Client(server, access_key=key["access_key"], secret_key=key["secret_key"])
-
-
-def blob_files(server):
-    return [file for drive in server.drives for file in drive.glob("blobs/*/*")]
 
 
 def test_a_local_read_goes_straight_to_memory_and_is_counted(start_server, io):

@@ -46,6 +46,10 @@ def reserves(server):
     return blank
 
 
+def blob_files(server):
+    return {file for drive in server.drives for file in drive.glob("blobs/*/*")}
+
+
 def data_bytes(server):
     """What the data files take, the reserves aside."""
     sizes = data_files(server, "blobs") | data_files(server, "packs")
