@@ -8,6 +8,7 @@
 
 enum {
 	serving_readers = 32,
+	object_size_max = 32 * 1024 * 1024,
 	light_connections_factor = 10,
 };
 
@@ -45,7 +46,7 @@ bool pile_open(struct pile *pile, const struct isolation *isolation, uint64_t fi
                uint64_t bytes)
 {
 	const struct bench_options *options = isolation->bench->options;
-	uint64_t size = max_u64(min_u64(bytes, options->part_size), options->read_size);
+	uint64_t size = max_u64(min_u64(bytes, object_size_max), options->read_size);
 	*pile = (struct pile){first_object, (bytes + size - 1) / size, size};
 	pile->checksums = must_calloc(pile->count, sizeof(*pile->checksums));
 	struct hashing hashing = {pile, isolation};

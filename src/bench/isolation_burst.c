@@ -131,6 +131,7 @@ static void report(const struct round *idle, const struct round *alone, const st
 	results_real(results, "burst_alone_bytes_per_second", rate_of(alone));
 	results_real(results, "burst_with_serving_bytes_per_second", rate_of(both));
 	results_real(results, "burst_share", share);
+	results_number(results, "burst_object_size", both->burst->object_size);
 	results_number(results, "retries", idle->retries + alone->retries + both->retries);
 	results_say(results, "%-22s %.1f MiB/s", "burst alone", rate_of(alone) / MIB);
 	results_say(results, "%-22s %.1f MiB/s", "burst with serving", rate_of(both) / MIB);

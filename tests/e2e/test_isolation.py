@@ -125,6 +125,7 @@ def test_the_benchmark_gives_its_verdict_by_the_rule_and_leaves_nothing(start_se
     results = server.run_json("bench", "isolation", *BRIEF, "--rate=50", f"--burst={burst}")
     idle, busy = (results[f"serving_{when}"] for when in ("alone", "in_burst"))
     assert (results["keys"], idle["requests"]) == ("temporary", 5)
+    assert results["burst_object_size"] == results["burst_size"]  # which is under 32 MiB
     assert results["allowed_p99_ms"] == pytest.approx(2 * idle["latency_ms"]["p99"] + 1)
     passed = busy["latency_ms"]["p99"] <= results["allowed_p99_ms"]
     passed &= results["burst_share"] >= 0.6
