@@ -25,8 +25,8 @@ from awscrt import checksums
 from harness import REPOSITORY, Server, environment, random_bytes, run_stoker, wait_until
 from harness.checkpoints import SHARDS, state
 from harness.faults import KIB, MIB, PART_MIN, succeeded
-from harness.frozen import HERE, Frozen, Named, Tensor, digest, pack, thawed
-from harness.library import Client, call
+from harness.frozen import HERE, Frozen, Named, digest, pack, thawed
+from harness.library import Client, Tensor, call
 from harness.resp import Wire
 from harness.server import ACCESS_KEY, SECRET_KEY
 from harness.shrinking import safetensors_file

@@ -18,7 +18,7 @@ from harness import BINARY, Authority, random_bytes, require, unavailable, wait_
 from harness.checkpoints import inside, state
 from harness.clients import read_folder, write_folder
 from harness.desk import HOST, PORT
-from harness.library import POINTER, U32, U64, Client, call, structure
+from harness.library import Client, Tensor, call
 from harness.manual import steps_of, text_of
 
 SCENES = {}
@@ -261,13 +261,6 @@ def codec(desk):
     """The page's decoder reads the exponents of a tensor that libstoker has stored."""
     count = 1000
     numbers = ctypes.create_string_buffer(bf16_numbers(count), 2 * count)
-    Tensor = structure(
-        ("struct_size place", U32),
-        ("memory", POINTER),
-        ("size", U64),
-        ("type", U32),
-        ("label", ctypes.c_char * 252),
-    )
     tensor = Tensor(ctypes.sizeof(Tensor), 0, ctypes.addressof(numbers), 2 * count, 1)
     desk.serve()
     desk.put("kv-cache")

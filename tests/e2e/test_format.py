@@ -9,8 +9,8 @@ import pytest
 from harness import require
 from harness.controller import await_state
 from harness.faults import MIB, unique_body
-from harness.frozen import FIXTURES, Tensor, digest, thawed, unpack
-from harness.library import Client, call
+from harness.frozen import FIXTURES, digest, thawed, unpack
+from harness.library import Client, Tensor, call
 from harness.stored_kinds import kinds_in, kinds_in_source
 
 HASHES = {

@@ -1,7 +1,6 @@
 """A store from tests/fixtures: packing it, unpacking it anywhere, and asking what it holds."""
 
 import contextlib
-import ctypes
 import hashlib
 import json
 import os
@@ -13,7 +12,6 @@ from urllib.parse import quote
 from .checkpoints import Checkpoints
 from .environment import REPOSITORY
 from .faults import MIB, succeeded
-from .library import POINTER, U32, U64, structure
 from .proxy import Proxy
 from .server import ACCESS_KEY, SECRET_KEY, Server, run_stoker
 from .stopped import manifest, rewrite_row
@@ -28,14 +26,6 @@ TABLE_BUCKETS = 1
 ATTRIBUTE = "user.stoker"
 PAX_ATTRIBUTE = f"SCHILY.xattr.{ATTRIBUTE}"
 PASSING_HEADERS = {"date", "server", "connection", "server-timing", "x-amz-request-id"}
-
-Tensor = structure(
-    ("struct_size place", U32),
-    ("memory", POINTER),
-    ("size", U64),
-    ("type", U32),
-    ("label", ctypes.c_char * 252),
-)
 
 
 def digest(data):

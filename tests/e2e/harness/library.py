@@ -44,6 +44,13 @@ Report = structure(
 )
 Item = structure(("url", TEXT), ("memory", POINTER), ("capacity size", U64), ("code reserved", U32))
 Piece = structure(("memory", TEXT), ("size", U64), ("place type", U32))
+Tensor = structure(
+    ("struct_size place", U32),
+    ("memory", POINTER),
+    ("size", U64),
+    ("type", U32),
+    ("label", c.c_char * 252),
+)
 Entry = structure(("url etag", TEXT), ("size modified_ms", U64))
 
 
