@@ -10,6 +10,7 @@ struct inquiry {
 	bool asked;
 	struct backing_call call;
 	struct backing_object answer;
+	struct remote *joinable; /* that others were reading when its turn to ask came */
 };
 
 /* A copy that cannot be checked is served: an outage must not stop the readers of what is here. */
@@ -156,7 +157,7 @@ static yields enum status join_readers(struct inquiry *inquiry, struct remote *r
 static yields enum status discover(struct inquiry *inquiry)
 {
 	struct lookup *lookup = inquiry->lookup;
-	struct remote *remote = remote_current(inquiry->watch);
+	struct remote *remote = inquiry->joinable;
 	enum status status;
 	if (remote && remote->link == lookup->link && !remote->outdated &&
 	    watch_is_quiet_since(inquiry->watch, remote->changes)) {
@@ -170,7 +171,6 @@ static yields enum status discover(struct inquiry *inquiry)
 	} else if (!(status = ask(inquiry))) {
 		status = accept_answer(inquiry);
 	}
-	remote_release(remote);
 	return status;
 }
 
@@ -218,8 +218,11 @@ yields enum status lookup_run(struct lookup *lookup)
 	enum status status = consult_index(&inquiry, &settled);
 	if (!settled) {
 		mutex_lock_for(&inquiry.watch->asking, WAIT_BACKING);
+		/* Before the index is read again: a fetch that ends in between must show in one. */
+		inquiry.joinable = remote_current(inquiry.watch);
 		status = inquire(&inquiry);
 		mutex_unlock(&inquiry.watch->asking);
+		remote_release(inquiry.joinable);
 	}
 	watch_release(inquiry.watch);
 	return status;
