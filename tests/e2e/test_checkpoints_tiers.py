@@ -179,6 +179,7 @@ def test_saves_and_overwrites_go_on_through_an_outage_and_a_restart(folder_backi
     bucket = Checkpoints(server, "1", backing=folder_backing)
     bucket.save("run/last", 1)
     bucket.flush()
+    assert bucket.listed() == ["run/last"]  # until the first search has ended, an outage is a 503
     with folder_backing.outage():
         bucket.save("run/last", 2)
         bucket.write("run/last", state(3), SHARDS[:1])
